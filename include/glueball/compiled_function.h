@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "glueball/array.h"
+
+namespace glueball {
+
+// Runs a function of arrays from static plans. The function is traced once for each combination of
+// input layouts, modes and tracked inputs; later calls replay the plan. Hybridized blocks,
+// executors and modules all run on this class.
+//
+// The function must depend only on its inputs, the modes and the random generator. It may `assign`
+// to its inputs. One that reads values while traced is run eagerly instead. Any number of threads
+// may call at once, and a recorded call is one node of the tape.
+class CompiledFunction {
+ public:
+  using Function = std::function<ArrayList(Arrays)>;
+
+  struct Statistics {
+    int64_t compilations = 0;
+    int64_t cached_plans = 0;
+    // These describe the plan that ran last.
+    int64_t steps = 0;
+    size_t arena_bytes = 0;
+    size_t peak_live_bytes = 0;
+  };
+
+  explicit CompiledFunction(Function function);
+  CompiledFunction(CompiledFunction&&) noexcept;
+  CompiledFunction& operator=(CompiledFunction&&) noexcept;
+  ~CompiledFunction();
+
+  ArrayList operator()(Arrays inputs) const;
+
+  Statistics statistics() const;
+  // The steps of the plan that ran last, one on each line.
+  std::string describe() const;
+
+ private:
+  class Cache;
+  std::unique_ptr<Cache> cache_;
+};
+
+}  // namespace glueball

@@ -1,0 +1,171 @@
+// MXNet's operators. Each is defined once, in `src/ops`; the Python functions and methods, symbol
+// nodes, JSON attributes and docstrings all come from that definition.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "glueball/array.h"
+
+namespace glueball {
+
+using Floats = SmallVector<double, 6>;
+using OptionalInts = SmallVector<std::optional<int64_t>, 3>;
+
+// The value of one parameter. `std::monostate` is None, or an absent input.
+using Argument = std::variant<std::monostate, Array, ArrayList, bool, int64_t, double, Scalar,
+                              std::string, Ints, Floats, OptionalInts, DType, Device>;
+
+// In the order of the alternatives of `Argument`.
+enum class ArgumentType {
+  kNone,
+  kArray,
+  kArrayList,
+  kBool,
+  kInt,
+  kFloat,
+  kScalar,
+  kString,
+  kInts,
+  kFloats,
+  kOptionalInts,
+  kDType,
+  kDevice,
+};
+
+class Operator;
+
+// One argument for each of an operator's parameters, in order.
+using Arguments = std::span<const Argument* const>;
+
+// Arguments by name, for the rules that run while a graph is built. Inputs are absent.
+class Attributes {
+ public:
+  Attributes(const Operator& op, Arguments arguments) : op_(op), arguments_(arguments) {}
+
+  const Argument& operator[](std::string_view name) const;
+  bool is_none(std::string_view name) const { return (*this)[name].index() == 0; }
+  template <class T>
+  const T& get(std::string_view name) const {
+    return std::get<T>((*this)[name]);
+  }
+
+ private:
+  const Operator& op_;
+  Arguments arguments_;
+};
+
+struct Parameter {
+  std::string name;
+  ArgumentType type = ArgumentType::kNone;
+  bool accepts_none = false;
+  std::optional<Argument> default_value;  // absent if the caller must give one
+  std::vector<std::string> choices;       // of a string; empty if any is allowed
+  bool is_auxiliary = false;              // an input that holds state, and gets no gradient
+  // Whether a graph node has this optional input. Without a rule, it has it only if given.
+  std::function<bool(const Attributes&)> is_present;
+
+  bool is_input() const { return type == ArgumentType::kArray || type == ArgumentType::kArrayList; }
+  // Reads any spelling that MXNet has written to JSON. Throws if it is not of this type.
+  Argument parse(std::string_view text) const;
+  // Throws unless `value` is among the choices.
+  void check_choice(std::string_view value) const;
+};
+
+// Spells an attribute as MXNet does in JSON.
+std::string to_string(const Argument& argument);
+
+// What symbol inference knows of one value so far.
+struct PartialArray {
+  static constexpr int64_t kUnknown = -1;
+  std::optional<Shape> shape;  // absent if even the rank is unknown
+  std::optional<DType> dtype;
+
+  bool has_full_shape() const;
+  // These add knowledge, and throw if it contradicts what is known.
+  void refine(const Shape& known);
+  void refine(DType known);
+};
+
+// The values around one graph node. `inputs` has only those that are present, in order.
+struct Inference {
+  Attributes attributes;
+  std::span<PartialArray> inputs;
+  std::span<PartialArray> outputs;
+};
+using InferenceRule = std::function<void(Inference&)>;
+
+// A Python function that calls an operator.
+struct Exposure {
+  static constexpr int kOut = -1;     // the `out` argument
+  static constexpr int kUnused = -2;  // accepted, but no effect on any result
+
+  struct Slot {
+    std::string name;
+    int parameter = kUnused;                // an index into `Operator::parameters`, or the above
+    std::optional<Argument> default_value;  // in place of the parameter's own
+    bool is_variadic = false;               // takes all positional arguments, not one sequence
+  };
+
+  // "nd.contrib.box_nms" is also in `sym.contrib`, "np.sum" also in `sym.np`. "NDArray.sum" is a
+  // method of NDArray and Symbol, and "ndarray.sum" one of their NumPy counterparts.
+  std::string path;
+  std::vector<Slot> slots;  // in the order of the Python signature
+};
+
+class Operator {
+ public:
+  std::string name;                  // as in symbol JSON
+  std::vector<std::string> aliases;  // other names that JSON may use
+  std::string doc;
+  std::vector<Parameter> parameters;
+  std::vector<std::string> hints;  // attributes that MXNet takes, but that change no result
+  std::vector<Exposure> exposures;
+
+  // The outputs that callers see. Without a rule there is one.
+  std::function<int(const Attributes&)> count_outputs;
+  // Suffixes of the outputs' names. Beyond these: "output", or "output0", "output1" for several.
+  std::vector<std::string> output_names;
+  int stored_outputs = 0;        // if MXNet's node has more outputs than it shows, all of them
+  bool returns_list = false;     // Python gets a list even of one output
+  bool numpy_semantics = false;  // results may be 0-d or empty in any mode
+
+  // Once all of a node's input shapes are known, inference runs the body on abstract arrays. These
+  // rules say what can be known sooner, such as a weight's shape from the data's. Without a dtype
+  // rule, inputs and outputs share one dtype, but outputs follow a `dtype` attribute that is set.
+  InferenceRule infer_shapes;
+  InferenceRule infer_dtypes;
+
+  std::function<ArrayList(Arguments)> body;
+
+  // Runs the body. Its errors come out with the operator's name and the arguments.
+  ArrayList call(Arguments arguments) const;
+  // The index of a parameter, or -1.
+  int find_parameter(std::string_view parameter_name) const;
+};
+
+// A Python function of two operands, each an array or a number, such as `np.add`. The scalar forms
+// take (array, scalar).
+struct BinaryFunction {
+  std::vector<std::string> paths;  // as in `Exposure`; "NDArray.__add__" is an operator slot
+  const Operator* arrays = nullptr;
+  const Operator* scalar_on_right = nullptr;
+  const Operator* scalar_on_left = nullptr;
+};
+
+std::span<const Operator* const> all_operators();
+std::span<const BinaryFunction> all_binary_functions();
+// By name or alias; null if there is none.
+const Operator* find_operator(std::string_view name);
+
+// Calls an operator by name, with attributes spelled as in JSON:
+// `call("Pooling", {x}, {{"kernel", "(2, 2)"}})`.
+ArrayList call(std::string_view name, Arrays inputs,
+               const std::vector<std::pair<std::string, std::string>>& attributes = {});
+
+}  // namespace glueball

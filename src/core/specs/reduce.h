@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string_view>
+
+#include "glueball/layout.h"
+
+namespace glueball {
+
+enum class Reduction : uint8_t { kSum, kProduct, kMax, kMin };
+
+namespace spec {
+
+// The input has any strides. The output has its dtype and rank, with extent 1 on `axes`, which are
+// normalized and sorted. NaN wins a maximum or minimum.
+struct Reduce {
+  static constexpr std::string_view kName = "reduce";
+  Reduction reduction;
+  Ints axes;
+  bool operator==(const Reduce&) const = default;
+};
+
+// The int64 position of the first maximum or minimum along `axis`, which keeps extent 1.
+struct ArgReduce {
+  static constexpr std::string_view kName = "arg_reduce";
+  Reduction reduction;
+  int axis;
+  bool operator==(const ArgReduce&) const = default;
+};
+
+}  // namespace spec
+}  // namespace glueball
