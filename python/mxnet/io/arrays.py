@@ -1,0 +1,141 @@
+"""Batches from arrays in memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .. import ndarray as nd
+from .base import BatchSource, DataBatch, DataDesc
+from .schedule import Schedule
+
+
+def _is_on_disk(source: Any) -> bool:
+    return type(source).__module__.startswith("h5py")
+
+
+def _named_arrays(sources: Any, default_name: str) -> list[tuple[str, Any]]:
+    """Names one array, a list or a dict of them, and sorts them by name."""
+    if sources is None:
+        return []
+    if hasattr(sources, "shape"):
+        sources = [sources]
+    if isinstance(sources, list | tuple):
+        names = [f"_{position}_{default_name}" for position in range(len(sources))]
+        sources = dict(zip([default_name] if len(names) == 1 else names, sources))
+    if not isinstance(sources, dict):
+        raise TypeError(
+            f"{default_name} must be an array, or a list or dict of arrays, "
+            f"not {type(sources).__name__}"
+        )
+    return [
+        (
+            name,
+            source if isinstance(source, nd.NDArray) or _is_on_disk(source) else nd.array(source),
+        )
+        for name, source in sorted(sources.items())
+    ]
+
+
+def _gather(source: Any, rows: np.ndarray, axis: int) -> Any:
+    if _is_on_disk(source):
+        # HDF5 reads only rows that increase.
+        distinct, positions = np.unique(rows, return_inverse=True)
+        return nd.array(source[(slice(None),) * axis + (distinct,)].take(positions, axis))
+    if axis == 0 and (np.diff(rows) == 1).all():
+        return source[int(rows[0]) : int(rows[-1]) + 1].copy()
+    return source[(slice(None),) * axis + (rows,)]
+
+
+class NDArrayIter(BatchSource):
+    """Batches of `data` and `label`: each an array, or a list or dict of arrays.
+
+    With `last_batch_handle="pad"` a short last batch is filled up from the first examples, with
+    "discard" it is left out, and with "roll_over" it opens the next epoch. Shuffling draws on
+    NumPy's global generator. The "N" of `layout` marks the axis that counts examples.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        last_batch_handle: str = "pad",
+        data_name: str = "data",
+        label_name: str = "softmax_label",
+        layout: str = "NCHW",
+    ) -> None:
+        super().__init__(batch_size)
+        self.data = _named_arrays(data, data_name)
+        self.label = _named_arrays(label, label_name)
+        self.layout = layout
+        self.shuffle = shuffle
+        self.last_batch_handle = last_batch_handle
+        self.data_list = [source for _, source in self.data + self.label]
+        self.num_source = len(self.data_list)
+        self._axis = DataDesc.get_batch_axis(layout)
+        self.num_data = self._count_examples()
+        self.idx = np.arange(self.num_data)
+        self._order = self.idx.copy()
+        self._schedule = Schedule(batch_size, last_batch_handle)
+        self.reset()
+
+    def _count_examples(self) -> int:
+        if not self.data:
+            raise ValueError("NDArrayIter needs at least one data array")
+        shapes = {name: source.shape for name, source in self.data + self.label}
+        counts = {shape[self._axis : self._axis + 1] for shape in shapes.values()}
+        if len(counts) != 1 or counts == {()}:
+            raise ValueError(
+                f"the arrays must agree on the 'N' axis of layout {self.layout!r}, "
+                f"but their shapes are {shapes}"
+            )
+        return counts.pop()[0]
+
+    def _describe(self, sources: list[tuple[str, Any]]) -> list[DataDesc]:
+        axis = self._axis
+        return [
+            DataDesc(
+                name,
+                (*source.shape[:axis], self.batch_size, *source.shape[axis + 1 :]),
+                source.dtype,
+                self.layout,
+            )
+            for name, source in sources
+        ]
+
+    @property
+    def provide_data(self) -> list[DataDesc]:
+        return self._describe(self.data)
+
+    @property
+    def provide_label(self) -> list[DataDesc]:
+        return self._describe(self.label)
+
+    @property
+    def cursor(self) -> int:
+        """Where in the epoch the current batch starts."""
+        return self._schedule.position - self.batch_size
+
+    def reset(self) -> None:
+        self._start_epoch(carry_over=True)
+
+    def hard_reset(self) -> None:
+        """Starts another epoch, and forgets any examples that were held back."""
+        self._start_epoch(carry_over=False)
+
+    def _start_epoch(self, carry_over: bool) -> None:
+        if self.shuffle:
+            # The permutations compound, so that a seeded run visits examples in MXNet's order.
+            np.random.shuffle(self.idx)
+            self._order = self._order[self.idx]
+        self._schedule.start(self._order, carry_over)
+
+    def _read_batch(self) -> DataBatch | None:
+        selection = self._schedule.next()
+        if selection is None:
+            return None
+        arrays = [_gather(source, selection.rows, self._axis) for source in self.data_list]
+        return DataBatch(arrays[: len(self.data)], arrays[len(self.data) :], selection.pad)
