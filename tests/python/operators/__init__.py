@@ -1,0 +1,1 @@
+"""Every operator's test rows, and the one harness that runs them."""
