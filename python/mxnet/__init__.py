@@ -1,0 +1,81 @@
+"""Glueball: a fast deep learning engine with the API of Apache MXNet 1.9.1.
+
+Subpackages other than the arrays' are imported when they are first used.
+"""
+
+import importlib
+from typing import Any
+
+from . import base, context, ndarray, util
+from . import ndarray as nd
+from .base import MXNetError
+from .context import Context, cpu, cpu_pinned, current_context, gpu
+from .util import (
+    is_np_array,
+    is_np_shape,
+    np_array,
+    np_shape,
+    set_np_shape,
+    use_np,
+    use_np_array,
+    use_np_shape,
+)
+
+# The version of the API, which libraries compare. Glueball's own is that of its distribution.
+__version__ = "1.9.1"
+
+__all__ = [
+    "base",
+    "context",
+    "ndarray",
+    "nd",
+    "util",
+    "MXNetError",
+    "Context",
+    "cpu",
+    "cpu_pinned",
+    "current_context",
+    "gpu",
+    "is_np_array",
+    "is_np_shape",
+    "np_array",
+    "np_shape",
+    "set_np_shape",
+    "use_np",
+    "use_np_array",
+    "use_np_shape",
+]
+
+_SHORT_NAMES = {
+    "img": "image",
+    "init": "initializer",
+    "kv": "kvstore",
+    "mod": "module",
+    "mon": "monitor",
+    "np": "numpy",
+    "npx": "numpy_extension",
+    "rnd": "random",
+    "sym": "symbol",
+    "viz": "visualization",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "AttrScope":
+        return importlib.import_module(".attribute", __name__).AttrScope
+    module_name = f"{__name__}.{_SHORT_NAMES.get(name, name)}"
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        if error.name != module_name:
+            raise
+        raise AttributeError(f"module 'mxnet' has no attribute {name!r}") from None
+    globals()[name] = module
+    return module
+
+
+def __dir__() -> list[str]:
+    import pkgutil
+
+    subpackages = (module.name for module in pkgutil.iter_modules(__path__))
+    return sorted({*globals(), *_SHORT_NAMES, *subpackages, "AttrScope"})

@@ -1,0 +1,85 @@
+"""Errors, and small definitions that the whole package shares."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+integer_types = (int, numpy.integer)
+numeric_types = (float, int, numpy.generic)
+string_types = (str,)
+mx_real_t = numpy.float32
+
+
+class MXNetError(RuntimeError):
+    """What the engine raises for an invalid call or file."""
+
+
+class MXNetValueError(MXNetError, ValueError):
+    """An argument has a value that the call cannot use."""
+
+
+class MXNetIndexError(MXNetError, IndexError):
+    """An index or an axis is out of range."""
+
+
+class MXNetTypeError(MXNetError, TypeError):
+    """An argument is missing, unknown or of the wrong type."""
+
+
+class MXNetNotImplementedError(MXNetError, NotImplementedError):
+    """Glueball lacks what was asked for."""
+
+
+class MXNetMemoryError(MXNetError, MemoryError):
+    """There is no room for an array."""
+
+
+def _describe_call(function: Callable[..., Any], alias: str | None, args: tuple[Any, ...]) -> str:
+    name = f"{function.__name__} ({alias})" if alias else function.__name__
+    return f"{name} with {', '.join(type(arg).__name__ for arg in args)}" if args else name
+
+
+class NotImplementedForSymbol(MXNetError):
+    """The method needs values, which only an NDArray has."""
+
+    def __init__(self, function: Callable[..., Any], alias: str | None, *args: Any) -> None:
+        super().__init__(f"{_describe_call(function, alias, args)} needs an NDArray, not a Symbol")
+
+
+class NotSupportedForSparseNDArray(MXNetError):
+    """The method needs a dense array."""
+
+    def __init__(self, function: Callable[..., Any], alias: str | None, *args: Any) -> None:
+        super().__init__(f"{_describe_call(function, alias, args)} needs a dense array")
+
+
+class _NullType:
+    """The type of `_Null`, which stands for an operator argument that was left out."""
+
+    def __repr__(self) -> str:
+        return "_Null"
+
+
+_Null = _NullType()
+
+
+def py_str(text: bytes) -> str:
+    """Decodes UTF-8."""
+    return text.decode()
+
+
+def data_dir_default() -> str:
+    """Where data sets and models are kept unless `MXNET_HOME` is set."""
+    return os.path.join(os.path.expanduser("~"), ".mxnet")
+
+
+def data_dir() -> str:
+    """Where data sets and models are kept."""
+    return os.environ.get("MXNET_HOME", data_dir_default())
+
+
+def _as_list(value: Any) -> Any:
+    """A list or tuple as it is, and anything else as a list of one."""
+    return value if isinstance(value, list | tuple) else [value]

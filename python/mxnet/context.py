@@ -1,0 +1,103 @@
+"""Contexts: the devices that arrays live on."""
+
+from __future__ import annotations
+
+import threading
+from typing import ClassVar
+
+from . import _core
+from .base import MXNetError
+
+
+class _Scopes(threading.local):
+    """This thread's default context, and those that `with` statements will restore."""
+
+    def __init__(self) -> None:
+        self.outer: list[Context] = []
+
+    @property
+    def value(self) -> Context:
+        return _core.default_device()
+
+    @value.setter
+    def value(self, context: Context) -> None:
+        _core.set_default_device(context)
+
+
+class Context:
+    """A device. In a `with` statement it is the default for the arrays that this thread makes.
+
+    `device_type` is "cpu", "gpu", "cpu_pinned" or "cpu_shared", or another context to copy.
+    """
+
+    devtype2str: ClassVar = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
+    devstr2type: ClassVar = {name: code for code, name in devtype2str.items()}
+    _default_ctx: ClassVar = _Scopes()
+
+    def __init__(self, device_type: str | Context, device_id: int = 0) -> None:
+        if isinstance(device_type, Context):
+            device_type, device_id = device_type.device_type, device_type.device_id
+        if device_type not in self.devstr2type:
+            raise KeyError(f"expected one of {list(self.devstr2type)}, got {device_type!r}")
+        self.device_typeid: int = self.devstr2type[device_type]
+        self.device_id: int = device_id
+
+    @property
+    def device_type(self) -> str:
+        """The kind of device, such as "cpu"."""
+        return self.devtype2str[self.device_typeid]
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Context)
+            and self.device_typeid == other.device_typeid
+            and self.device_id == other.device_id
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.device_typeid, self.device_id))
+
+    def __repr__(self) -> str:
+        return f"{self.device_type}({self.device_id})"
+
+    def __enter__(self) -> Context:
+        outer = current_context()
+        self._default_ctx.value = self
+        self._default_ctx.outer.append(outer)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._default_ctx.value = self._default_ctx.outer.pop()
+
+    def empty_cache(self) -> None:
+        """Gives a GPU's unused memory back to its driver. A CPU context has nothing to do."""
+
+
+def cpu(device_id: int = 0) -> Context:
+    """A CPU context. All share the same cores and memory, but their arrays do not mix."""
+    return Context("cpu", device_id)
+
+
+def cpu_pinned(device_id: int = 0) -> Context:
+    """A CPU context for arrays on their way to or from a GPU."""
+    return Context("cpu_pinned", device_id)
+
+
+def gpu(device_id: int = 0) -> Context:
+    """A GPU context. Making an array on it raises `MXNetError` if there is no such GPU."""
+    return Context("gpu", device_id)
+
+
+def num_gpus() -> int:
+    """How many GPUs can be used: none, since this build has no GPU back end."""
+    return 0
+
+
+def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
+    """The free and total bytes of a GPU."""
+    raise MXNetError(f"gpu({device_id}) cannot be used: this build has no GPU back end")
+
+
+def current_context() -> Context:
+    """Where this thread puts new arrays by default."""
+    return _core.default_device()
