@@ -101,6 +101,8 @@ class Array {
   void* begin_overwrite() const;
   // Takes the values of an array of the same shape and dtype, by sharing its Buffer if it can.
   void overwrite_with(const Array& source) const;
+  // Gives up its memory and reads as zeros, unless an alias or another library sees that memory.
+  void discard_values() const;
   // Makes it row-major memory that others may write from now on, which `buffer()` keeps alive.
   void* expose() const;
 
