@@ -6,7 +6,7 @@
 
 namespace glueball {
 
-// In [low, high).
+// In [low, high), but 16-bit floats may round to `high`.
 Array random_uniform(const Shape& shape, DType dtype, Device device, double low = 0,
                      double high = 1);
 Array random_normal(const Shape& shape, DType dtype, Device device, double mean = 0,
@@ -25,9 +25,11 @@ Array random_permutation(int64_t count, Device device);
 // With a scale of 1.
 Array random_gamma(const Array& alpha);
 Array random_poisson(const Array& rate);
-Array random_binomial(const Array& trials, const Array& probability);
 
 // int64 (..., count): positions on the last axis of `weights`, with chances in proportion to them.
 Array random_categories(const Array& weights, int64_t count);
+// For each row, draws log-uniform numbers below `limit` until `count` of them differ. Gives those,
+// as int64 (rows, count), and the number of draws that each row took.
+ArrayList random_unique_zipfian(int64_t rows, int64_t count, int64_t limit, Device device);
 
 }  // namespace glueball

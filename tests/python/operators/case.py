@@ -145,7 +145,7 @@ class Case(Row):
 
 
 class Refused(Row):
-    """A call that raises `error` (by default MXNetError) with a message that `match` is found in."""
+    """A call that raises `error` (by default MXNetError), with `match` in its message."""
 
     def __init__(self, function, *inputs, match, error=None, numpy=False):
         super().__init__(function, inputs, numpy)
