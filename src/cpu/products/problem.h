@@ -1,0 +1,109 @@
+// What the kernels in this folder are asked to compute, in the terms that they share.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "core/backend.h"
+#include "core/specs/products.h"
+
+namespace glueball::cpu {
+
+constexpr int64_t divide_up(int64_t value, int64_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+constexpr int64_t round_up(int64_t value, int64_t multiple) {
+  return divide_up(value, multiple) * multiple;
+}
+
+// A `spec::Epilogue` with its operands, of which null ones are left out.
+template <class T>
+struct BoundEpilogue {
+  using Activation = spec::Epilogue::Activation;
+
+  const T* scale = nullptr;
+  const T* bias = nullptr;
+  const T* residual = nullptr;  // addressed like the output, which it may be
+  const T* slopes = nullptr;
+  Activation activation = Activation::kNone;
+  float low = 0;
+  float high = 0;
+
+  // `operands` points at the first of the epilogue's inputs, and is moved past the last.
+  static BoundEpilogue take(const spec::Epilogue& spec, const void* const*& operands) {
+    const auto next_if = [&](bool is_present) {
+      return is_present ? static_cast<const T*>(*operands++) : nullptr;
+    };
+    return {next_if(spec.has_scale),
+            next_if(spec.has_bias),
+            next_if(spec.has_residual),
+            next_if(spec.activation == Activation::kLeaky),
+            spec.activation,
+            spec.low,
+            spec.high};
+  }
+  static BoundEpilogue of(const spec::Epilogue& spec, const KernelArguments& arguments) {
+    const void* const* operands = arguments.inputs + 2;
+    return take(spec, operands);
+  }
+
+  // For the part of the output that starts at this channel, `offset` elements in.
+  BoundEpilogue at(int64_t channel, int64_t offset) const {
+    const auto moved = [](const T* operand, int64_t by) {
+      return operand ? operand + by : nullptr;
+    };
+    return {moved(scale, channel),
+            moved(bias, channel),
+            moved(residual, offset),
+            moved(slopes, channel),
+            activation,
+            low,
+            high};
+  }
+};
+
+inline bool is_residual(const spec::Epilogue& epilogue, size_t input) {
+  return epilogue.has_residual && input == size_t{2} + epilogue.has_scale + epilogue.has_bias;
+}
+
+// Output position `o` and tap `t` meet at input position `o * stride + t * dilation - padding`.
+struct ConvolutionAxis {
+  int64_t input = 1;
+  int64_t output = 1;
+  int64_t window = 1;
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int64_t dilation = 1;
+
+  int64_t source(int64_t position, int64_t tap) const {
+    return position * stride + tap * dilation - padding;
+  }
+  bool holds(int64_t source) const { return source >= 0 && source < input; }
+  bool is_trivial() const { return input == 1 && output == 1 && window == 1 && padding == 0; }
+};
+
+// Which of a convolution's three arrays is computed from the other two.
+enum class Pass : uint8_t { kForward, kInputGradient, kWeightGradient };
+
+// Every convolution is treated as 3-D, with trivial leading axes.
+struct ConvolutionProblem {
+  Pass pass = Pass::kForward;
+  int64_t batch = 0;
+  int64_t groups = 1;
+  int64_t channels = 0;  // of all groups together, like `filters`
+  int64_t filters = 0;
+  std::array<ConvolutionAxis, 3> axes;
+  spec::Epilogue epilogue;
+  bool has_constant_weight = false;
+
+  int64_t group_channels() const { return channels / groups; }
+  int64_t group_filters() const { return filters / groups; }
+  int64_t taps() const { return axes[0].window * axes[1].window * axes[2].window; }
+  int64_t input_pixels() const { return axes[0].input * axes[1].input * axes[2].input; }
+  int64_t output_pixels() const { return axes[0].output * axes[1].output * axes[2].output; }
+};
+
+ConvolutionProblem make_problem(Pass pass, const spec::ConvolutionGeometry& geometry,
+                                const Shape& input, const Shape& weight);
+
+}  // namespace glueball::cpu
