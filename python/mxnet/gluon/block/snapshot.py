@@ -1,0 +1,88 @@
+"""The files of `Block.save`: the tree of blocks as JSON, beside a parameter file.
+
+Each block is an entry called after its class and its position in a walk of the tree. The entry
+holds the block's name, the keys of its children, their entries, and its graph if it was traced.
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from ..parameter import Parameter
+from ..parameter.dictionary import assign_arrays, read_arrays
+from .base import Block
+from .hybrid import HybridBlock
+
+
+def _entry_name(block: Block, positions: Iterator[int]) -> str:
+    return f"{type(block).__name__.lower()}{next(positions)}"
+
+
+def _describe(block: Block, positions: Iterator[int]) -> dict[str, Any]:
+    name = _entry_name(block, positions)
+    entry: dict[str, Any] = {"orig_name": block.name}
+    if isinstance(block, HybridBlock):
+        entry["hybridized"] = bool(block._cached_graph)
+        if block._cached_graph:
+            variables, graph = block._cached_graph
+            entry |= {
+                "in_format": block._in_format,
+                "out_format": block._out_format,
+                "inputs": [variable.tojson() for variable in variables],
+                "symbol": graph.tojson(),
+            }
+    entry["children"] = {child.name: key for key, child in block._children.items()}
+    for child in block._children.values():
+        entry |= _describe(child, positions)
+    return {name: entry}
+
+
+def save(network: Block, prefix: str) -> None:
+    """Writes both files."""
+    network.save_parameters(f"{prefix}-model.params")
+    with open(f"{prefix}-model.json", "w", encoding="utf-8") as file:
+        json.dump(_describe(network, itertools.count()), file)
+
+
+def load(network: Block, prefix: str) -> None:
+    """Loads the values, and hybridizes the blocks that had graphs, which are traced anew."""
+    with open(f"{prefix}-model.json", encoding="utf-8") as file:
+        tree = json.load(file)
+    positions = itertools.count()
+    by_saved_path: dict[str, Parameter] = {}
+    traced: list[HybridBlock] = []
+
+    def take_entry(block: Block, parent: dict[str, Any]) -> dict[str, Any]:
+        name = _entry_name(block, positions)
+        if name not in parent:
+            raise ValueError(f"{prefix}-model.json describes another network: it has no {name}")
+        return parent[name]
+
+    def visit(block: Block, entry: dict[str, Any], path: str) -> None:
+        by_saved_path.update({path + key: p for key, p in block._reg_params.items()})
+        if entry.get("hybridized") and isinstance(block, HybridBlock):
+            traced.append(block)
+        # Keys may be made from names, which differ from one build of a network to the next.
+        saved_keys = list(entry["children"].values())
+        if len(saved_keys) != len(block._children):
+            saved_keys = list(block._children)
+        for key, child in zip(saved_keys, block._children.values()):
+            visit(child, take_entry(child, entry), f"{path}{key}.")
+
+    visit(network, take_entry(network, tree), "")
+    filename = f"{prefix}-model.params"
+    assign_arrays(
+        by_saved_path,
+        read_arrays(filename),
+        f"the file '{filename}'",
+        ctx=None,
+        allow_missing=False,
+        ignore_extra=False,
+        cast_dtype=False,
+        dtype_source="current",
+    )
+    for block in traced:
+        block.hybridize()
