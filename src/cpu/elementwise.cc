@@ -1,0 +1,136 @@
+#include "core/specs/elementwise.h"
+
+#include <cstring>
+
+#include "core/thread_pool.h"
+#include "cpu/block_copy.h"
+#include "cpu/loop_program.h"
+#include "cpu/registry.h"
+#include "cpu/tiling.h"
+
+namespace glueball::cpu {
+namespace {
+
+std::unique_ptr<Kernel> prepare_map(const spec::Map& spec, const KernelRequest& request) {
+  const DType dtype = request.inputs.back()->dtype;
+  const DType first = request.input(0).dtype;  // a condition may differ
+  const DType result = request.output().dtype;
+  if (first == dtype && result == dtype) {
+    Loop loop = vector_loop(spec.op, dtype);
+    if (loop == nullptr) loop = scalar_loop(spec.op, dtype);
+    if (auto kernel = prepare_flat_loop(loop, request)) return kernel;
+  }
+
+  LoopProgram program(request.inputs.size());
+  LoopProgram::Values operands = {first == dtype ? 0 : program.cast(0, first, dtype)};
+  for (int32_t i = 1; i < operand_count(spec.op); ++i) operands.push_back(i);
+  const int32_t value = program.apply(spec.op, dtype, std::move(operands));
+  program.add_output(result == dtype ? value : program.cast(value, dtype, result));
+  return program.prepare(request);
+}
+
+std::unique_ptr<Kernel> prepare_fused_map(const spec::FusedMap& spec,
+                                          const KernelRequest& request) {
+  const auto input_count = static_cast<int32_t>(request.inputs.size());
+  LoopProgram program(input_count);
+  SmallVector<int32_t, 32> values;  // the program's number for each of the spec's
+  for (int32_t i = 0; i < input_count; ++i) values.push_back(i);
+  for (const spec::FusedMap::Instruction& instruction : spec.instructions) {
+    LoopProgram::Values operands;
+    for (const int32_t operand : instruction.operands) operands.push_back(values[operand]);
+    values.push_back(program.apply(instruction.op, DType::kFloat32, std::move(operands)));
+  }
+  for (const int32_t* result = spec.results.begin(); result != spec.results.end(); ++result) {
+    const int32_t value = values[*result];
+    const bool needs_copy =
+        *result < input_count || std::find(spec.results.begin(), result, *result) != result;
+    program.add_output(needs_copy ? program.cast(value, DType::kFloat32, DType::kFloat32) : value);
+  }
+  return program.prepare(request);
+}
+
+// A copy that keeps the dtype needs no buffers: tiles go straight from input to output.
+class CopyKernel final : public Kernel {
+ public:
+  explicit CopyKernel(std::span<const Layout* const> output_and_input)
+      : space_(output_and_input),
+        element_bytes_(static_cast<int64_t>(size_of(output_and_input[0]->dtype))),
+        copy_(block_copy_for(element_bytes_)) {
+    constexpr int64_t kTile = 16384;
+    constexpr int64_t kTransposedSide = 128;
+    int64_t columns = kTile;
+    if (space_.choose_second_axis()) columns /= std::min(space_.extents[1], kTransposedSide);
+    columns = std::min(columns / 64 * 64, space_.extents[0]);
+    const int64_t rows = kTile / columns;
+    tiling_ = Tiling(space_, columns, rows < 64 ? rows : rows / 64 * 64);
+  }
+
+  void run(const KernelArguments& arguments) const override {
+    constexpr int64_t kTaskElements = 32768;
+    const BlockStrides to{space_.strides[0][0], space_.strides[0][1]};
+    const BlockStrides from{space_.strides[1][0], space_.strides[1][1]};
+    parallel_for(tiling_.count(), tiling_.tiles_of(kTaskElements),
+                 [&](int64_t first, int64_t last) {
+                   Tile tile;
+                   for (int64_t index = first; index < last; ++index) {
+                     tiling_.locate(space_, index, tile);
+                     copy_(arguments.input<std::byte>(0) + tile.offsets[1] * element_bytes_, from,
+                           arguments.output<std::byte>() + tile.offsets[0] * element_bytes_, to,
+                           tile.columns, tile.rows);
+                   }
+                 });
+  }
+
+ private:
+  StridedSpace space_;
+  Tiling tiling_;
+  int64_t element_bytes_;
+  BlockCopy copy_;
+};
+
+std::unique_ptr<Kernel> prepare_cast(const KernelRequest& request) {
+  const DType from = request.input(0).dtype;
+  const DType to = request.output().dtype;
+  Loop loop = vector_cast_loop(from, to);
+  if (loop == nullptr) loop = scalar_cast_loop(from, to);
+  if (auto kernel = prepare_flat_loop(loop, request)) return kernel;
+  LoopProgram program(1);
+  program.add_output(program.cast(0, from, to));
+  return program.prepare(request);
+}
+
+std::unique_ptr<Kernel> prepare_copy(const spec::Copy& /*spec*/, const KernelRequest& request) {
+  const Layout& input = request.input(0);
+  const Layout& output = request.output();
+  if (input.dtype != output.dtype) return prepare_cast(request);
+
+  constexpr size_t kLargestPlainCopy = 65536;
+  const size_t bytes = output.bytes();
+  if (bytes <= kLargestPlainCopy && output.is_dense()) {
+    if (input.has_strides_of(output)) {
+      return make_kernel([bytes](const KernelArguments& arguments) {
+        std::memmove(arguments.outputs[0], arguments.inputs[0], bytes);
+      });
+    }
+    if (input.size() == 1) {
+      return make_kernel([copy = block_copy_for(size_of(output.dtype)),
+                          count = output.size()](const KernelArguments& arguments) {
+        copy(arguments.inputs[0], {0, 0}, arguments.outputs[0], {1, 0}, count, 1);
+      });
+    }
+  }
+  const Layout* operands[] = {&output, &input};
+  return std::make_unique<CopyKernel>(operands);
+}
+
+bool all_float32(const KernelRequest& request) {
+  return std::all_of(request.inputs.begin(), request.inputs.end(),
+                     [](const Layout* input) { return input->dtype == DType::kFloat32; });
+}
+
+const Registration<spec::Map> kMap(prepare_map, any_dtype);
+const Registration<spec::FusedMap> kFusedMap(prepare_fused_map, all_float32);
+const Registration<spec::Copy> kCopy(prepare_copy, any_dtype);
+
+}  // namespace
+}  // namespace glueball::cpu

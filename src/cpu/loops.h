@@ -1,0 +1,28 @@
+// Contiguous one-dimensional loops, from which all elementwise kernels are made.
+//
+// The scalar loops define every operation, on float64, int64 and uint64; other dtypes are widened
+// to those. Vector loops are faster equivalents for what is common.
+#pragma once
+
+#include "core/specs/elementwise.h"
+
+namespace glueball::cpu {
+
+// `repeated` has a bit for each input that is one element, which stands for all `count`. The output
+// may be the very memory of an input of its dtype that is not repeated.
+using Loop = void (*)(const void* const* inputs, void* output, int64_t count, unsigned repeated);
+
+// The dtype whose scalar loops serve `dtype`.
+constexpr DType widest_of_kind(DType dtype) {
+  if (is_floating(dtype)) return DType::kFloat64;
+  return dtype == DType::kUInt64 ? dtype : DType::kInt64;
+}
+
+// These four return null for what they lack. A test gives 0 or 1 in its operands' dtype.
+Loop scalar_loop(ElementOp op, DType dtype);
+Loop vector_loop(ElementOp op, DType dtype);
+// From any dtype to a widest one, and back.
+Loop scalar_cast_loop(DType from, DType to);
+Loop vector_cast_loop(DType from, DType to);
+
+}  // namespace glueball::cpu
