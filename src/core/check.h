@@ -33,6 +33,12 @@ std::string format_printables(fmt::string_view format, const Printables&... valu
 
 [[noreturn]] void throw_error(ErrorKind kind, const std::string& message);
 
+template <class... Args>
+[[noreturn, gnu::cold, gnu::noinline]] void throw_formatted(ErrorKind kind, fmt::string_view format,
+                                                            const Args&... args) {
+  throw_error(kind, format_printables(format, printable(args)...));
+}
+
 }  // namespace detail
 
 template <class... Args>
@@ -41,14 +47,13 @@ std::string text(detail::Format<Args...> format, const Args&... args) {
 }
 
 template <class... Args>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorKind kind, detail::Format<Args...> format,
-                                                 const Args&... args) {
-  detail::throw_error(kind, detail::format_printables(format, detail::printable(args)...));
+[[noreturn]] void fail(ErrorKind kind, detail::Format<Args...> format, const Args&... args) {
+  detail::throw_formatted(kind, format, args...);
 }
 
 template <class... Args>
 [[noreturn]] void fail(detail::Format<Args...> format, const Args&... args) {
-  fail<Args...>(ErrorKind::kGeneral, format, args...);
+  detail::throw_formatted(ErrorKind::kGeneral, format, args...);
 }
 
 // Say what was expected and what came. `Operator::call` adds the operator and its arguments.
@@ -56,7 +61,7 @@ template <class... Args>
 [[gnu::always_inline]] inline void require(bool condition, detail::Format<Args...> format,
                                            const Args&... args) {
   if (!condition) [[unlikely]] {
-    fail<Args...>(ErrorKind::kGeneral, format, args...);
+    detail::throw_formatted(ErrorKind::kGeneral, format, args...);
   }
 }
 
