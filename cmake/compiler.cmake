@@ -16,3 +16,7 @@ target_compile_options(glueball_compiler INTERFACE
 target_compile_definitions(
   glueball_compiler INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+# SmallVector copies its whole inline block, used or not, which GCC takes for a mistake.
+target_compile_options(glueball_compiler INTERFACE
+                       $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

@@ -1,0 +1,199 @@
+#include "glueball/array.h"
+
+#include <cstring>
+
+#include "core/axes.h"
+#include "core/buffer.h"
+#include "core/check.h"
+#include "core/launch.h"
+#include "core/specs/elementwise.h"
+
+namespace glueball {
+namespace {
+
+void copy_elements(const Array& source, const Layout& layout, void* target) {
+  const spec::Copy copy;
+  const Launch launch(source.device(), spec_number<spec::Copy>(), &copy, {&source, 1},
+                      {&layout, 1});
+  require(launch.is_supported(), "cannot copy {} on {}", source, source.device());
+  launch.run(&target);
+}
+
+}  // namespace
+
+Array::Storage::Storage(Ref<Buffer> buffer, std::byte* base, size_t bytes)
+    : buffer(std::move(buffer)), base(base), bytes(bytes) {}
+
+Array::Storage::~Storage() = default;
+
+Array::Array(Layout&& layout, Device device, Ref<Storage> storage, int64_t offset)
+    : state_(make_ref<State>(std::move(layout), device)) {
+  state_->storage = std::move(storage);
+  state_->offset = offset;
+}
+
+Array Array::empty(Layout layout, Device device) {
+  const size_t bytes = layout.bytes();
+  Ref<Buffer> buffer = make_ref<Buffer>(bytes, device);
+  std::byte* base = buffer->data();
+  return {std::move(layout), device, make_ref<Storage>(std::move(buffer), base, bytes), 0};
+}
+
+Array Array::empty(const Shape& shape, DType dtype, Device device) {
+  return empty(Layout::row_major(shape, dtype), device);
+}
+
+Array Array::from_host(const void* elements, const Shape& shape, DType dtype, Device device) {
+  Array result = empty(shape, dtype, device);
+  const Storage& storage = *result.state_->storage;
+  if (storage.bytes != 0) {
+    backend_for(device).copy_from_host(storage.base, elements, storage.bytes, device.id);
+  }
+  return result;
+}
+
+Array Array::scalar(Scalar value, DType dtype, Device device) {
+  uint64_t element = 0;
+  value.store(dtype, &element);
+  if (!device.is_host()) return from_host(&element, {}, dtype, device);
+  Array result = empty(Layout{{}, {}, dtype}, device);
+  std::memcpy(result.state_->storage->base, &element, sizeof(element));  // fits the inline bytes
+  return result;
+}
+
+Array Array::wrap(void* elements, const Shape& shape, DType dtype, Device device,
+                  std::function<void()> release) {
+  Layout layout = Layout::row_major(shape, dtype);
+  const size_t bytes = layout.bytes();
+  Ref<Buffer> buffer = make_ref<Buffer>(elements, bytes, device, std::move(release));
+  std::byte* base = buffer->data();
+  return {std::move(layout), device, make_ref<Storage>(std::move(buffer), base, bytes), 0};
+}
+
+Array Array::abstract(Layout layout, Device device) { return {std::move(layout), device, {}, 0}; }
+
+const Ref<Buffer>& Array::buffer() const {
+  if (is_abstract()) throw NeedsValues();
+  return state_->storage->buffer;
+}
+
+void Array::to_host(void* elements) const {
+  if (size() == 0) return;
+  if (layout().is_row_major()) {
+    return backend_for(device()).copy_to_host(elements, data(), layout().bytes(), device().id);
+  }
+  const Layout row_major = Layout::row_major(shape(), dtype());
+  if (device().is_host()) return copy_elements(*this, row_major, elements);
+  copy(row_major).to_host(elements);
+}
+
+Scalar Array::item() const {
+  if (size() != 1) fail(ErrorKind::kValue, "expected an array of one element, got {}", *this);
+  uint64_t element = 0;
+  to_host(&element);
+  return Scalar::load(dtype(), &element);
+}
+
+bool Array::is_whole_storage() const {
+  const Ref<Storage>& storage = state_->storage;
+  return !storage->is_shared() || (state_->offset == 0 && layout().bytes() == storage->bytes);
+}
+
+void Array::take_memory_of(const Array& other) const {
+  Storage& storage = *state_->storage;
+  storage.base = other.state_->storage->base + other.state_->offset;
+  storage.buffer = other.buffer();
+  storage.bytes = other.layout().bytes();
+  state_->layout.strides = other.layout().strides;
+  state_->offset = 0;
+}
+
+void* Array::unshare(bool keep_values) const {
+  const bool is_exclusive = !buffer()->is_shared() || buffer()->is_exposed();
+  Storage& storage = *state_->storage;
+  if (is_exclusive && layout().is_dense()) {
+    storage.buffer->note_write();
+  } else if (is_whole_storage()) {
+    Layout dense = Layout::dense_like(layout(), dtype());
+    take_memory_of(keep_values ? copy(std::move(dense)) : empty(std::move(dense), device()));
+  } else {
+    const auto count = static_cast<int64_t>(storage.bytes / size_of(dtype()));
+    const Array group(Layout::row_major({count}, dtype()), device(), state_->storage, 0);
+    group.take_memory_of(group.copy(group.layout()));
+  }
+  return storage.base + state_->offset;
+}
+
+void* Array::begin_write() const { return unshare(true); }
+
+void* Array::begin_overwrite() const { return unshare(false); }
+
+void Array::overwrite_with(const Array& source) const {
+  require(source.shape() == shape() && source.dtype() == dtype(), "cannot write {} to {}", source,
+          *this);
+  // The strides stay as they are, so that plans compiled for this array still apply.
+  const bool can_share =
+      is_whole_storage() && !buffer()->is_exposed() && !source.buffer()->is_exposed() &&
+      source.buffer()->bytes() == layout().bytes() &&
+      (device() == source.device() || (device().is_host() && source.device().is_host())) &&
+      source.layout() == Layout::dense_like(layout(), dtype());
+  if (can_share) return take_memory_of(source);
+
+  const bool may_overlap =
+      is_alias_of(source) || (buffer()->is_exposed() && source.buffer()->is_exposed());
+  const Array values = may_overlap ? source.copy(Layout::dense_like(layout(), dtype())) : source;
+  void* target = begin_overwrite();
+  const Ref<Buffer> held = buffer();
+  copy_elements(values, layout(), target);
+}
+
+void Array::discard_values() const {
+  if (buffer()->is_exposed() || state_->storage->is_shared()) return;
+  const Array zero = scalar(0, dtype(), device());
+  take_memory_of(zero.view(broadcast_layout(zero.layout(), shape())));
+}
+
+void* Array::expose() const {
+  if (!layout().is_row_major()) take_memory_of(copy(Layout::row_major(shape(), dtype())));
+  void* elements = begin_write();
+  buffer()->expose();
+  return elements;
+}
+
+Array Array::view(Layout new_layout, int64_t offset) const {
+  if (is_abstract()) return abstract(std::move(new_layout), device());
+  if (buffer()->is_exposed()) return copy(layout()).view(std::move(new_layout), offset);
+  const size_t bytes = new_layout.bytes();
+  std::byte* base = state_->storage->base + state_->offset;
+  if (bytes != 0) base += offset * static_cast<int64_t>(size_of(dtype()));
+  return {std::move(new_layout), device(), make_ref<Storage>(buffer(), base, bytes), 0};
+}
+
+Array Array::copy(Layout new_layout) const {
+  Array result = empty(std::move(new_layout), device());
+  copy_elements(*this, result.layout(), result.state_->storage->base);
+  return result;
+}
+
+Array Array::alias(const Shape& new_shape, int64_t offset) const {
+  if (is_abstract()) throw NeedsValues();
+  Layout window = Layout::row_major(new_shape, dtype());
+  require(offset >= 0 && window.size() <= size() - offset,
+          "cannot take the shape {} from element {} of {}", new_shape, offset, *this);
+  if (!layout().is_row_major()) take_memory_of(copy(Layout::row_major(shape(), dtype())));
+  return {std::move(window), device(), state_->storage,
+          state_->offset + offset * static_cast<int64_t>(size_of(dtype()))};
+}
+
+void Array::check_element_count(size_t count, const Shape& shape) {
+  require(static_cast<int64_t>(count) == element_count(shape),
+          "expected {} elements for the shape {}, got {}", element_count(shape), shape, count);
+}
+
+void Array::check_dtype(DType expected) const {
+  require(dtype() == expected, "expected an array of {}, got {}", expected, *this);
+}
+
+std::string to_string(const Array& array) { return array ? to_string(array.layout()) : "None"; }
+
+}  // namespace glueball

@@ -1,0 +1,59 @@
+#include "core/backend.h"
+
+#include <mutex>
+#include <vector>
+
+#include "core/check.h"
+
+namespace glueball {
+namespace {
+
+Backend* host_backend = nullptr;
+Backend* gpu_backend = nullptr;
+BlockingScope::Hooks blocking_hooks;
+thread_local Device thread_default_device;
+
+}  // namespace
+
+void detail::throw_error(ErrorKind kind, const std::string& message) { throw Error(kind, message); }
+
+std::string to_string(Device device) {
+  const char* name = device.kind == DeviceKind::kCpu         ? "cpu"
+                     : device.kind == DeviceKind::kGpu       ? "gpu"
+                     : device.kind == DeviceKind::kCpuPinned ? "cpu_pinned"
+                                                             : "cpu_shared";
+  return text("{}({})", name, device.id);
+}
+
+Device default_device() { return thread_default_device; }
+void set_default_device(Device device) { thread_default_device = device; }
+
+int spec_number(std::string_view name) {
+  static std::mutex mutex;
+  static std::vector<std::string> names;
+  const std::scoped_lock lock(mutex);
+  const auto position = std::find(names.begin(), names.end(), name) - names.begin();
+  if (position == std::ssize(names)) names.emplace_back(name);
+  return static_cast<int>(position);
+}
+
+Backend& backend_for(Device device) {
+  Backend* backend = device.is_host() ? host_backend : gpu_backend;
+  require(backend != nullptr, "cannot use {}: this build of Glueball has no GPU back end", device);
+  return *backend;
+}
+
+void install_backend(DeviceKind kind, Backend& backend) {
+  (kind == DeviceKind::kGpu ? gpu_backend : host_backend) = &backend;
+}
+
+void BlockingScope::set_hooks(Hooks hooks) { blocking_hooks = hooks; }
+
+BlockingScope::BlockingScope()
+    : state_(blocking_hooks.enter != nullptr ? blocking_hooks.enter() : nullptr) {}
+
+BlockingScope::~BlockingScope() {
+  if (blocking_hooks.leave != nullptr) blocking_hooks.leave(state_);
+}
+
+}  // namespace glueball

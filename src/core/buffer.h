@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+
+#include "core/backend.h"
+#include "glueball/array.h"
+
+namespace glueball {
+
+// A block of memory on one device, and what has been derived from its present contents.
+class Buffer final : public RefCounted {
+ public:
+  // Up to this size, host elements lie inside the Buffer, aligned only to 16 bytes.
+  static constexpr size_t kInlineBytes = 48;
+
+  Buffer(size_t bytes, Device device);
+  // Memory that someone else owns, and may write.
+  Buffer(void* data, size_t bytes, Device device, std::function<void()> release);
+  ~Buffer() override;
+
+  std::byte* data() const { return data_; }
+  size_t bytes() const { return bytes_; }
+
+  // Writes to exposed memory go unseen, so it is never shared lazily and nothing is derived from
+  // it.
+  bool is_exposed() const { return is_exposed_; }
+  void expose();
+
+  // Equal versions mean equal contents: no two Buffers, and no two states of one, share a version.
+  uint64_t version() const;
+  void note_write();
+
+  // `array`, which lies in this Buffer, as `kernel` wants it packed. Kept until the next write.
+  Ref<Buffer> packed(const Array& array, const Kernel& kernel, const Packing& packing);
+
+  // How many Buffers this thread has made.
+  static int64_t count_made();
+
+ private:
+  struct Extras;  // what few Buffers need
+
+  std::byte* data_;
+  size_t bytes_;
+  Device device_;
+  bool is_exposed_ = false;
+  mutable std::atomic<uint64_t> version_{0};  // 0 until someone asks
+  Extras* extras_ = nullptr;
+  alignas(16) std::byte inline_[kInlineBytes];
+};
+
+// Whether kernels may keep a packed copy of the array.
+inline bool is_constant(const Array& array) {
+  return array.annotations().is_parameter && (array.is_abstract() || !array.buffer()->is_exposed());
+}
+
+// Memory for a kernel's scratch or packed input, which is always 64-byte aligned.
+inline Ref<Buffer> aligned_buffer(size_t bytes, Device device) {
+  return make_ref<Buffer>(std::max(bytes, Buffer::kInlineBytes + 1), device);
+}
+
+}  // namespace glueball

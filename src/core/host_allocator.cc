@@ -1,0 +1,176 @@
+#include "core/host_allocator.h"
+
+#include <sys/mman.h>
+
+#include <bit>
+#include <cstdlib>
+#include <mutex>
+
+#include "core/check.h"
+
+namespace glueball {
+namespace {
+
+constexpr size_t kAlignment = 64;
+// From this size, blocks are mapped, so that freeing one really returns it to the system.
+constexpr size_t kMappedBytes = size_t{128} << 10;
+constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kMostCached = size_t{1} << 30;
+constexpr size_t kAlwaysCacheable = size_t{16} << 20;
+
+// Eight sizes for each doubling, so that a block wastes at most an eighth.
+struct SizeClass {
+  static constexpr int kStepBits = 3;
+  static constexpr int kCount = 64 << kStepBits;
+
+  explicit SizeClass(size_t request) {
+    const size_t last = std::max(request, kAlignment) - 1;
+    const int shift = std::max<int>(std::bit_width(last) - 1 - kStepBits, 6);
+    index = ((shift - 6) << kStepBits) + (last >> shift);
+    bytes = ((last >> shift) + 1) << shift;
+  }
+
+  size_t index;
+  size_t bytes;
+};
+
+void* request_from_system(size_t bytes) {
+  if (bytes < kMappedBytes) return std::aligned_alloc(kAlignment, bytes);
+  const size_t slack = bytes >= kHugePage ? kHugePage : 0;
+  void* mapping =
+      mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  if (slack == 0) return mapping;
+
+  // Huge pages fault in several times faster and spare the TLB, but must be aligned.
+  auto* start = static_cast<std::byte*>(mapping);
+  const size_t before = -reinterpret_cast<uintptr_t>(start) % kHugePage;
+  if (before != 0) munmap(start, before);
+  munmap(start + before + bytes, slack - before);
+#ifdef MADV_HUGEPAGE
+  madvise(start + before, bytes, MADV_HUGEPAGE);
+#endif
+  return start + before;
+}
+
+void return_to_system(void* memory, size_t bytes) {
+  if (bytes < kMappedBytes) return std::free(memory);
+  munmap(memory, bytes);
+}
+
+class Allocator {
+ public:
+  void* allocate(size_t request) {
+    const SizeClass size(request);
+    const std::scoped_lock lock(mutex_);
+    void* memory = take_cached(size);
+    if (memory == nullptr) memory = take_new(size.bytes);
+    if (memory == nullptr)
+      fail(ErrorKind::kMemory, "out of memory: cannot allocate {} bytes", request);
+    usage_.in_use += size.bytes;
+    usage_.peak_in_use = std::max(usage_.peak_in_use, usage_.in_use);
+    return memory;
+  }
+
+  void free(void* memory, size_t request) {
+    const SizeClass size(request);
+    const std::scoped_lock lock(mutex_);
+    usage_.in_use -= size.bytes;
+    if (size.bytes > kMostCached) return return_to_system(memory, size.bytes);
+    usage_.cached += size.bytes;
+    auto* block = new (memory) FreeBlock{size};
+    by_size_[size.index].push(block, &FreeBlock::same_size);
+    by_age_.push(block, &FreeBlock::any_size);
+    shrink_cache_to(kMostCached);
+  }
+
+  void release_cache() {
+    const std::scoped_lock lock(mutex_);
+    shrink_cache_to(0);
+  }
+
+  HostMemory usage() {
+    const std::scoped_lock lock(mutex_);
+    return usage_;
+  }
+
+ private:
+  // A kept block holds its own bookkeeping, so that freeing never allocates.
+  struct FreeBlock;
+  struct Links {
+    FreeBlock* newer = nullptr;
+    FreeBlock* older = nullptr;
+  };
+  struct FreeBlock {
+    SizeClass size;
+    Links same_size;
+    Links any_size;
+  };
+  static_assert(sizeof(FreeBlock) <= kAlignment);
+
+  struct List {
+    FreeBlock* newest = nullptr;
+    FreeBlock* oldest = nullptr;
+
+    void push(FreeBlock* block, Links FreeBlock::*links) {
+      (block->*links).older = newest;
+      (newest != nullptr ? (newest->*links).newer : oldest) = block;
+      newest = block;
+    }
+    void remove(FreeBlock* block, Links FreeBlock::*links) {
+      const auto [newer, older] = block->*links;
+      (newer != nullptr ? (newer->*links).older : newest) = older;
+      (older != nullptr ? (older->*links).newer : oldest) = newer;
+    }
+  };
+
+  void unlink(FreeBlock* block) {
+    by_size_[block->size.index].remove(block, &FreeBlock::same_size);
+    by_age_.remove(block, &FreeBlock::any_size);
+    usage_.cached -= block->size.bytes;
+  }
+
+  void* take_cached(SizeClass size) {
+    FreeBlock* block = by_size_[size.index].newest;  // the likeliest to be in the processor's cache
+    if (block != nullptr) unlink(block);
+    return block;
+  }
+
+  void* take_new(size_t bytes) {
+    // A loop's blocks of different sizes are not all in use at once, so allow half as much again.
+    const size_t in_use = usage_.in_use + bytes;
+    const size_t peak = std::max(usage_.peak_in_use, in_use);
+    shrink_cache_to(peak + peak / 2 + kAlwaysCacheable - in_use);
+    if (void* memory = request_from_system(bytes)) return memory;
+    shrink_cache_to(0);
+    return request_from_system(bytes);
+  }
+
+  void shrink_cache_to(size_t bytes) {
+    while (usage_.cached > bytes) {
+      FreeBlock* block = by_age_.oldest;
+      unlink(block);
+      return_to_system(block, block->size.bytes);
+    }
+  }
+
+  std::mutex mutex_;
+  List by_size_[SizeClass::kCount];
+  List by_age_;
+  HostMemory usage_;
+};
+
+// Never destroyed: arrays in static storage may outlive it otherwise.
+Allocator& allocator() {
+  static auto* const kAllocator = new Allocator;
+  return *kAllocator;
+}
+
+}  // namespace
+
+void* allocate_host(size_t bytes) { return allocator().allocate(bytes); }
+void free_host(void* memory, size_t bytes) noexcept { allocator().free(memory, bytes); }
+void release_cached_host_memory() { allocator().release_cache(); }
+HostMemory host_memory() { return allocator().usage(); }
+
+}  // namespace glueball

@@ -1,0 +1,169 @@
+#include "glueball/operator.h"
+
+#include "core/buffer.h"
+#include "core/check.h"
+#include "glueball/autograd.h"
+#include "primitives/copies.h"
+#include "primitives/tape.h"
+
+namespace glueball {
+namespace {
+
+// Calls `visit` on each array among the arguments.
+template <class Visit>
+void for_each_input(Arguments arguments, Visit visit) {
+  for (const Argument* argument : arguments) {
+    if (const auto* array = std::get_if<Array>(argument)) {
+      visit(*array);
+    } else if (const auto* list = std::get_if<ArrayList>(argument)) {
+      for (const Array& element : *list) visit(element);
+    }
+  }
+}
+
+void check_argument(const Parameter& parameter, const Argument& argument) {
+  const auto* array = std::get_if<Array>(&argument);
+  if (argument.index() == 0 || (array != nullptr && !*array)) {
+    require(parameter.accepts_none, "the argument {} is required", parameter.name);
+  } else if (static_cast<ArgumentType>(argument.index()) != parameter.type) {
+    fail(ErrorKind::kType, "the argument {} cannot be {}", parameter.name, argument);
+  } else if (const auto* word = std::get_if<std::string>(&argument)) {
+    parameter.check_choice(*word);
+  }
+}
+
+// A small view would keep all of a large Buffer alive, and make its owner's next write copy it.
+bool is_sliver(const Array& array) {
+  constexpr size_t kLargeBytes = 1 << 12;
+  constexpr size_t kSmallShare = 8;
+  if (array.is_abstract()) return false;
+  const size_t whole = array.buffer()->bytes();
+  return whole >= kLargeBytes && array.layout().bytes() < whole / kSmallShare;
+}
+
+// Makes what a body returns into what MXNet's callers expect.
+void finish_results(const Operator& op, Arguments arguments, ArrayList& results) {
+  const Modes mode = modes();
+  for (size_t i = 0; i < results.size(); ++i) {
+    Array& result = results[i];
+    bool is_taken = i > 0 && (result.is(results[0]) || result.is(results[i - 1]));
+    for_each_input(arguments, [&](const Array& input) { is_taken |= input.is(result); });
+    if (result.rank() == 0 && !op.numpy_semantics && !mode.numpy_shapes) {
+      result = reshape(result, {1});
+    } else if (is_taken) {
+      result = reshape(result, result.shape());  // a copy, as writes to it must not reach the input
+    }
+    if (is_sliver(result)) {
+      result = copy_as(result, Layout::dense_like(result.layout(), result.dtype()));
+    }
+
+    // MXNet records every operator, and gives zero gradients through those that have none.
+    if (mode.recording && !is_tracked(result)) {
+      ArrayList tracked;
+      for_each_input(arguments, [&](const Array& input) {
+        if (is_tracked(input)) tracked.push_back(input);
+      });
+      if (!tracked.empty()) result = with_gradient(tracked, {result}, Saves::kNothing, nullptr)[0];
+    }
+  }
+}
+
+std::string describe_arguments(const Operator& op, Arguments arguments) {
+  std::string described;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Parameter& parameter = op.parameters[i];
+    const std::string value = to_string(*arguments[i]);
+    if (parameter.default_value && to_string(*parameter.default_value) == value) continue;
+    described += text("{}{}={}", described.empty() ? "" : ", ", parameter.name, value);
+  }
+  return described;
+}
+
+}  // namespace
+
+ArrayList Operator::call(Arguments arguments) const {
+  require(arguments.size() == parameters.size(), "{}: expected {} arguments, got {}", name,
+          parameters.size(), arguments.size());
+  try {
+    for (size_t i = 0; i < arguments.size(); ++i) check_argument(parameters[i], *arguments[i]);
+    ArrayList results = body(arguments);
+    finish_results(*this, arguments, results);
+    return results;
+  } catch (const Error& error) {
+    fail(error.kind(), "{}: {} [called with {}]", name, error.what(),
+         describe_arguments(*this, arguments));
+  }
+}
+
+int Operator::find_parameter(std::string_view parameter_name) const {
+  for (int i = 0; i < std::ssize(parameters); ++i) {
+    if (parameters[i].name == parameter_name) return i;
+  }
+  return -1;
+}
+
+const Argument& Attributes::operator[](std::string_view name) const {
+  const int index = op_.find_parameter(name);
+  require(index >= 0, "{} has no attribute {}", op_.name, name);
+  return *arguments_[index];
+}
+
+bool PartialArray::has_full_shape() const {
+  return shape && std::find(shape->begin(), shape->end(), kUnknown) == shape->end();
+}
+
+void PartialArray::refine(const Shape& known) {
+  Shape merged = shape.value_or(known);
+  bool agrees = merged.size() == known.size();
+  for (size_t axis = 0; agrees && axis < known.size(); ++axis) {
+    if (merged[axis] == kUnknown) merged[axis] = known[axis];
+    agrees = known[axis] == kUnknown || known[axis] == merged[axis];
+  }
+  if (!agrees) fail("expected the shape {}, got {}", known, *shape);
+  shape = std::move(merged);
+}
+
+void PartialArray::refine(DType known) {
+  if (dtype && dtype != known) fail("expected the dtype {}, got {}", known, *dtype);
+  dtype = known;
+}
+
+ArrayList call(std::string_view name, Arrays inputs,
+               const std::vector<std::pair<std::string, std::string>>& attributes) {
+  const Operator* op = find_operator(name);
+  require(op != nullptr, "there is no operator named {}", name);
+
+  std::vector<Argument> values;
+  for (const Parameter& parameter : op->parameters) {
+    values.push_back(parameter.default_value.value_or(Argument()));
+  }
+  std::vector<const Argument*> arguments;
+  for (const Argument& value : values) arguments.push_back(&value);
+  for (const auto& [key, spelling] : attributes) {
+    if (std::find(op->hints.begin(), op->hints.end(), key) != op->hints.end()) continue;
+    const int index = op->find_parameter(key);
+    require(index >= 0, "{} has no attribute {}", name, key);
+    try {
+      values[index] = op->parameters[index].parse(spelling);
+    } catch (const Error& error) {
+      fail(error.kind(), "{}: {}", name, error.what());
+    }
+  }
+
+  size_t used = 0;
+  for (size_t i = 0; i < values.size() && used < inputs.size(); ++i) {
+    const Parameter& parameter = op->parameters[i];
+    if (parameter.type == ArgumentType::kArrayList) {
+      values[i] = ArrayList(inputs.begin() + used, inputs.end());
+      used = inputs.size();
+    } else if (parameter.is_input() &&
+               (!parameter.is_present || parameter.is_present({*op, arguments}))) {
+      values[i] = inputs[used++];
+    }
+  }
+  require(used == inputs.size(), "{}: expected at most {} inputs, got {}", name, used,
+          inputs.size());
+  return op->call(arguments);
+}
+
+}  // namespace glueball

@@ -1,0 +1,128 @@
+#include "primitives/primitive.h"
+
+#include "core/buffer.h"
+#include "core/check.h"
+#include "core/launch.h"
+#include "primitives/copies.h"
+#include "primitives/tape.h"
+#include "primitives/trace.h"
+
+namespace glueball {
+namespace {
+
+// As in MXNet, all kinds of host memory mix freely, and results go with the first input.
+Device common_device(Arrays inputs) {
+  const Device first = inputs[0].device();
+  for (const Array& input : inputs.subspan(1)) {
+    const Device device = input.device();
+    require(device == first || (device.is_host() && first.is_host()),
+            "expected all inputs on one device, got {} and {}", first, device);
+  }
+  return first.is_host() ? Device{DeviceKind::kCpu, first.id} : first;
+}
+
+Array apply_view(const Primitive& primitive, const Array& input, bool is_abstract) {
+  View view = primitive.view(input.layout());
+  Array output = is_abstract ? Array::abstract(std::move(view.layout), input.device())
+                             : input.view(std::move(view.layout), view.offset);
+  output.annotations().is_parameter = input.annotations().is_parameter;
+  return output;
+}
+
+[[gnu::noinline]] ArrayList apply_without_kernel(const Primitive& primitive, Arrays inputs,
+                                                 const Layouts& layouts, Device device) {
+  const auto is_narrow = [](const Array& input) { return is_half(input.dtype()); };
+  ArrayList outputs;
+  if (std::any_of(inputs.begin(), inputs.end(), is_narrow)) {
+    ArrayList widened;
+    for (const Array& input : inputs) {
+      widened.push_back(is_narrow(input) ? cast(input, DType::kFloat32) : input);
+    }
+    outputs = apply_primitive(primitive, widened, device);
+  } else if (primitive.has_decomposition()) {
+    outputs = primitive.decompose(inputs);
+  } else {
+    fail(ErrorKind::kType, "{} is not supported for {} on {}", primitive.describe(),
+         inputs.empty() ? layouts[0].dtype : inputs[0].dtype(), device);
+  }
+  // Callers rely on the layouts that `infer` promised.
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].layout() != layouts[i]) outputs[i] = copy_as(outputs[i], layouts[i]);
+  }
+  return outputs;
+}
+
+class PrimitiveNode final : public TapeNode {
+ public:
+  explicit PrimitiveNode(const Primitive& primitive) : primitive_(primitive.clone()) {}
+  void differentiate(Backward& backward, bool /*is_last_use*/) override {
+    primitive_->differentiate(backward);
+  }
+
+ private:
+  std::unique_ptr<Primitive> primitive_;
+};
+
+}  // namespace
+
+ArrayList apply_primitive(const Primitive& primitive, Arrays inputs, Device device) {
+  Tracer* const tracer = Tracer::current();
+  const Modes mode = modes();
+  bool is_abstract = tracer != nullptr;
+  for (const Array& input : inputs) {
+    require(static_cast<bool>(input), "an input is missing");
+    is_abstract |= input.is_abstract();
+  }
+
+  ArrayList outputs;
+  if (primitive.is_view()) {
+    outputs.push_back(apply_view(primitive, inputs[0], is_abstract));
+  } else {
+    if (!inputs.empty()) device = common_device(inputs);
+    Layouts layouts;
+    primitive.infer(inputs, layouts);
+    // Weights change on every step of training, so packed copies would only take up memory.
+    const Launch launch(device, primitive.number(), primitive.spec(), inputs, layouts,
+                        !mode.recording && !mode.training);
+    if (!launch.is_supported()) return apply_without_kernel(primitive, inputs, layouts, device);
+
+    SmallVector<void*, 4> addresses;
+    for (const Layout& layout : layouts) {
+      outputs.push_back(is_abstract ? Array::abstract(layout, device)
+                                    : Array::empty(layout, device));
+      if (!is_abstract) addresses.push_back(outputs.back().buffer()->data());
+    }
+    if (!is_abstract) launch.run(addresses.data());
+  }
+
+  if (tracer != nullptr) tracer->add_node(primitive, inputs, outputs);
+  if (mode.recording && primitive.is_differentiable() && any_tracked(inputs)) {
+    record(make_ref<PrimitiveNode>(primitive), inputs, outputs, primitive.saves());
+  }
+  return outputs;
+}
+
+void Destination::narrow(const View& part) {
+  data = static_cast<std::byte*>(data) + part.offset * static_cast<int64_t>(size_of(layout.dtype));
+  layout = part.layout;
+}
+
+bool run_into(int spec_number, const void* spec, Arrays inputs,
+              std::span<const Destination> destinations) {
+  if (is_tracing()) throw NeedsValues();
+  if (destinations.empty()) return true;
+  Layouts layouts;
+  SmallVector<void*, 4> addresses;
+  SmallVector<Ref<Buffer>, 4> held;  // against other threads, while the kernel runs
+  for (const Destination& destination : destinations) {
+    layouts.push_back(destination.layout);
+    addresses.push_back(destination.data);
+    held.push_back(destination.array.buffer());
+  }
+  const Launch launch(destinations[0].array.device(), spec_number, spec, inputs, layouts);
+  if (!launch.is_supported()) return false;
+  launch.run(addresses.data());
+  return true;
+}
+
+}  // namespace glueball

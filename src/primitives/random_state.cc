@@ -1,0 +1,79 @@
+#include "primitives/random_state.h"
+
+#include <unistd.h>
+
+#include <map>
+#include <mutex>
+
+#include "core/check.h"
+#include "primitives/random_replay.h"
+#include "primitives/trace.h"
+
+namespace glueball {
+namespace {
+
+uint64_t fresh_seed() {
+  uint64_t seed = 0;
+  require(getentropy(&seed, sizeof(seed)) == 0, "the system gave no random seed");
+  return seed;
+}
+
+class Generators {
+ public:
+  void seed(uint64_t seed, std::optional<Device> device) {
+    const std::scoped_lock lock(mutex_);
+    if (device) {
+      next_keys_[number_of(*device)] = {seed, 0};
+    } else {
+      common_seed_ = seed;
+      next_keys_.clear();
+    }
+  }
+
+  RandomKey draw(Device device) {
+    constexpr uint64_t kOddMultiplier = 0x9E37'79B9'7F4A'7C15;
+    const std::scoped_lock lock(mutex_);
+    const uint64_t number = number_of(device);
+    const RandomKey first = {common_seed_ + number * kOddMultiplier, 0};
+    RandomKey& next = next_keys_.try_emplace(number, first).first->second;
+    return {next[0], next[1]++};
+  }
+
+ private:
+  static uint64_t number_of(Device device) {
+    return uint64_t{2} * device.id + (device.is_host() ? 0 : 1);
+  }
+
+  std::mutex mutex_;
+  uint64_t common_seed_ = fresh_seed();
+  std::map<uint64_t, RandomKey> next_keys_;
+};
+
+Generators& generators() {
+  static Generators instance;
+  return instance;
+}
+
+thread_local std::span<const RandomKey> keys_to_replay;
+
+}  // namespace
+
+RandomReplay::RandomReplay(std::span<const RandomKey> keys)
+    : outer_keys_(std::exchange(keys_to_replay, keys)) {}
+
+RandomReplay::~RandomReplay() { keys_to_replay = outer_keys_; }
+
+void seed_random(uint64_t seed, std::optional<Device> device) { generators().seed(seed, device); }
+
+RandomKey draw_random_key(Device device) {
+  if (is_tracing()) throw NeedsValues();  // the key would become a constant of the plan
+  if (keys_to_replay.empty()) return generators().draw(device);
+  return std::exchange(keys_to_replay, keys_to_replay.subspan(1)).front();
+}
+
+Array next_random_key(Device device) {
+  if (Tracer* tracer = Tracer::current()) return tracer->add_random_key(device);
+  return Array::from_host(draw_random_key(device).data(), {2}, DType::kUInt64, device);
+}
+
+}  // namespace glueball

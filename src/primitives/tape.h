@@ -1,0 +1,46 @@
+// The inside of the autograd tape. A node owns the nodes that it read from, and an array owns the
+// node that made it, so a graph lives exactly as long as some result can still be differentiated.
+#pragma once
+
+#include "glueball/autograd.h"
+
+namespace glueball {
+
+class TapeNode;
+
+// One output of a node. It has no node if it stands for an array that is not tracked.
+struct TapeEdge {
+  Ref<TapeNode> node;
+  int32_t output = 0;
+};
+
+class TapeNode : public RefCounted {
+ public:
+  TapeNode();
+  ~TapeNode() override;
+
+  // With `is_last_use`, the node may destroy what it has saved.
+  virtual void differentiate(Backward& backward, bool is_last_use) = 0;
+  // Frees what it has saved. The arrays that it made are no longer tracked.
+  virtual void release_saved();
+
+  const uint64_t sequence;  // greater than that of every node that it reads
+  bool is_released = false;
+  SmallVector<TapeEdge, 4> edges;  // one for each input
+  ArrayList inputs;
+  ArrayList outputs;
+};
+
+bool any_tracked(Arrays arrays);
+// The same values under a new handle that is not tracked. Later writes to `array` do not reach it.
+Array snapshot(const Array& array);
+// Makes `node` the producer of `outputs`, which must be handles that nobody else has yet.
+void record(Ref<TapeNode> node, Arrays inputs, Arrays outputs, Saves saves);
+void record(GradientRule rule, Arrays inputs, Arrays outputs, Saves saves);
+// A tracked snapshot whose gradient flows on to `array`, if that is tracked.
+Array track(const Array& array);
+
+// Like `gradients`, but those that nothing flows to are null, and heads need not be tracked.
+ArrayList propagate(Arrays heads, Arrays variables, Arrays head_gradients, BackwardOptions options);
+
+}  // namespace glueball
