@@ -1,0 +1,405 @@
+// Batch and layer normalisation of a matrix whose columns are the channels. Sums over rows are made
+// in pieces that depend only on the shape, so they do not vary with the number of threads.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "core/axes.h"
+#include "core/specs/layers.h"
+#include "core/thread_pool.h"
+#include "cpu/in_place.h"
+#include "cpu/registry.h"
+#include "cpu/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/normalization.cc"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace glueball::cpu::HWY_NAMESPACE {
+namespace {
+
+// The matrix as a sequence of spans of whole rows, which are shared out among tasks. Scratch holds
+// tables that are one span long: first a few of per-channel values, then two of sums for each task.
+struct Spans {
+  static constexpr int kValueTables = 5;
+
+  // One row in each span.
+  static Spans of_rows(const Layout& layout, int axis) {
+    return {layout.size(), layout.shape[axis], layout.shape[axis]};
+  }
+  // Enough rows to fill several vectors exactly, however few or odd the channels are.
+  static Spans of_vectors(const Layout& layout, int axis) {
+    const int64_t channels = layout.shape[axis];
+    return {layout.size(), channels, round_up(8 * kLanes, std::lcm(channels, kLanes))};
+  }
+
+  Spans(int64_t size, int64_t channels, int64_t length)
+      : size(size), channels(channels), length(length), count(divide_up(size, length)) {
+    constexpr int64_t kElementsPerTask = 16384;
+    constexpr int64_t kSpansPerTask = 16;  // so that adding up the tasks' sums costs little
+    const int64_t wanted = std::min(size / kElementsPerTask, count / kSpansPerTask);
+    tasks = std::clamp<int64_t>(wanted, 1, 64);
+  }
+
+  float rows() const { return static_cast<float>(size / channels); }
+  int64_t first_span(int64_t task) const { return count * task / tasks; }
+  size_t scratch_bytes() const { return (kValueTables + 2 * tasks) * length * sizeof(float); }
+
+  // Fills a table with `value(channel)`.
+  template <class Value>
+  const float* tabulate(void* scratch, int table, const Value& value) const {
+    float* values = static_cast<float*>(scratch) + table * length;
+    for (int64_t channel = 0; channel < channels; ++channel) values[channel] = value(channel);
+    for (int64_t i = channels; i < length; ++i) values[i] = values[i - channels];
+    return values;
+  }
+  const float* tabulate(void* scratch, int table, const float* vector) const {
+    if (length == channels) return vector;
+    return tabulate(scratch, table, [=](int64_t channel) { return vector[channel]; });
+  }
+
+  float* sums(void* scratch, int64_t task) const {
+    return static_cast<float*>(scratch) + (kValueTables + 2 * task) * length;
+  }
+  // Adds up the tasks' two tables of sums.
+  void collect_sums(void* scratch, float* first_totals, float* second_totals) const {
+    float* total = sums(scratch, 0);
+    for (int64_t task = 1; task < tasks; ++task) add_to(total, sums(scratch, task), 2 * length);
+    std::copy_n(total, channels, first_totals);
+    std::copy_n(total + length, channels, second_totals);
+    for (int64_t row = channels; row < length; row += channels) {
+      add_to(first_totals, total + row, channels);
+      add_to(second_totals, total + length + row, channels);
+    }
+  }
+  static HWY_NOINLINE void add_to(float* total, const float* addend, int64_t count) {
+    for_each_vector(count, [=](int64_t i, auto part) HWY_ATTR {
+      store(load(total + i, part) + load(addend + i, part), total + i, part);
+    });
+  }
+
+  // Calls `body(element, index in the tables, part)` for each vector of a task.
+  template <class Body>
+  HWY_INLINE void sweep(int64_t task, Body body) const {
+    const int64_t step = length;
+    const int64_t end = std::min(size, first_span(task + 1) * step);
+    for (int64_t start = first_span(task) * step; start < end; start += step) {
+      for_each_vector(std::min(step, end - start),
+                      [&](int64_t j, auto part) HWY_ATTR { body(start + j, j, part); });
+    }
+  }
+  template <class Body>
+  void sweep_all(const Body& body) const {
+    parallel_tasks(tasks, [&](int64_t task, int /*thread*/) HWY_ATTR { sweep(task, body); });
+  }
+
+  // Sums `a` and `a * b` over each channel, where `terms(element, index, part, a, b)` sets them.
+  template <class Terms>
+  void sum_channels(void* scratch, float* a_totals, float* product_totals,
+                    const Terms& terms) const {
+    parallel_tasks(tasks, [&](int64_t task, int /*thread*/) HWY_ATTR {
+      float* a_sums = sums(scratch, task);
+      float* product_sums = a_sums + length;
+      std::fill_n(a_sums, 2 * length, 0.0f);
+      sweep(task, [=](int64_t i, int64_t j, auto part) HWY_ATTR {
+        FloatVec a;
+        FloatVec b;
+        terms(i, j, part, a, b);
+        store(a + load(a_sums + j, part), a_sums + j, part);
+        store(hn::MulAdd(a, b, load(product_sums + j, part)), product_sums + j, part);
+      });
+    });
+    collect_sums(scratch, a_totals, product_totals);
+  }
+
+  int64_t size;
+  int64_t channels;
+  int64_t length;
+  int64_t count;
+  int64_t tasks;
+};
+
+void batch_moments(const Spans& spans, const KernelArguments& arguments) {
+  const float* x = arguments.input<float>(0);
+  float* mean = arguments.output<float>(0);
+  float* variance = arguments.output<float>(1);
+  // One pass is accurate if it measures from near the mean, which a few rows are enough to find.
+  const int64_t rows = spans.size / spans.channels;
+  const int64_t samples = std::min<int64_t>(rows, 8);
+  std::fill_n(mean, spans.channels, 0.0f);
+  for (int64_t i = 0; i < samples; ++i) {
+    Spans::add_to(mean, x + rows * (2 * i + 1) / (2 * samples) * spans.channels, spans.channels);
+  }
+  const float* origin = spans.tabulate(
+      arguments.scratch, 0, [=](int64_t c) { return mean[c] / static_cast<float>(samples); });
+  spans.sum_channels(arguments.scratch, mean, variance,
+                     [=](int64_t i, int64_t j, auto part, FloatVec& a, FloatVec& b)
+                         HWY_ATTR { a = b = load(x + i, part) - load(origin + j, part); });
+  const FloatVec count = splat(spans.rows());
+  for_each_vector(spans.channels, [&](int64_t c, auto part) HWY_ATTR {
+    const FloatVec offset = load(mean + c, part) / count;
+    const FloatVec spread = hn::NegMulAdd(offset, offset, load(variance + c, part) / count);
+    store(load(origin + c, part) + offset, mean + c, part);
+    store(at_least(spread, splat(0.0f)), variance + c, part);
+  });
+}
+
+// Both directions compute the output through this, so that they agree on a ReLU's mask.
+struct ChannelTransform {
+  // The mean, variance, gamma and beta are consecutive inputs.
+  ChannelTransform(const Spans& spans, const KernelArguments& arguments, int first, float epsilon) {
+    const float* variance = arguments.input<float>(first + 1);
+    const float* gamma = arguments.input<float>(first + 2);
+    mean = spans.tabulate(arguments.scratch, 0, arguments.input<float>(first));
+    shift = spans.tabulate(arguments.scratch, 1, arguments.input<float>(first + 3));
+    scale = spans.tabulate(arguments.scratch, 2,
+                           [=](int64_t c) { return gamma[c] / std::sqrt(variance[c] + epsilon); });
+  }
+
+  template <class Part>
+  HWY_INLINE FloatVec center(FloatVec x, int64_t j, Part part) const {
+    return x - load(mean + j, part);
+  }
+  template <class Part>
+  HWY_INLINE FloatVec output(FloatVec centered, int64_t j, Part part) const {
+    return hn::MulAdd(centered, load(scale + j, part), load(shift + j, part));
+  }
+
+  const float* mean;
+  const float* scale;
+  const float* shift;
+};
+
+void batch_norm(const spec::BatchNorm& spec, const Spans& spans, const KernelArguments& arguments) {
+  const ChannelTransform transform(spans, arguments, 1, static_cast<float>(spec.epsilon));
+  const float* x = arguments.input<float>(0);
+  const float* residual = spec.has_residual ? arguments.input<float>(5) : nullptr;
+  float* y = arguments.output<float>();
+  const float lowest = spec.has_relu ? 0 : -std::numeric_limits<float>::infinity();
+  spans.sweep_all([=](int64_t i, int64_t j, auto part) HWY_ATTR {
+    FloatVec result = transform.output(transform.center(load(x + i, part), j, part), j, part);
+    if (residual != nullptr) result += load(residual + i, part);
+    store(at_least(result, splat(lowest)), y + i, part);
+  });
+}
+
+HWY_INLINE FloatVec where_positive(FloatVec output, FloatVec gradient) {
+  return hn::IfThenElseZero(output > splat(0.0f), gradient);
+}
+
+void batch_norm_gradient(const spec::BatchNormGradient& spec, const Spans& spans,
+                         const KernelArguments& arguments) {
+  const auto epsilon = static_cast<float>(spec.norm.epsilon);
+  const ChannelTransform transform(spans, arguments, 2, epsilon);
+  const float* dy = arguments.input<float>(0);
+  const float* x = arguments.input<float>(1);
+  const float* variance = arguments.input<float>(3);
+  const float* y = spec.reads_output() ? arguments.input<float>(6) : nullptr;
+  float* dx = arguments.output<float>(0);
+  float* dgamma = arguments.output<float>(1);
+  float* dbeta = arguments.output<float>(2);
+  float* dresidual = spec.reads_output() ? arguments.output<float>(3) : nullptr;
+  const bool recomputes_mask = spec.norm.has_relu && !spec.reads_output();
+
+  spans.sum_channels(
+      arguments.scratch, dbeta, dgamma,
+      [=](int64_t i, int64_t j, auto part, FloatVec& gradient, FloatVec& centered) HWY_ATTR {
+        centered = transform.center(load(x + i, part), j, part);
+        gradient = load(dy + i, part);
+        if (recomputes_mask) {
+          gradient = where_positive(transform.output(centered, j, part), gradient);
+        } else if (y != nullptr) {
+          gradient = where_positive(load(y + i, part), gradient);
+          store(gradient, dresidual + i, part);
+        }
+      });
+
+  const float share = 1 / spans.rows();
+  const float* mean_gradient =
+      spans.tabulate(arguments.scratch, 3, [=](int64_t c) { return dbeta[c] * share; });
+  const float* slope = spans.tabulate(
+      arguments.scratch, 4, [=](int64_t c) { return dgamma[c] * share / (variance[c] + epsilon); });
+  for (int64_t c = 0; c < spans.channels; ++c) dgamma[c] /= std::sqrt(variance[c] + epsilon);
+
+  const float* incoming = dresidual != nullptr ? dresidual : dy;
+  spans.sweep_all([=](int64_t i, int64_t j, auto part) HWY_ATTR {
+    const FloatVec centered = transform.center(load(x + i, part), j, part);
+    FloatVec gradient = load(incoming + i, part);
+    if (recomputes_mask) gradient = where_positive(transform.output(centered, j, part), gradient);
+    gradient -= hn::MulAdd(centered, load(slope + j, part), load(mean_gradient + j, part));
+    store(gradient * load(transform.scale + j, part), dx + i, part);
+  });
+}
+
+// The mean and the reciprocal deviation of one row. Backward finds them again while the row is in
+// the nearest cache, which costs less than keeping them.
+struct RowMoments {
+  static HWY_INLINE RowMoments of(const float* x, int64_t length, float epsilon) {
+    const auto count = static_cast<float>(length);
+    FloatVec total = splat(0.0f);
+    for_each_vector(length, [&](int64_t i, auto part) HWY_ATTR { total += load(x + i, part); });
+    const FloatVec mean = splat(sum_of_lanes(total) / count);
+    FloatVec squares = splat(0.0f);
+    for_each_vector(length, [&](int64_t i, auto part) HWY_ATTR {
+      const FloatVec centered = first_lanes(load(x + i, part), part, mean) - mean;
+      squares = hn::MulAdd(centered, centered, squares);
+    });
+    return {mean, splat(1 / std::sqrt(sum_of_lanes(squares) / count + epsilon))};
+  }
+  HWY_INLINE FloatVec standardize(FloatVec x) const { return (x - mean) * precision; }
+
+  FloatVec mean;
+  FloatVec precision;
+};
+
+void layer_norm_rows(const KernelArguments& arguments, int64_t length, float epsilon, int64_t first,
+                     int64_t end) {
+  const float* gamma = arguments.input<float>(1);
+  const float* beta = arguments.input<float>(2);
+  for (int64_t row = first; row < end; ++row) {
+    const float* x = arguments.input<float>(0) + row * length;
+    float* y = arguments.output<float>() + row * length;
+    const RowMoments moments = RowMoments::of(x, length, epsilon);
+    for_each_vector(length, [&](int64_t i, auto part) HWY_ATTR {
+      const FloatVec standard = moments.standardize(load(x + i, part));
+      store(hn::MulAdd(standard, load(gamma + i, part), load(beta + i, part)), y + i, part);
+    });
+  }
+}
+
+void layer_norm_gradient_task(const Spans& spans, const KernelArguments& arguments, float epsilon,
+                              int64_t task) {
+  const int64_t length = spans.length;
+  const float* gamma = arguments.input<float>(2);
+  float* dgamma = spans.sums(arguments.scratch, task);
+  float* dbeta = dgamma + length;
+  std::fill_n(dgamma, 2 * length, 0.0f);
+  const int64_t end = spans.first_span(task + 1);
+  for (int64_t row = spans.first_span(task); row < end; ++row) {
+    const float* dy = arguments.input<float>(0) + row * length;
+    const float* x = arguments.input<float>(1) + row * length;
+    float* dx = arguments.output<float>() + row * length;
+    const RowMoments moments = RowMoments::of(x, length, epsilon);
+    FloatVec offset = splat(0.0f);
+    FloatVec slope = splat(0.0f);
+    for_each_vector(length, [&](int64_t i, auto part) HWY_ATTR {
+      const FloatVec standard = moments.standardize(load(x + i, part));
+      const FloatVec gradient = load(dy + i, part);
+      const FloatVec scaled = gradient * load(gamma + i, part);
+      offset += scaled;
+      slope = hn::MulAdd(scaled, standard, slope);
+      store(hn::MulAdd(gradient, standard, load(dgamma + i, part)), dgamma + i, part);
+      store(gradient + load(dbeta + i, part), dbeta + i, part);
+    });
+    offset = splat(sum_of_lanes(offset) / static_cast<float>(length));
+    slope = splat(sum_of_lanes(slope) / static_cast<float>(length));
+    for_each_vector(length, [&](int64_t i, auto part) HWY_ATTR {
+      const FloatVec common = hn::MulAdd(moments.standardize(load(x + i, part)), slope, offset);
+      const FloatVec own = hn::MulSub(load(dy + i, part), load(gamma + i, part), common);
+      store(own * moments.precision, dx + i, part);
+    });
+  }
+}
+
+std::unique_ptr<Kernel> prepare_batch_moments(const spec::BatchMoments& spec,
+                                              const KernelRequest& request) {
+  const Spans spans = Spans::of_vectors(request.input(0), spec.axis);
+  return make_kernel([=](const KernelArguments& arguments) { batch_moments(spans, arguments); },
+                     spans.scratch_bytes());
+}
+
+std::unique_ptr<Kernel> prepare_batch_norm(const spec::BatchNorm& spec,
+                                           const KernelRequest& request) {
+  const Spans spans = Spans::of_vectors(request.input(0), spec.axis);
+  return make_in_place_kernel(
+      [=](const KernelArguments& arguments) { batch_norm(spec, spans, arguments); },
+      spans.scratch_bytes());
+}
+
+std::unique_ptr<Kernel> prepare_batch_norm_gradient(const spec::BatchNormGradient& spec,
+                                                    const KernelRequest& request) {
+  const Spans spans = Spans::of_vectors(request.input(0), spec.norm.axis);
+  return make_in_place_kernel(
+      [=](const KernelArguments& arguments) { batch_norm_gradient(spec, spans, arguments); },
+      spans.scratch_bytes());
+}
+
+std::unique_ptr<Kernel> prepare_layer_norm(const spec::LayerNorm& spec,
+                                           const KernelRequest& request) {
+  constexpr int64_t kElementsPerTask = 8192;
+  const int64_t length = request.input(0).shape[spec.axis];
+  const int64_t rows = request.input(0).size() / length;
+  const auto epsilon = static_cast<float>(spec.epsilon);
+  return make_in_place_kernel([=](const KernelArguments& arguments) {
+    parallel_for(rows, kElementsPerTask / length, [&](int64_t first, int64_t end) {
+      layer_norm_rows(arguments, length, epsilon, first, end);
+    });
+  });
+}
+
+std::unique_ptr<Kernel> prepare_layer_norm_gradient(const spec::LayerNormGradient& spec,
+                                                    const KernelRequest& request) {
+  const Spans spans = Spans::of_rows(request.input(0), spec.norm.axis);
+  const auto epsilon = static_cast<float>(spec.norm.epsilon);
+  return make_in_place_kernel(
+      [=](const KernelArguments& arguments) {
+        parallel_tasks(spans.tasks, [&](int64_t task, int /*thread*/) {
+          layer_norm_gradient_task(spans, arguments, epsilon, task);
+        });
+        spans.collect_sums(arguments.scratch, arguments.output<float>(1),
+                           arguments.output<float>(2));
+      },
+      spans.scratch_bytes());
+}
+
+}  // namespace
+}  // namespace glueball::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace glueball::cpu {
+namespace {
+
+HWY_EXPORT(prepare_batch_moments);
+HWY_EXPORT(prepare_batch_norm);
+HWY_EXPORT(prepare_batch_norm_gradient);
+HWY_EXPORT(prepare_layer_norm);
+HWY_EXPORT(prepare_layer_norm_gradient);
+
+bool supports(const KernelRequest& request) {
+  return float32_only(request) && request.input(0).size() > 0;
+}
+
+const Registration<spec::BatchMoments> kBatchMoments(
+    [](const spec::BatchMoments& spec, const KernelRequest& request) {
+      return HWY_DYNAMIC_DISPATCH(prepare_batch_moments)(spec, request);
+    },
+    supports);
+const Registration<spec::BatchNorm> kBatchNorm(
+    [](const spec::BatchNorm& spec, const KernelRequest& request) {
+      return HWY_DYNAMIC_DISPATCH(prepare_batch_norm)(spec, request);
+    },
+    supports);
+const Registration<spec::BatchNormGradient> kBatchNormGradient(
+    [](const spec::BatchNormGradient& spec, const KernelRequest& request) {
+      return HWY_DYNAMIC_DISPATCH(prepare_batch_norm_gradient)(spec, request);
+    },
+    supports);
+const Registration<spec::LayerNorm> kLayerNorm(
+    [](const spec::LayerNorm& spec, const KernelRequest& request) {
+      return HWY_DYNAMIC_DISPATCH(prepare_layer_norm)(spec, request);
+    },
+    supports);
+const Registration<spec::LayerNormGradient> kLayerNormGradient(
+    [](const spec::LayerNormGradient& spec, const KernelRequest& request) {
+      return HWY_DYNAMIC_DISPATCH(prepare_layer_norm_gradient)(spec, request);
+    },
+    supports);
+
+}  // namespace
+}  // namespace glueball::cpu
+#endif

@@ -1,0 +1,295 @@
+// Pooling of channels-last images. In both directions each pixel of the target is computed from a
+// list of pixels of the source, so threads never write to the same place.
+#include <algorithm>
+#include <limits>
+#include <vector>
+
+#include "core/axes.h"
+#include "core/specs/layers.h"
+#include "core/thread_pool.h"
+#include "cpu/registry.h"
+#include "cpu/simd.h"
+
+#ifndef GLUEBALL_CPU_POOLING_ONCE
+#define GLUEBALL_CPU_POOLING_ONCE
+namespace glueball::cpu {
+namespace {
+
+using PoolKind = spec::Pool::Kind;
+
+// One source of a target, along some axes. Over all axes, offsets and taps add, and divisors
+// multiply.
+struct Link {
+  int64_t offset;
+  int32_t tap;
+  float divisor;
+};
+
+// The links of each target along some axes.
+class Links {
+ public:
+  // No axes: one target, which is its own source.
+  static Links identity() {
+    Links links;
+    links.links_.push_back({0, 0, 1});
+    links.end_target();
+    return links;
+  }
+
+  static Links along(const spec::Pool& pool, int axis, const Layout& source, int64_t image_extent,
+                     bool backward) {
+    const spec::Windows& windows = pool.windows;
+    const int64_t extent = windows.extent[axis];
+    const int64_t stride = windows.stride[axis];
+    const int64_t padding = windows.padding[axis];
+    const int64_t margin = pool.kind == PoolKind::kMean ? padding : 0;
+    const int64_t tap_stride =
+        extent_product(windows.extent, axis + 1, static_cast<int>(windows.extent.size()));
+    Links links;
+    const auto link = [&](int64_t window, int64_t pixel) {
+      const int64_t start = window * stride - padding;
+      const int64_t counted =
+          std::min(start + extent, image_extent + margin) - std::max(start, -margin);
+      links.links_.push_back({(backward ? window : pixel) * source.strides[axis + 2],
+                              static_cast<int32_t>((pixel - start) * tap_stride),
+                              pool.kind == PoolKind::kSum ? 1 : static_cast<float>(counted)});
+    };
+    if (backward) {
+      for (int64_t pixel = 0; pixel < image_extent; ++pixel, links.end_target()) {
+        const int64_t first = divide_up(std::max<int64_t>(pixel + padding - extent + 1, 0), stride);
+        const int64_t end = std::min((pixel + padding) / stride + 1, windows.count[axis]);
+        for (int64_t window = first; window < end; ++window) link(window, pixel);
+      }
+    } else {
+      for (int64_t window = 0; window < windows.count[axis]; ++window, links.end_target()) {
+        const int64_t start = window * stride - padding;
+        const int64_t end = std::min(start + extent, image_extent);
+        for (int64_t pixel = std::max<int64_t>(start, 0); pixel < end; ++pixel) link(window, pixel);
+      }
+    }
+    return links;
+  }
+
+  // Over the axes of both.
+  Links times(const Links& inner) const {
+    Links product;
+    for (int64_t i = 0; i < targets(); ++i) {
+      for (int64_t j = 0; j < inner.targets(); ++j, product.end_target()) {
+        for (const Link& a : (*this)[i]) {
+          for (const Link& b : inner[j]) {
+            product.links_.push_back({a.offset + b.offset, a.tap + b.tap, a.divisor * b.divisor});
+          }
+        }
+      }
+    }
+    return product;
+  }
+
+  int64_t targets() const { return static_cast<int64_t>(ends_.size()) - 1; }
+  int64_t size() const { return ends_.back(); }
+  std::span<const Link> operator[](int64_t target) const {
+    return {links_.data() + ends_[target], links_.data() + ends_[target + 1]};
+  }
+
+ private:
+  void end_target() { ends_.push_back(static_cast<int64_t>(links_.size())); }
+
+  std::vector<Link> links_;
+  std::vector<int64_t> ends_ = {0};
+};
+
+struct Stencil {
+  Links rows;     // over all spatial axes but the last
+  Links columns;  // along the last
+  int64_t channels;
+  int64_t source_image_size;
+  int64_t source_size;
+};
+
+// Computes a range of the rows of all images.
+using RowsFunction = void (*)(const Stencil&, const KernelArguments&, int64_t first, int64_t end);
+
+}  // namespace
+}  // namespace glueball::cpu
+#endif
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/pooling.cc"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace glueball::cpu::HWY_NAMESPACE {
+namespace {
+
+using TapVec = Vec<int32_t>;
+using TapBytes = hn::Rebind<uint8_t, Tag<float>>;
+
+// Vectors run over into the next pixel instead of being masked, which keeps few channels quick.
+// Pixels are written in order, so the surplus is replaced. `room` is what may be touched.
+HWY_INLINE FloatVec load_within(const float* source, int64_t room) {
+  return HWY_LIKELY(room >= kLanes) ? load(source) : load(source, room);
+}
+
+HWY_INLINE void store_within(FloatVec values, float* target, int64_t room) {
+  if (HWY_LIKELY(room >= kLanes)) return store(values, target);
+  store(values, target, room);
+}
+
+HWY_INLINE TapVec load_within(const uint8_t* source, int64_t room) {
+  const Tag<int32_t> tag;
+  if (HWY_LIKELY(room >= kLanes)) return hn::PromoteTo(tag, hn::LoadU(TapBytes(), source));
+  uint8_t bytes[kLanes] = {};
+  std::copy_n(source, room, bytes);
+  return hn::PromoteTo(tag, hn::LoadU(TapBytes(), bytes));
+}
+
+HWY_INLINE void store_within(TapVec taps, uint8_t* target, int64_t room) {
+  const auto narrow = hn::DemoteTo(TapBytes(), taps);
+  if (HWY_LIKELY(room >= kLanes)) return hn::StoreU(narrow, TapBytes(), target);
+  uint8_t bytes[kLanes];
+  hn::StoreU(narrow, TapBytes(), bytes);
+  std::copy_n(bytes, room, target);
+}
+
+// Each of these makes one vector of the target: `add` takes each source in turn.
+
+template <bool kGivesTaps>
+struct Maximum {
+  HWY_INLINE void add(const KernelArguments& arguments, const Link& link, int64_t room) {
+    const FloatVec x = load_within(arguments.input<float>(0) + link.offset, room);
+    const auto wins = hn::Or(x > best, hn::IsNaN(x));
+    best = hn::IfThenElse(wins, x, best);
+    if constexpr (kGivesTaps) {
+      tap = hn::IfThenElse(hn::RebindMask(Tag<int32_t>(), wins), splat(link.tap), tap);
+    }
+  }
+  HWY_INLINE void finish(const KernelArguments& arguments, int64_t target, int64_t room) const {
+    store_within(best, arguments.output<float>() + target, room);
+    if constexpr (kGivesTaps) store_within(tap, arguments.output<uint8_t>(1) + target, room);
+  }
+
+  FloatVec best;
+  TapVec tap;
+  static HWY_INLINE Maximum start() {
+    return {splat(std::numeric_limits<float>::lowest()), splat(0)};
+  }
+};
+
+enum class Summand { kPixel, kSharedGradient, kGradientOfMaximum };
+
+template <Summand kSummand>
+struct Sum {
+  HWY_INLINE void add(const KernelArguments& arguments, const Link& link, int64_t room) {
+    const FloatVec x = load_within(arguments.input<float>(0) + link.offset, room);
+    if constexpr (kSummand == Summand::kPixel) {
+      total += x;
+      divisor = link.divisor;
+    } else if constexpr (kSummand == Summand::kSharedGradient) {
+      total = hn::MulAdd(x, splat(1 / link.divisor), total);
+    } else {
+      const TapVec winner = load_within(arguments.input<uint8_t>(1) + link.offset, room);
+      total += hn::IfThenElseZero(hn::RebindMask(Tag<float>(), winner == splat(link.tap)), x);
+    }
+  }
+  HWY_INLINE void finish(const KernelArguments& arguments, int64_t target, int64_t room) const {
+    const FloatVec result = kSummand == Summand::kPixel ? total / splat(divisor) : total;
+    store_within(result, arguments.output<float>() + target, room);
+  }
+
+  FloatVec total;
+  float divisor;
+  static HWY_INLINE Sum start() { return {splat(0.0f), 1}; }
+};
+
+template <class Accumulator>
+void pool_rows(const Stencil& stencil, const KernelArguments& arguments, int64_t first,
+               int64_t end) {
+  const int64_t channels = stencil.channels;
+  const int64_t width = stencil.columns.targets();
+  const int64_t source_size = stencil.source_size;
+  const int64_t target_end = end * width * channels;
+  for (int64_t row = first; row < end; ++row) {
+    const int64_t image = row / stencil.rows.targets() * stencil.source_image_size;
+    const std::span<const Link> rows = stencil.rows[row % stencil.rows.targets()];
+    for (int64_t column = 0; column < width; ++column) {
+      const std::span<const Link> columns = stencil.columns[column];
+      const int64_t pixel = (row * width + column) * channels;
+      for (int64_t channel = 0; channel < channels; channel += kLanes) {
+        Accumulator accumulator = Accumulator::start();
+        for (const Link& a : rows) {
+          for (const Link& b : columns) {
+            const Link link = {image + channel + a.offset + b.offset, a.tap + b.tap,
+                               a.divisor * b.divisor};
+            accumulator.add(arguments, link, source_size - link.offset);
+          }
+        }
+        accumulator.finish(arguments, pixel + channel, target_end - pixel - channel);
+      }
+    }
+  }
+}
+
+RowsFunction choose_pool_rows(const spec::Pool& pool, bool backward) {
+  if (pool.kind != PoolKind::kMax) {
+    return backward ? pool_rows<Sum<Summand::kSharedGradient>> : pool_rows<Sum<Summand::kPixel>>;
+  }
+  if (backward) return pool_rows<Sum<Summand::kGradientOfMaximum>>;
+  return pool.gives_taps ? pool_rows<Maximum<true>> : pool_rows<Maximum<false>>;
+}
+
+}  // namespace
+}  // namespace glueball::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace glueball::cpu {
+namespace {
+
+HWY_EXPORT(choose_pool_rows);
+
+std::unique_ptr<Kernel> prepare(const spec::Pool& pool, const KernelRequest& request,
+                                bool backward) {
+  const Layout& source = request.input(0);
+  const Shape& image = backward ? request.output().shape : source.shape;
+  const int last_axis = source.rank() - 3;
+  Stencil stencil = {Links::identity(),
+                     Links::along(pool, last_axis, source, image.back(), backward), image[1],
+                     source.size() / image[0], source.size()};
+  for (int axis = 0; axis < last_axis; ++axis) {
+    stencil.rows = stencil.rows.times(Links::along(pool, axis, source, image[axis + 2], backward));
+  }
+  constexpr int64_t kVectorsPerTask = 4096;
+  const int64_t row_count = image[0] * stencil.rows.targets();
+  const int64_t vectors_per_row = divide_up(stencil.rows.size(), stencil.rows.targets()) *
+                                  stencil.columns.size() * divide_up(image[1], 16);
+  const int64_t grain = kVectorsPerTask / (vectors_per_row + 1);
+  const RowsFunction function = HWY_DYNAMIC_DISPATCH(choose_pool_rows)(pool, backward);
+  return make_kernel([=, stencil = std::move(stencil)](const KernelArguments& arguments) {
+    parallel_for(row_count, grain,
+                 [&](int64_t first, int64_t end) { function(stencil, arguments, first, end); });
+  });
+}
+
+bool supports(const spec::Pool& pool, const KernelRequest& request) {
+  return float32_only(request) && (!pool.gives_taps || pool.tap_dtype() == DType::kUInt8);
+}
+
+const Registration<spec::Pool> kPool(
+    [](const spec::Pool& spec, const KernelRequest& request) {
+      return prepare(spec, request, false);
+    },
+    supports);
+
+const Registration<spec::PoolGradient> kPoolGradient(
+    [](const spec::PoolGradient& spec, const KernelRequest& request) {
+      return prepare(spec.pool, request, true);
+    },
+    [](const spec::PoolGradient& spec, const KernelRequest& request) {
+      return supports(spec.pool, request);
+    });
+
+}  // namespace
+}  // namespace glueball::cpu
+#endif
