@@ -3,11 +3,11 @@
 Subpackages other than the arrays' are imported when they are first used.
 """
 
-import importlib
 from typing import Any
 
 from . import base, context, ndarray, util
 from . import ndarray as nd
+from ._operators import submodule
 from .base import MXNetError
 from .context import Context, cpu, cpu_pinned, current_context, gpu
 from .util import (
@@ -62,15 +62,8 @@ _SHORT_NAMES = {
 
 def __getattr__(name: str) -> Any:
     if name == "AttrScope":
-        return importlib.import_module(".attribute", __name__).AttrScope
-    module_name = f"{__name__}.{_SHORT_NAMES.get(name, name)}"
-    try:
-        module = importlib.import_module(module_name)
-    except ModuleNotFoundError as error:
-        if error.name != module_name:
-            raise
-        raise AttributeError(f"module 'mxnet' has no attribute {name!r}") from None
-    globals()[name] = module
+        return submodule(__name__, "attribute").AttrScope
+    module = globals()[name] = submodule(__name__, _SHORT_NAMES.get(name, name))
     return module
 
 

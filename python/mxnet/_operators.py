@@ -1,11 +1,14 @@
 """Fills modules and classes with the functions that the operator table defines."""
 
+import importlib
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import numpy
 
 from . import _core
+from .base import MXNetNotImplementedError, MXNetTypeError
 
 # Binary functions whose names differ from NumPy's.
 _NUMPY_NAMES = {
@@ -14,6 +17,16 @@ _NUMPY_NAMES = {
     "modulo": "mod",
     "pow": "power",
 }
+
+# The options of NumPy's ufuncs, at the only values that operators honour.
+_UFUNC_DEFAULTS = {
+    "casting": "same_kind",
+    "dtype": None,
+    "order": "K",
+    "subok": True,
+    "where": True,
+}
+_CASTING_RULES = ("no", "equiv", "safe", "same_kind", "unsafe")
 
 
 def functions(namespace: str, symbolic: bool = False) -> dict[str, Any]:
@@ -27,15 +40,13 @@ def functions(namespace: str, symbolic: bool = False) -> dict[str, Any]:
 def populate(scope: dict[str, Any], namespace: str, symbolic: bool = False) -> Callable[[str], Any]:
     """Adds a namespace's functions to a module's `globals()`, keeping what it already defines.
 
-    Assign the result to the module's `__getattr__`, which tells type checkers of the additions.
+    Assign the result to the module's `__getattr__`. That tells type checkers of the additions, and
+    imports a package's submodules when they are first used.
     """
     for name, function in functions(namespace, symbolic).items():
         scope.setdefault(name, function)
 
-    def report_missing(name: str) -> Any:
-        raise AttributeError(f"module {scope['__name__']!r} has no attribute {name!r}")
-
-    return report_missing
+    return lambda name: submodule(scope["__name__"], name)
 
 
 def add_methods(cls: type, methods: dict[str, Any]) -> None:
@@ -57,26 +68,104 @@ def extends(cls: type) -> Callable[[type], type]:
     return move_members
 
 
+def submodule(package: str, name: str) -> ModuleType:
+    """Imports a package's submodule on behalf of its `__getattr__`."""
+    module_name = f"{package}.{name}"
+    try:
+        return importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        if error.name != module_name:
+            raise
+        raise AttributeError(f"module {package!r} has no attribute {name!r}") from None
+
+
 def call_with_numbers(name: str, *numbers: Any) -> Any:
     """What a mathematical function gives when no operand is an array: a number."""
     function = getattr(numpy, _NUMPY_NAMES.get(name, name), None)
     return NotImplemented if function is None else function(*numbers)
 
 
-def signature(slots: list[tuple[str, bool, bool, Any]]) -> Any:
-    """An `inspect.Signature` from rows of (name, is_variadic, has_default, default)."""
+def check_ufunc_option(path: str, keyword: str, value: Any) -> bool:
+    """Whether the keyword is an option of NumPy's ufuncs. Raises unless it has its default."""
+    if keyword not in _UFUNC_DEFAULTS:
+        return False
+    default = _UFUNC_DEFAULTS[keyword]
+    if type(value) is type(default) and value == default:
+        return True
+    if keyword == "dtype":
+        _core.scalar_type(value)
+    if keyword == "casting" and value not in _CASTING_RULES:
+        raise MXNetTypeError(f"{path}: expected a casting among {_CASTING_RULES}, got {value!r}")
+    raise MXNetNotImplementedError(f"{path} supports only {keyword}={default!r}, got {value!r}")
+
+
+class Slot(NamedTuple):
+    """One argument of a generated function."""
+
+    name: str
+    type: str
+    is_variadic: bool
+    has_default: bool
+    default: Any
+    choices: list[str]
+
+
+class Description(NamedTuple):
+    """What the operator table says of a generated function."""
+
+    path: str
+    is_symbolic: bool
+    operator: str
+    doc: str
+    slots: list[Slot]
+
+
+def describe(function: Any) -> Description:
+    """Reads a generated function's entry in the table."""
+    path, is_symbolic, operator, doc, rows = function._description
+    slots = [Slot(*row) for row in rows if not (is_symbolic and row[0] == "out")]
+    return Description(path, is_symbolic, operator, doc, slots)
+
+
+def signature(function: Any) -> Any:
+    """The `__signature__` of a generated function."""
     from inspect import Parameter, Signature
+    from keyword import iskeyword
 
     parameters = []
     is_past_variadic = is_past_default = False
-    for name, is_variadic, has_default, default in slots:
-        if is_variadic:
-            parameters.append(Parameter(name, Parameter.VAR_POSITIONAL))
+    for slot in describe(function).slots:
+        if slot.is_variadic:
+            parameters.append(Parameter(slot.name, Parameter.VAR_POSITIONAL))
             is_past_variadic = True
-            continue
-        # Python cannot spell a required positional parameter after an optional one.
-        is_past_default |= has_default
-        shown = has_default or (is_past_default and not is_past_variadic)
-        kind = Parameter.KEYWORD_ONLY if is_past_variadic else Parameter.POSITIONAL_OR_KEYWORD
-        parameters.append(Parameter(name, kind, default=default if shown else Parameter.empty))
+        elif not iskeyword(slot.name):
+            # Python cannot spell a required positional parameter after an optional one.
+            is_past_default = slot.has_default or (is_past_default and not is_past_variadic)
+            kind = Parameter.KEYWORD_ONLY if is_past_variadic else Parameter.POSITIONAL_OR_KEYWORD
+            default = slot.default if is_past_default else Parameter.empty
+            parameters.append(Parameter(slot.name, kind, default=default))
     return Signature([*parameters, Parameter("kwargs", Parameter.VAR_KEYWORD)])
+
+
+def documentation(function: Any) -> str:
+    """The `__doc__` of a generated function."""
+    description = describe(function)
+    lines = [description.doc, "", "Parameters", "----------"]
+    for slot in description.slots:
+        kind = "{" + ", ".join(map(repr, slot.choices)) + "}" if slot.choices else slot.type
+        if description.is_symbolic:
+            kind = kind.replace("array", "symbol")
+        default = f", default {slot.default!r}" if slot.has_default else ""
+        lines.append(f"{'*' if slot.is_variadic else ''}{slot.name} : {kind}{default}")
+    return "\n".join(lines)
+
+
+def find(path: str, is_symbolic: bool) -> Any:
+    """The generated function at a path such as "nd.contrib.box_nms"."""
+    namespace, _, name = path.rpartition(".")
+    return functions(namespace, is_symbolic)[name]
+
+
+def reduce(function: Any) -> tuple[Any, ...]:
+    """The `__reduce__` of a generated function."""
+    return find, describe(function)[:2]

@@ -62,7 +62,7 @@ std::string_view to_text(nb::handle object);
 // Copies whatever `numpy.asarray` accepts. Without a dtype it keeps the one that NumPy chooses.
 Array copy_from_python(nb::handle object, std::optional<DType> dtype, Device device);
 bool is_numpy_array(nb::handle object);
-const char* type_name(nb::handle object);
+const char* class_name(nb::handle object);
 
 nb::object to_python(Scalar value, DType dtype);  // a bool, an int or a float, by dtype
 nb::object to_python(const Ints& values);

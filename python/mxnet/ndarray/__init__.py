@@ -1,0 +1,37 @@
+"""`mx.nd`: the classic arrays, and the operators on them."""
+
+from typing import Any
+
+from .._operators import populate, submodule
+from . import _internal, op
+from .creation import arange, array, empty, full, ones, zeros
+from .ndarray import (
+    _DTYPE_MX_TO_NP,
+    _DTYPE_NP_TO_MX,
+    _GRAD_REQ_MAP,
+    _STORAGE_TYPE_ID_TO_STR,
+    _STORAGE_TYPE_STR_TO_ID,
+    NDArray,
+    concatenate,
+    moveaxis,
+    onehot_encode,
+    split_v2,
+    waitall,
+)
+
+populate(globals(), "nd")
+
+# `F.np` and `F.npx` in a block's `hybrid_forward`.
+_NUMPY_PACKAGES = {
+    "np": "numpy",
+    "numpy": "numpy",
+    "npx": "numpy_extension",
+    "numpy_extension": "numpy_extension",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _NUMPY_PACKAGES:
+        return submodule(__name__, name)
+    package = globals()[name] = submodule("mxnet", _NUMPY_PACKAGES[name])
+    return package

@@ -1,0 +1,5 @@
+"""Operators that MXNet called experimental."""
+
+from .._operators import populate
+
+__getattr__ = populate(globals(), "nd.contrib")

@@ -1,0 +1,37 @@
+"""`mx.np`: arrays that follow NumPy's rules, with gradients. The default dtype is float32."""
+
+from numpy import (
+    bool_,
+    dtype,
+    e,
+    euler_gamma,
+    finfo,
+    float16,
+    float32,
+    float64,
+    iinfo,
+    inf,
+    int8,
+    int16,
+    int32,
+    int64,
+    nan,
+    newaxis,
+    pi,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+
+from .._operators import populate
+from .multiarray import array, asarray, empty, ndarray
+
+bool = bool_
+NAN = NaN = nan
+PINF = inf
+NINF = -inf
+PZERO = 0.0
+NZERO = -0.0
+
+__getattr__ = populate(globals(), "np")

@@ -1,0 +1,8 @@
+"""`mx.npx`: what deep learning needs beyond NumPy's functions, for `mx.np` arrays."""
+
+from .._operators import populate
+from ..context import Context, cpu, cpu_pinned, current_context, gpu, gpu_memory_info, num_gpus
+from ..ndarray import waitall
+from ..util import is_np_array, is_np_shape, reset_np, set_np, use_np
+
+__getattr__ = populate(globals(), "npx")

@@ -1,0 +1,163 @@
+"""The switches for NumPy's semantics, which each thread sets for itself, and small helpers.
+
+With NumPy shapes, () is the shape of a scalar and 0 is a real extent; without, both mean unknown.
+With NumPy arrays, Gluon's blocks and parameters use `mx.np.ndarray` in place of `mx.nd.NDArray`.
+"""
+
+import functools
+import os
+import threading
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, TypeVar
+
+from . import _core
+from .context import gpu_memory_info, num_gpus
+
+_Decorated = TypeVar("_Decorated")
+
+
+class _ArrayMode(threading.local):
+    is_numpy = False
+
+
+_array_mode = _ArrayMode()
+
+
+class _Switched:
+    """Holds a switch at a value for the length of a `with` statement."""
+
+    def __init__(self, set_switch: Callable[[bool], bool], value: bool) -> None:
+        self._set_switch = set_switch
+        self._value = value
+        self._outer: list[bool] = []
+
+    def __enter__(self) -> None:
+        self._outer.append(self._set_switch(self._value))
+
+    def __exit__(self, *exception: object) -> None:
+        self._set_switch(self._outer.pop())
+
+
+def is_np_shape() -> bool:
+    """Whether shapes follow NumPy's rules."""
+    return _core.is_np_shape()
+
+
+def is_np_array() -> bool:
+    """Whether Gluon uses `mx.np.ndarray`."""
+    return _array_mode.is_numpy
+
+
+def set_np_shape(active: bool) -> bool:
+    """Turns NumPy shapes on or off, and returns whether they were on."""
+    if not active and is_np_array():
+        raise ValueError("NumPy arrays need NumPy shapes: call npx.reset_np() to turn off both")
+    return _core.set_np_shape(active)
+
+
+def _set_np_array(active: bool) -> bool:
+    previous, _array_mode.is_numpy = _array_mode.is_numpy, bool(active)
+    return previous
+
+
+def set_np(shape: bool = True, array: bool = True) -> None:
+    """Turns NumPy shapes and NumPy arrays on or off."""
+    if array and not shape:
+        raise ValueError("NumPy arrays need NumPy shapes: got array=True with shape=False")
+    _set_np_array(array)
+    set_np_shape(shape)
+
+
+def reset_np() -> None:
+    """Turns off NumPy shapes and NumPy arrays."""
+    set_np(shape=False, array=False)
+
+
+def np_shape(active: bool = True) -> _Switched:
+    """A `with` scope in which NumPy shapes are on, or off."""
+    return _Switched(_core.set_np_shape, active)
+
+
+def np_array(active: bool = True) -> _Switched:
+    """A `with` scope in which NumPy arrays are on, or off."""
+    return _Switched(_set_np_array, active)
+
+
+def _run_within(scope: Callable[[], _Switched], target: Any) -> Any:
+    """Makes a function, or a class's constructor, methods and properties, run in a scope."""
+    if isinstance(target, type):
+        for name, member in _members(target).items():
+            if isinstance(member, FunctionType):
+                setattr(target, name, _run_within(scope, member))
+            elif isinstance(member, property) and member.fget is not None:
+                setattr(target, name, member.getter(_run_within(scope, member.fget)))
+        return target
+    if not callable(target):
+        raise TypeError(f"expected a function or a class to decorate, got {type(target).__name__}")
+
+    @functools.wraps(target)
+    def scoped(*args: Any, **kwargs: Any) -> Any:
+        with scope():
+            return target(*args, **kwargs)
+
+    return scoped
+
+
+def _members(cls: type) -> dict[str, Any]:
+    """A class's own and inherited members, without the special ones but for the constructor."""
+    members = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
+    return {
+        name: member
+        for name, member in members.items()
+        if name == "__init__" or not name.startswith("__")
+    }
+
+
+def use_np_shape(func: _Decorated) -> _Decorated:
+    """Decorates a function or a class to run with NumPy shapes."""
+    return _run_within(np_shape, func)
+
+
+def use_np_array(func: _Decorated) -> _Decorated:
+    """Decorates a function or a class to run with NumPy arrays."""
+    return _run_within(np_array, func)
+
+
+def use_np(func: _Decorated) -> _Decorated:
+    """Decorates a function or a class to run with NumPy shapes and NumPy arrays."""
+    return use_np_shape(use_np_array(func))
+
+
+def set_module(module: str | None) -> Callable[[_Decorated], _Decorated]:
+    """Decorates a function or a class to say that it belongs to another module."""
+
+    def decorate(target: _Decorated) -> _Decorated:
+        if module is not None:
+            target.__module__ = module
+        return target
+
+    return decorate
+
+
+def get_gpu_count() -> int:
+    """How many GPUs can be used."""
+    return num_gpus()
+
+
+def get_gpu_memory(gpu_dev_id: int) -> tuple[int, int]:
+    """The free and total bytes of a GPU."""
+    return gpu_memory_info(gpu_dev_id)
+
+
+def getenv(name: str) -> str | None:
+    """An environment variable's value, or None."""
+    return os.environ.get(name)
+
+
+def setenv(name: str, value: str | None) -> None:
+    """Sets an environment variable, or removes it if the value is None."""
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value

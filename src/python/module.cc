@@ -1,0 +1,136 @@
+// The extension module `mxnet._core`.
+#include "python/module.h"
+
+#include <unistd.h>
+
+#include <cstring>
+
+#include "core/backend.h"
+#include "core/check.h"
+#include "glueball/autograd.h"
+
+namespace glueball::python {
+namespace {
+
+void* release_gil() { return PyGILState_Check() != 0 ? PyEval_SaveThread() : nullptr; }
+
+void acquire_gil(void* state) {
+  // At exit, Python ends a daemon thread that asks for the GIL by unwinding its stack, which would
+  // abort the process on reaching a destructor. Such a thread waits here for the end instead.
+  struct UnwindBarrier {
+    bool is_armed = true;
+    ~UnwindBarrier() {
+      while (is_armed) pause();  // NOLINT(bugprone-infinite-loop)
+    }
+  } barrier;
+  if (state != nullptr) PyEval_RestoreThread(static_cast<PyThreadState*>(state));
+  barrier.is_armed = false;
+}
+
+// The setter returns the mode's previous value.
+template <bool Modes::*kMode>
+void bind_mode(nb::module_& module, const char* getter, const char* setter, const char* argument) {
+  module.def(getter, [] { return modes().*kMode; });
+  module.def(
+      setter,
+      [](nb::handle value) {
+        return std::exchange(modes().*kMode, static_cast<bool>(nb::bool_(value)));
+      },
+      nb::arg(argument));
+}
+
+GradReq to_grad_req(nb::handle name) {
+  const nb::str spelling(name);
+  if (to_text(spelling) == "write") return GradReq::kWrite;
+  if (to_text(spelling) == "add") return GradReq::kAdd;
+  if (to_text(spelling) == "null") return GradReq::kNull;
+  fail(ErrorKind::kValue, "expected a grad_req of 'write', 'add' or 'null', got '{}'",
+       to_text(spelling));
+}
+
+ArrayList to_optional_arrays(const nb::list& objects) {
+  ArrayList arrays;
+  for (const nb::handle object : objects) {
+    if (!object.is_none() && !is_array(object)) {
+      fail(ErrorKind::kType, "expected an MXNet array or None, got {}", class_name(object));
+    }
+    arrays.push_back(object.is_none() ? Array() : array_of(object));
+  }
+  return arrays;
+}
+
+// `rule(output_gradients, inputs, outputs)` returns a list of the inputs' gradients.
+nb::list with_python_gradient(const ArrayList& inputs, const ArrayList& outputs, nb::handle rule,
+                              bool saves_values, bool is_numpy) {
+  const Flavor flavor = is_numpy ? Flavor::kNumpy : Flavor::kClassic;
+  const auto call_rule = [function = share(rule), saves_values, flavor](Backward& backward) {
+    const nb::gil_scoped_acquire gil;
+    ArrayList output_gradients;
+    for (size_t i = 0; i < backward.outputs().size(); ++i) {
+      output_gradients.push_back(backward.gradient(i).lazy_copy());  // the rule may write to it
+    }
+    const nb::list results(
+        nb::handle(function.get())(wrap_all(output_gradients, flavor),
+                                   wrap_all(saves_values ? backward.inputs() : Arrays(), flavor),
+                                   wrap_all(saves_values ? backward.outputs() : Arrays(), flavor)));
+    const ArrayList gradients = to_optional_arrays(results);
+    require(gradients.size() == backward.inputs().size(),
+            "backward must return {} gradients, one for each input, not {}",
+            backward.inputs().size(), gradients.size());
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      if (!gradients[i] || !backward.needs(i)) continue;
+      require(gradients[i].shape() == backward.input(i).shape(),
+              "backward returned a gradient of shape {} for input {} of shape {}",
+              gradients[i].shape(), i, backward.input(i).shape());
+      backward.set(i, gradients[i]);
+    }
+  };
+  const Saves saves = saves_values ? Saves::kBoth : Saves::kNothing;
+  return wrap_all(with_gradient(inputs, outputs, saves, call_rule), flavor);
+}
+
+void bind_autograd(nb::module_& module) {
+  bind_mode<&Modes::recording>(module, "is_recording", "set_recording", "is_recording");
+  bind_mode<&Modes::training>(module, "is_training", "set_training", "train_mode");
+  bind_mode<&Modes::numpy_shapes>(module, "is_np_shape", "set_np_shape", "active");
+  module.def("mark_variable", [](const Array& variable, const Array& gradient, nb::handle request) {
+    mark_variable(variable, gradient, to_grad_req(request));
+  });
+  module.def("backward", [](const ArrayList& heads, const nb::list& head_gradients,
+                            bool retain_graph, bool training) {
+    backward(heads, to_optional_arrays(head_gradients), {retain_graph, false, training});
+  });
+  module.def("gradients",
+             [](const ArrayList& heads, const ArrayList& variables, const nb::list& head_gradients,
+                bool retain_graph, bool create_graph, bool training) {
+               return gradients(heads, variables, to_optional_arrays(head_gradients),
+                                {retain_graph, create_graph, training});
+             });
+  module.def("with_gradient", with_python_gradient);
+}
+
+void bind_devices(nb::module_& module) {
+  module.def("default_device", default_device);
+  module.def("set_default_device", set_default_device);
+}
+
+}  // namespace
+
+PyTypeObject* add_type(nb::module_& module, PyType_Spec spec, PyTypeObject* base) {
+  nb::object type = checked(PyType_FromSpecWithBases(&spec, reinterpret_cast<PyObject*>(base)));
+  module.attr(std::strrchr(spec.name, '.') + 1) = type;
+  return reinterpret_cast<PyTypeObject*>(type.release().ptr());
+}
+
+}  // namespace glueball::python
+
+NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
+  using namespace glueball::python;
+  nb::set_leak_warnings(false);  // the native types last as long as the process
+  initialize_conversions();
+  glueball::BlockingScope::set_hooks({release_gil, acquire_gil});
+  bind_arrays(module);
+  bind_operators(module);
+  bind_autograd(module);
+  bind_devices(module);
+}

@@ -1,0 +1,19 @@
+// The parts of the extension module.
+#pragma once
+
+#include "python/arrays.h"
+
+namespace glueball::python {
+
+void bind_arrays(nb::module_& module);
+void bind_operators(nb::module_& module);
+
+// Creates a type, which is never released, and gives it to the module under its own name.
+PyTypeObject* add_type(nb::module_& module, PyType_Spec spec, PyTypeObject* base = nullptr);
+
+template <class Pointer>
+PyType_Slot type_slot(int id, Pointer* pointer) {
+  return {id, reinterpret_cast<void*>(pointer)};
+}
+
+}  // namespace glueball::python

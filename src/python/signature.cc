@@ -1,0 +1,559 @@
+#include "python/signature.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/check.h"
+#include "glueball/autograd.h"
+#include "primitives/write.h"
+#include "python/binder.h"
+
+namespace glueball::python {
+namespace {
+
+SymbolFrontEnd symbol_front_end;
+
+const Argument kNone;
+const Argument kFalse(false);
+const Argument kTrue(true);
+
+constexpr uint64_t bit(int index) { return uint64_t{1} << index; }
+
+bool is_list_or_tuple(nb::handle object) {
+  return PyTuple_Check(object.ptr()) || PyList_Check(object.ptr());
+}
+
+// Valid until Python code runs, which could change a list.
+std::span<PyObject* const> items_of(nb::handle list_or_tuple) {
+  return {PySequence_Fast_ITEMS(list_or_tuple.ptr()),
+          static_cast<size_t>(PySequence_Fast_GET_SIZE(list_or_tuple.ptr()))};
+}
+
+bool is_left_out(nb::handle object) {
+  static const nb::handle kMarker =
+      nb::object(nb::module_::import_("mxnet.base").attr("_Null")).release();
+  return object.is(kMarker);
+}
+
+nb::object python_helper(const char* name) {
+  return nb::module_::import_("mxnet._operators").attr(name);
+}
+
+double to_real(nb::handle object) {
+  if (const std::optional<Scalar> number = as_number(object)) return number->real();
+  fail(ErrorKind::kType, "expected a number, got {}", class_name(object));
+}
+
+// A bare item counts as a sequence of one.
+nb::tuple to_tuple(nb::handle object) {
+  if (is_array(object)) return to_tuple(copy_to_numpy(array_of(object)));
+  if (is_numpy_array(object)) return to_tuple(object.attr("tolist")());
+  return PySequence_Check(object.ptr()) != 0 ? nb::tuple(object) : nb::make_tuple(object);
+}
+
+Floats to_floats(nb::handle object) {
+  Floats values;
+  for (const nb::handle item : to_tuple(object)) values.push_back(to_real(item));
+  return values;
+}
+
+OptionalInts to_optional_ints(nb::handle object) {
+  OptionalInts values;
+  for (const nb::handle item : to_tuple(object)) {
+    if (item.is_none()) {
+      values.emplace_back();
+      continue;
+    }
+    const Ints value = to_ints(item);
+    if (value.size() != 1) fail(ErrorKind::kType, "expected an integer or None, got {}", value);
+    values.push_back(value[0]);
+  }
+  return values;
+}
+
+// MXNet passes attributes as text, so it takes an array of one element for a number.
+Scalar to_scalar(nb::handle object) {
+  if (const std::optional<Scalar> number = as_number(object)) return *number;
+  if (is_array(object) && array_of(object).size() == 1) return array_of(object).item();
+  if (is_numpy_array(object)) {
+    const nb::tuple items = to_tuple(object);
+    if (items.size() == 1) return to_scalar(items[0]);
+  }
+  fail(ErrorKind::kType, "expected a number, got {}", class_name(object));
+}
+
+int64_t to_integer(nb::handle object) {
+  if (const std::optional<int64_t> integer = as_integer(object)) return *integer;
+  const Scalar number = to_scalar(object);
+  if (number.real() != static_cast<double>(number.integer())) {
+    fail(ErrorKind::kType, "expected an integer, got {}", number);
+  }
+  return number.integer();
+}
+
+std::string to_attribute_text(nb::handle object) {
+  if (PyType_Check(object.ptr())) return to_string(to_dtype(object));
+  return std::string(to_text(nb::str(object)));
+}
+
+Argument to_attribute(const Parameter& parameter, nb::handle object) {
+  if (PyUnicode_Check(object.ptr())) {
+    const std::string_view spelling = to_text(object);
+    // Python has more names for dtypes than JSON has.
+    if (parameter.type != ArgumentType::kDType || spelling == "None") {
+      return parameter.parse(spelling);
+    }
+  }
+  switch (parameter.type) {
+    case ArgumentType::kBool:
+      return to_scalar(object).real() != 0;
+    case ArgumentType::kInt:
+      return to_integer(object);
+    case ArgumentType::kFloat:
+      return to_scalar(object).real();
+    case ArgumentType::kScalar:
+      return to_scalar(object);
+    case ArgumentType::kInts:
+      return to_ints(object);
+    case ArgumentType::kFloats:
+      return to_floats(object);
+    case ArgumentType::kOptionalInts:
+      return to_optional_ints(object);
+    case ArgumentType::kDType:
+      return to_dtype(object);
+    case ArgumentType::kDevice:
+      return to_device(object);
+    default:
+      return parameter.parse(to_attribute_text(object));
+  }
+}
+
+// Null unless all the arguments are numbers and NumPy has the function.
+nb::object call_with_numbers(const Calling& calling, std::span<PyObject* const> arguments) {
+  nb::list numbers;
+  for (const nb::handle argument : arguments) {
+    if (!as_number(argument)) return {};
+    numbers.append(argument);
+  }
+  nb::object result = python_helper("call_with_numbers")(calling.name().c_str(), *numbers);
+  return result.is(nb::handle(Py_NotImplemented)) ? nb::object() : result;
+}
+
+}  // namespace
+
+void set_symbol_front_end(SymbolFrontEnd front_end) { symbol_front_end = front_end; }
+
+bool Calling::is_operand(nb::handle object) const {
+  return is_symbolic ? symbol_front_end.is_symbol(object) : is_array(object);
+}
+
+// The state of one call.
+class Signature::Parser {
+ public:
+  explicit Parser(const Signature& signature)
+      : signature_(signature), calling_(signature.calling_), op_(signature.op_) {
+    const size_t count = signature.defaults_.size();
+    std::copy_n(signature.defaults_.data(), count, arguments_);
+    converted_.reserve(count);  // so that pointers into it last
+  }
+
+  void parse(const PythonArguments& given) {
+    const std::vector<Slot>& slots = signature_.slots_;
+    for (size_t i = 0; i < given.positional_count; ++i) {
+      if (i == slots.size()) [[unlikely]] {
+        fail(ErrorKind::kType, "{} takes at most {} positional arguments, got {}", calling_.path,
+             slots.size(), given.positional_count);
+      }
+      if (slots[i].is_variadic) {
+        set_variadic(slots[i], {given.values + i, given.positional_count - i});
+        break;
+      }
+      set(slots[i], given.values[i]);
+    }
+    for (size_t i = 0; i < given.keyword_count(); ++i) {
+      if (const Slot* slot = signature_.find_slot(given.keyword(i))) {
+        set(*slot, given.keyword_value(i));
+      } else {
+        set_other(given.keyword(i), given.keyword_value(i));
+      }
+    }
+    if (signature_.list_parameter_ >= 0) finish_list();
+    if ((signature_.required_ & ~given_) != 0) [[unlikely]] {
+      report_missing(std::countr_zero(signature_.required_ & ~given_));
+    }
+  }
+
+  nb::object run() const {
+    ArrayList results = call_operator();
+    if (out_.is_valid()) return write_out(results);
+    if (results.size() == 1 && !op_.returns_list) [[likely]] {
+      return wrap(std::move(results[0]), calling_.flavor);
+    }
+    return wrap_all(results, calling_.flavor);
+  }
+
+  nb::object make_node() {
+    if (out_.is_valid()) fail(ErrorKind::kType, "{}: a symbol cannot have `out`", calling_.path);
+    std::vector<NodeRequest::Input> inputs;
+    std::vector<int> attributes;
+    for (int index = 0; index < static_cast<int>(op_.parameters.size()); ++index) {
+      if (op_.parameters[index].is_input()) {
+        arguments_[index] = &kNone;
+      } else if (((given_ | signature_.own_defaults_) & bit(index)) != 0) {
+        attributes.push_back(index);
+      }
+      for (const NodeRequest::Input& input : symbols_) {
+        if (input.parameter == index) inputs.push_back(input);
+      }
+    }
+    return symbol_front_end.make_node({op_, calling_.flavor, arguments(), attributes, inputs,
+                                       std::move(other_keywords_), name_, attr_});
+  }
+
+ private:
+  Arguments arguments() const { return {arguments_, signature_.defaults_.size()}; }
+
+  ArrayList call_operator() const {
+    if (calling_.flavor == Flavor::kClassic || op_.numpy_semantics) return op_.call(arguments());
+    const ModeScope numpy_shapes(&Modes::numpy_shapes, true);
+    return op_.call(arguments());
+  }
+
+  void store(int parameter, const Argument* argument) {
+    arguments_[parameter] = argument;
+    given_ |= bit(parameter);
+  }
+
+  void set(const Slot& slot, nb::handle value) {
+    if (slot.parameter < 0) {
+      if (slot.parameter == Exposure::kOut && !value.is_none()) out_ = value;
+      return;
+    }
+    if (slot.parameter == signature_.list_parameter_) return add_to_list(value);
+    if ((given_ & bit(slot.parameter)) != 0) [[unlikely]] {
+      fail(ErrorKind::kType, "{} got `{}` twice", calling_.path, to_text(slot.name));
+    }
+    const Parameter& parameter = op_.parameters[slot.parameter];
+    if (parameter.type != ArgumentType::kArray) return set_attribute(slot, parameter, value);
+    if (!calling_.is_operand(value)) [[unlikely]] {
+      if (!value.is_none() && !is_left_out(value)) reject_operand(to_text(slot.name), value);
+    } else if (calling_.is_symbolic) {
+      symbols_.push_back({slot.parameter, value});
+      given_ |= bit(slot.parameter);
+    } else {
+      store(slot.parameter, &argument_of(value));
+    }
+  }
+
+  void set_attribute(const Slot& slot, const Parameter& parameter, nb::handle value) {
+    if (value.is_none()) {
+      if (parameter.accepts_none) store(slot.parameter, &kNone);
+    } else if (parameter.type == ArgumentType::kBool && PyBool_Check(value.ptr())) {
+      store(slot.parameter, value.ptr() == Py_True ? &kTrue : &kFalse);
+    } else if (!is_left_out(value)) {
+      try {
+        store(slot.parameter, &converted_.emplace_back(to_attribute(parameter, value)));
+      } catch (const Error& error) {
+        fail(error.kind(), "{}: bad `{}`: {}", calling_.path, to_text(slot.name), error.what());
+      }
+    }
+  }
+
+  void set_variadic(const Slot& slot, std::span<PyObject* const> values) {
+    if (values.size() == 1) return set(slot, values[0]);
+    if (slot.parameter == signature_.list_parameter_) {
+      for (const nb::handle value : values) add_to_list(value);
+      return;
+    }
+    nb::list items;  // as in `x.transpose(1, 0)`
+    for (const nb::handle value : values) items.append(value);
+    set(slot, items);
+  }
+
+  void add_to_list(nb::handle value) {
+    if (is_list_or_tuple(value)) {
+      for (const nb::handle item : items_of(value)) add_list_item(item);
+    } else if (!value.is_none()) {
+      add_list_item(value);
+    }
+  }
+
+  void add_list_item(nb::handle item) {
+    const int parameter = signature_.list_parameter_;
+    if (!calling_.is_operand(item)) reject_operand(op_.parameters[parameter].name, item);
+    ++list_size_;
+    if (calling_.is_symbolic) return symbols_.push_back({parameter, item});
+    list().push_back(array_of(item));
+  }
+
+  ArrayList& list() {
+    if (list_ == nullptr) {
+      Argument& argument = converted_.emplace_back(std::in_place_type<ArrayList>);
+      store(signature_.list_parameter_, &argument);
+      list_ = std::get_if<ArrayList>(&argument);
+    }
+    return *list_;
+  }
+
+  void finish_list() {
+    list();
+    const int count = signature_.count_parameter_;
+    if (count >= 0 && (given_ & bit(count)) == 0 && list_size_ > 0) {
+      store(count, &converted_.emplace_back(list_size_));
+    }
+  }
+
+  void set_other(nb::handle keyword_object, nb::handle value) {
+    const std::string_view keyword = to_text(keyword_object);
+    if (is_left_out(value)) return;
+    if (keyword == "out" || keyword == "name" || keyword == "attr") {
+      if (!value.is_none()) (keyword == "out" ? out_ : keyword == "name" ? name_ : attr_) = value;
+    } else if (signature_.list_parameter_ >= 0 && calling_.is_operand(value)) {
+      add_list_item(value);  // as in `Concat(arg0=a, arg1=b)`
+    } else if (calling_.flavor == Flavor::kNumpy &&
+               is_harmless_ufunc_option(keyword_object, value)) {
+      return;
+    } else if (calling_.is_symbolic && !calling_.is_operand(value)) {
+      if (!value.is_none()) other_keywords_.emplace_back(keyword, to_attribute_text(value));
+    } else if (calling_.is_symbolic || !is_hint(keyword)) {
+      report_unknown(keyword);
+    }
+  }
+
+  // Throws for an option that would change the result.
+  bool is_harmless_ufunc_option(nb::handle keyword, nb::handle value) const {
+    return nb::cast<bool>(
+        python_helper("check_ufunc_option")(calling_.path.c_str(), keyword, value));
+  }
+
+  bool is_hint(std::string_view keyword) const {
+    return std::find(op_.hints.begin(), op_.hints.end(), keyword) != op_.hints.end() ||
+           (keyword == "num_args" && signature_.list_parameter_ >= 0) ||
+           (keyword.starts_with("__") && keyword.ends_with("__"));
+  }
+
+  nb::object write_out(Arrays results) const {
+    ArrayList targets;
+    PyObject* const only = out_.ptr();
+    for (const nb::handle target : is_list_or_tuple(out_) ? items_of(out_) : std::span(&only, 1)) {
+      if (!is_array(target)) reject_operand("out", target);
+      targets.push_back(array_of(target));
+    }
+    require(targets.size() == results.size(), "{}: expected {} arrays in `out`, got {}",
+            calling_.path, results.size(), targets.size());
+    for (size_t i = 0; i < targets.size(); ++i) {
+      const bool is_single = targets[i].size() == 1 && results[i].size() == 1;
+      require(targets[i].shape() == results[i].shape() || is_single,
+              "{}: expected `out` of shape {}, got {}", calling_.path, results[i].shape(),
+              targets[i].shape());
+      if (!targets[i].is(results[i])) check_writable(targets[i]);
+    }
+    for (size_t i = 0; i < targets.size(); ++i) {
+      if (targets[i].is(results[i])) continue;
+      const bool has_same_rank = targets[i].rank() == results[i].rank();
+      assign(targets[i], has_same_rank ? results[i] : reshape(results[i], targets[i].shape()));
+    }
+    return nb::borrow(out_);
+  }
+
+  [[noreturn]] void reject_operand(std::string_view name, nb::handle value) const {
+    fail(ErrorKind::kType, "{}: expected {} for `{}`, got {}", calling_.path,
+         calling_.is_symbolic ? "a Symbol" : "an MXNet array", name, class_name(value));
+  }
+
+  [[noreturn]] void report_missing(int parameter) const {
+    std::string_view name = op_.parameters[parameter].name;
+    for (const Slot& slot : signature_.slots_) {
+      if (slot.parameter == parameter) name = to_text(slot.name);
+    }
+    fail(ErrorKind::kType, "{} needs the argument `{}`", calling_.path, name);
+  }
+
+  [[noreturn]] void report_unknown(std::string_view keyword) const {
+    std::string names;
+    for (const Slot& slot : signature_.slots_) {
+      names.append(names.empty() ? "" : ", ").append(to_text(slot.name));
+    }
+    fail(ErrorKind::kType, "{} has no argument `{}`; it takes {}", calling_.path, keyword, names);
+  }
+
+  const Signature& signature_;
+  const Calling& calling_;
+  const Operator& op_;
+
+  const Argument* arguments_[64];
+  uint64_t given_ = 0;
+  SmallVector<Argument, 20> converted_;
+  ArrayList* list_ = nullptr;
+  int64_t list_size_ = 0;
+  nb::handle out_;
+
+  SmallVector<NodeRequest::Input, 4> symbols_;
+  std::vector<std::pair<std::string, std::string>> other_keywords_;
+  nb::handle name_;
+  nb::handle attr_;
+};
+
+Signature::Signature(Calling calling, const Operator& op, std::span<const Exposure::Slot> slots)
+    : calling_(std::move(calling)), op_(op) {
+  require(op.parameters.size() <= 64, "{} has more than 64 parameters", op.name);
+  require(!calling_.is_symbolic || symbol_front_end.make_node != nullptr,
+          "{}: symbols are not available", calling_.path);
+  for (const Parameter& parameter : op.parameters) {
+    const int index = static_cast<int>(defaults_.size());
+    defaults_.push_back(parameter.default_value ? &*parameter.default_value : nullptr);
+    if (parameter.type == ArgumentType::kArrayList) list_parameter_ = index;
+    if (parameter.name == "num_args" && parameter.type == ArgumentType::kInt) {
+      count_parameter_ = index;
+    }
+  }
+  for (const Exposure::Slot& slot : slots) {
+    add_slot(slot.name, slot.parameter, slot.is_variadic);
+    if (slot.parameter >= 0 && slot.default_value) {
+      defaults_[slot.parameter] = &*slot.default_value;
+      own_defaults_ |= bit(slot.parameter);
+    }
+  }
+  for (int index = 0; index < static_cast<int>(defaults_.size()); ++index) {
+    // A graph makes variables for the inputs that are missing.
+    const bool can_be_made = calling_.is_symbolic && op.parameters[index].is_input();
+    if (defaults_[index] == nullptr && !can_be_made) required_ |= bit(index);
+  }
+}
+
+Signature::Signature(Calling calling, const Operator& op) : Signature(std::move(calling), op, {}) {
+  for (int index = 0; index < static_cast<int>(op.parameters.size()); ++index) {
+    add_slot(op.parameters[index].name, index, index == list_parameter_);
+  }
+}
+
+void Signature::add_slot(const std::string& name, int parameter, bool is_variadic) {
+  PyObject* interned = checked(PyUnicode_InternFromString(name.c_str())).release().ptr();
+  slots_.push_back({interned, parameter, is_variadic});
+}
+
+const Signature::Slot* Signature::find_slot(nb::handle keyword) const {
+  for (const Slot& slot : slots_) {
+    if (slot.name == keyword.ptr()) return &slot;
+  }
+  if (PyUnicode_CHECK_INTERNED(keyword.ptr()) != 0) return nullptr;
+  for (const Slot& slot : slots_) {
+    if (to_text(slot.name) == to_text(keyword)) return &slot;
+  }
+  return nullptr;
+}
+
+nb::object Signature::call(const PythonArguments& arguments) const {
+  const bool may_take_numbers = calling_.flavor == Flavor::kNumpy &&
+                                arguments.positional_count > 0 && !defaults_.empty() &&
+                                !calling_.is_operand(arguments.values[0]);
+  if (may_take_numbers && op_.parameters[0].type == ArgumentType::kArray && defaults_[0] == nullptr)
+      [[unlikely]] {
+    nb::object result = call_with_numbers(calling_, {arguments.values, arguments.positional_count});
+    if (result.is_valid() && arguments.keyword_count() == 0) return result;
+  }
+  Parser parser(*this);
+  parser.parse(arguments);
+  return calling_.is_symbolic ? parser.make_node() : parser.run();
+}
+
+BinarySignature::BinarySignature(const Calling& calling, const BinaryFunction& function)
+    : calling_(calling) {
+  if (function.arrays != nullptr) arrays_.emplace(calling, *function.arrays);
+  if (function.scalar_on_right != nullptr) {
+    scalar_on_right_.emplace(calling, *function.scalar_on_right);
+  }
+  if (function.scalar_on_left != nullptr)
+    scalar_on_left_.emplace(calling, *function.scalar_on_left);
+}
+
+const Signature* BinarySignature::choose(PyObject*& first, PyObject*& second) const {
+  const std::optional<Signature>* form = nullptr;
+  if (!calling_.is_operand(first)) {
+    if (!calling_.is_operand(second) || !as_number(first)) return nullptr;
+    std::swap(first, second);
+    form = &scalar_on_left_;
+  } else if (calling_.is_operand(second)) {
+    form = &arrays_;
+  } else if (as_number(second)) {
+    form = &scalar_on_right_;
+  }
+  return form != nullptr && form->has_value() ? &**form : nullptr;
+}
+
+nb::object BinarySignature::operate(nb::handle left, nb::handle right) const {
+  PyObject* operands[] = {left.ptr(), right.ptr()};
+  if (const Signature* signature = choose(operands[0], operands[1])) [[likely]] {
+    return signature->call({operands, 2});
+  }
+  // NumPy's reflected operator would quietly turn the result into a NumPy array.
+  if (is_numpy_array(left) || is_numpy_array(right)) {
+    fail(ErrorKind::kType, "{}: cannot mix {} and {}; convert one of them", calling_.path,
+         class_name(left), class_name(right));
+  }
+  return nb::borrow(Py_NotImplemented);
+}
+
+nb::object BinarySignature::call(const PythonArguments& arguments) const {
+  if (arguments.positional_count > 3) {
+    fail(ErrorKind::kType, "{} takes two operands and `out`, got {} arguments", calling_.path,
+         arguments.positional_count);
+  }
+  // The operands come first, and all else is passed on by keyword.
+  SmallVector<PyObject*, 6> values(arguments.values, arguments.values + arguments.positional_count);
+  nb::object keywords;
+  if (values.size() != 2 || arguments.keyword_count() > 0) [[unlikely]] {
+    nb::list names;
+    if (values.size() == 3) names.append("out");
+    values.resize(std::max<size_t>(values.size(), 2));
+    for (size_t i = 0; i < arguments.keyword_count(); ++i) {
+      const std::string_view name = to_text(arguments.keyword(i));
+      const bool is_first = name == "lhs" || name == "x1" || name == "left" || name == "base";
+      const bool is_second = name == "rhs" || name == "x2" || name == "right" || name == "exp";
+      if ((is_first || is_second) && values[is_second] == nullptr) {
+        values[is_second] = arguments.keyword_value(i).ptr();
+      } else {
+        names.append(arguments.keyword(i));
+        values.push_back(arguments.keyword_value(i).ptr());
+      }
+    }
+    if (values[0] == nullptr || values[1] == nullptr) {
+      fail(ErrorKind::kType, "{} needs two operands", calling_.path);
+    }
+    keywords = nb::tuple(names);
+  }
+  if (const Signature* signature = choose(values[0], values[1])) {
+    return signature->call({values.data(), 2, keywords.ptr()});
+  }
+  nb::object number = call_with_numbers(calling_, {values.data(), 2});
+  if (number.is_valid()) return number;
+  fail(ErrorKind::kType, "{}: expected {} or numbers, got {} and {}", calling_.path,
+       calling_.is_symbolic ? "symbols" : "MXNet arrays", class_name(values[0]),
+       class_name(values[1]));
+}
+
+nb::object to_python(const Argument& argument) {
+  switch (static_cast<ArgumentType>(argument.index())) {
+    case ArgumentType::kNone:
+    case ArgumentType::kArray:
+    case ArgumentType::kArrayList:
+      return nb::none();
+    case ArgumentType::kBool:
+      return nb::bool_(std::get<bool>(argument));
+    case ArgumentType::kInt:
+      return nb::int_(std::get<int64_t>(argument));
+    case ArgumentType::kFloat:
+      return nb::float_(std::get<double>(argument));
+    case ArgumentType::kScalar:
+      return nb::cast(std::get<Scalar>(argument));
+    case ArgumentType::kInts:
+      return to_python(std::get<Ints>(argument));
+    case ArgumentType::kFloats:
+    case ArgumentType::kOptionalInts:
+      return nb::module_::import_("ast").attr("literal_eval")(to_string(argument).c_str());
+    default:
+      return nb::str(to_string(argument).c_str());
+  }
+}
+
+}  // namespace glueball::python

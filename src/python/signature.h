@@ -1,0 +1,89 @@
+// How Python's arguments become an operator's. The functions of `binder.h` and the arrays'
+// arithmetic both call through these classes.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "glueball/operator.h"
+#include "python/arrays.h"
+
+namespace glueball::python {
+
+// A vectorcall's arguments: the keywords' values follow the positional ones.
+struct PythonArguments {
+  PyObject* const* values;
+  size_t positional_count;
+  PyObject* keywords = nullptr;  // a tuple of names
+
+  size_t keyword_count() const { return keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0; }
+  nb::handle keyword(size_t index) const { return PyTuple_GET_ITEM(keywords, index); }
+  nb::handle keyword_value(size_t index) const { return values[positional_count + index]; }
+};
+
+// What all of a function's calls have in common.
+struct Calling {
+  std::string path;  // for messages
+  Flavor flavor = Flavor::kClassic;
+  bool is_symbolic = false;
+
+  std::string name() const { return path.substr(path.rfind('.') + 1); }
+  // Whether the object is an array or, for a symbolic function, a symbol.
+  bool is_operand(nb::handle object) const;
+};
+
+class Signature {
+ public:
+  // The operator and the slots must outlive it.
+  Signature(Calling calling, const Operator& op, std::span<const Exposure::Slot> slots);
+  // Takes the operator's parameters in their own order.
+  Signature(Calling calling, const Operator& op);
+
+  nb::object call(const PythonArguments& arguments) const;
+
+ private:
+  class Parser;
+  struct Slot {
+    PyObject* name;  // interned, and never released
+    int parameter;
+    bool is_variadic;
+  };
+
+  void add_slot(const std::string& name, int parameter, bool is_variadic);
+  const Slot* find_slot(nb::handle keyword) const;
+
+  Calling calling_;
+  const Operator& op_;
+  std::vector<Slot> slots_;
+  std::vector<const Argument*> defaults_;  // by parameter; null if it is required
+  uint64_t required_ = 0;                  // a bit for each parameter
+  uint64_t own_defaults_ = 0;              // where the function's default is not the operator's
+  int list_parameter_ = -1;
+  int count_parameter_ = -1;  // `num_args`, which follows from the list
+};
+
+// Chooses among the operators of a `BinaryFunction`.
+class BinarySignature {
+ public:
+  BinarySignature(const Calling& calling, const BinaryFunction& function);
+
+  // As a function: `np.add(x1, x2, out=None)`.
+  nb::object call(const PythonArguments& arguments) const;
+  // As an operator, which gives NotImplemented for operands that it does not know.
+  nb::object operate(nb::handle left, nb::handle right) const;
+
+ private:
+  // Null if none fits. It may swap the operands, since scalar forms take the array first.
+  const Signature* choose(PyObject*& first, PyObject*& second) const;
+
+  Calling calling_;
+  std::optional<Signature> arrays_;
+  std::optional<Signature> scalar_on_right_;
+  std::optional<Signature> scalar_on_left_;
+};
+
+// An attribute as Python would give it.
+nb::object to_python(const Argument& argument);
+
+}  // namespace glueball::python
