@@ -65,6 +65,12 @@ ValueId Tracer::value_of(const Array& array) {
   return is_ours ? id : add_value(array, Graph::Source::kUnbound, 0);
 }
 
+Array Tracer::array_for(ValueId value) const {
+  Array array = Array::abstract(graph_.values[value].layout, graph_.values[value].device);
+  array.annotations().traced_value = first_number_ + value;
+  return array;
+}
+
 void Tracer::add_node(const Primitive& primitive, Arrays inputs, Arrays outputs) {
   Graph::Node node{primitive.clone(), {}, {}};
   for (const Array& input : inputs) node.inputs.push_back(value_of(input));

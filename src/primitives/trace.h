@@ -57,6 +57,7 @@ class Tracer {
   void add_node(const Primitive& primitive, Arrays inputs, Arrays outputs);
   // An array with values becomes a constant.
   ValueId value_of(const Array& array);
+  Array array_for(ValueId value) const;
 
   Graph& graph() { return graph_; }
 

@@ -1,0 +1,249 @@
+// Turns a program into a plan: prepares its kernels, and decides where each value lies.
+#include "core/axes.h"
+#include "core/check.h"
+#include "plan/plan.h"
+
+namespace glueball::plan {
+
+class Builder {
+ public:
+  Builder(const Program& program, Plan& plan)
+      : program_(program),
+        graph_(program.graph),
+        stages_(stages_of(program)),
+        values_(graph_.values.size()),
+        plan_(plan) {}
+
+  void build() {
+    resolve_views();
+    schedule();
+    assign_bases();
+    prepare_kernels();
+    plan_.arena_size_ = place_blocks(blocks_);
+    write_steps();
+    write_outputs();
+  }
+
+ private:
+  using Source = Graph::Source;
+  static constexpr int kNone = -1;
+
+  // A view lies in the memory of its root. The other fields are those of roots.
+  struct Value {
+    ValueId root = 0;
+    int64_t offset = 0;  // in bytes
+    int last_step = kNone;
+    bool is_read = false;
+    int32_t base = kNone;  // if it lies outside the arena
+    int block = kNone;     // if it lies inside
+  };
+  struct Step {
+    const Graph::Node* node;
+    std::unique_ptr<Kernel> kernel;
+    int scratch_block = kNone;
+  };
+
+  const Layout& layout(ValueId id) const { return graph_.values[id].layout; }
+  Value& root(ValueId id) { return values_[values_[id].root]; }
+  Stage stage(const Graph::Node& node) const { return stages_[&node - graph_.nodes.data()]; }
+  Plan::Direction& direction(Stage stage) { return plan_.directions_[stage == Stage::kBackward]; }
+
+  bool is_constant(ValueId id) const {
+    const Graph::Value& value = graph_.values[values_[id].root];
+    if (value.source == Source::kNode) return stages_[value.index] == Stage::kPrologue;
+    if (value.source != Source::kInput) return value.source == Source::kConstant;
+    return value.index < std::ssize(program_.is_constant) && program_.is_constant[value.index];
+  }
+
+  void resolve_views() {
+    for (ValueId id = 0; id < std::ssize(values_); ++id) values_[id].root = id;
+    for (const Graph::Node& node : graph_.nodes) {
+      if (!node.primitive->is_view()) continue;
+      const Layout& input = layout(node.inputs[0]);
+      Value& view = values_[node.outputs[0]] = values_[node.inputs[0]];
+      view.offset +=
+          node.primitive->view(input).offset * static_cast<int64_t>(size_of(input.dtype));
+    }
+  }
+
+  void schedule() {
+    for (const Stage wanted : {Stage::kForward, Stage::kBackward}) {
+      for (const Graph::Node& node : graph_.nodes) {
+        if (stage(node) != wanted || node.primitive->is_view()) continue;
+        for (const ValueId input : node.inputs) {
+          root(input).last_step = static_cast<int>(steps_.size());
+          root(input).is_read = true;
+        }
+        steps_.push_back({&node, nullptr});
+      }
+    }
+    for (const ValueId output : graph_.outputs) root(output).is_read = true;
+  }
+
+  void assign_bases() {
+    int32_t& count = plan_.base_count_;
+    for (const ValueId input : graph_.inputs) {
+      values_[input].base = count++;
+      plan_.reads_input_.push_back(values_[input].is_read);
+    }
+
+    plan_.first_constant_ = count;
+    std::vector<ValueId> constants;
+    for (ValueId id = 0; id < std::ssize(values_); ++id) {
+      if (!values_[id].is_read || values_[id].base != kNone || !is_constant(id)) continue;
+      values_[id].base = count++;
+      constants.push_back(id);
+    }
+    plan_.prologue_ = std::make_shared<Prologue>(graph_, std::move(constants));
+
+    plan_.first_returned_ = count;
+    for (const ValueId output : graph_.outputs) {
+      if (root(output).base != kNone) continue;
+      const Graph::Value& value = graph_.values[values_[output].root];
+      if (value.source != Source::kNode) throw NeedsValues();  // a random key, returned as it is
+      direction(stages_[value.index])
+          .allocations.emplace_back(count - plan_.first_returned_, value.layout);
+      root(output).base = count++;
+    }
+    plan_.arena_base_ = count++;
+  }
+
+  int add_block(size_t bytes, int first_step, int last_step) {
+    const auto rounded =
+        static_cast<size_t>(round_up(static_cast<int64_t>(bytes), kArenaAlignment));
+    blocks_.push_back({rounded, first_step, std::max(first_step, last_step)});
+    return static_cast<int>(blocks_.size()) - 1;
+  }
+
+  std::unique_ptr<Kernel> prepare(const Graph::Node& node) const {
+    SmallVector<const Layout*, 8> inputs;
+    uint64_t constant_inputs = 0;
+    for (const ValueId input : node.inputs) {
+      if (inputs.size() < 64 && is_constant(input)) constant_inputs |= uint64_t{1} << inputs.size();
+      inputs.push_back(&layout(input));
+    }
+    Layouts outputs;
+    int64_t elements = 0;
+    for (const ValueId output : node.outputs)
+      elements += outputs.emplace_back(layout(output)).size();
+    if (elements == 0) return nullptr;
+    const Backend& backend = backend_for(graph_.values[node.outputs[0]].device);
+    return backend.find_kernel(node.primitive->number())
+        ->prepare(node.primitive->spec(), {inputs, outputs, constant_inputs});
+  }
+
+  // The block of an input that dies at this step, and that the kernel can turn into its output 0.
+  int block_to_overwrite(int position) {
+    const auto& [node, kernel, scratch_block] = steps_[position];
+    if (kernel == nullptr) return kNone;
+    for (const ValueId candidate : node->inputs) {
+      if (root(candidate).block == kNone || root(candidate).last_step != position) continue;
+      bool is_safe = true;
+      for (size_t i = 0; i < node->inputs.size(); ++i) {
+        const ValueId input = node->inputs[i];
+        if (values_[input].root != values_[candidate].root) continue;
+        is_safe &= kernel->can_overwrite(i) && values_[input].offset == 0 &&
+                   layout(input) == layout(node->outputs[0]);
+      }
+      // A small output would keep all of a larger block alive.
+      if (is_safe && layout(candidate).size() == layout(values_[candidate].root).size()) {
+        return root(candidate).block;
+      }
+    }
+    return kNone;
+  }
+
+  void prepare_kernels() {
+    for (const ValueId key : graph_.random_keys) {
+      values_[key].block = add_block(sizeof(RandomKey), 0, values_[key].last_step);
+    }
+    for (int position = 0; position < std::ssize(steps_); ++position) {
+      Step& step = steps_[position];
+      step.kernel = prepare(*step.node);
+      if (step.kernel && step.kernel->scratch_bytes() != 0) {
+        step.scratch_block = add_block(step.kernel->scratch_bytes(), position, position);
+      }
+      for (const ValueId id : step.node->outputs) {
+        Value& output = values_[id];
+        if (output.base != kNone) continue;
+        if (id == step.node->outputs[0]) output.block = block_to_overwrite(position);
+        if (output.block == kNone) output.block = add_block(layout(id).bytes(), position, position);
+        blocks_[output.block].last_step = std::max(position, output.last_step);
+      }
+    }
+  }
+
+  Plan::Address address_of_block(int block) const {
+    return {plan_.arena_base_, block == kNone ? 0 : static_cast<int64_t>(blocks_[block].offset)};
+  }
+
+  Plan::Address address(ValueId id) {
+    Plan::Address start =
+        root(id).base != kNone ? Plan::Address{root(id).base, 0} : address_of_block(root(id).block);
+    if (layout(id).size() != 0) start.offset += values_[id].offset;
+    return start;
+  }
+
+  void write_steps() {
+    for (Step& step : steps_) {
+      if (step.kernel == nullptr) continue;
+      const Graph::Node& node = *step.node;
+      Plan::Direction& target = direction(stage(node));
+      const size_t first_input = target.addresses.size();
+      for (const ValueIds* ids : {&node.inputs, &node.outputs}) {
+        for (const ValueId id : *ids) {
+          target.addresses.push_back(address(id));
+          target.elements += layout(id).size();
+        }
+      }
+      target.addresses.push_back(address_of_block(step.scratch_block));
+
+      for (const Packing& packing : step.kernel->packings()) {
+        Plan::Address& input = target.addresses[first_input + packing.input];
+        target.packed_inputs.push_back({step.kernel.get(),
+                                        &packing,
+                                        {input, layout(node.inputs[packing.input])},
+                                        plan_.base_count_});
+        input = {plan_.base_count_++, 0};
+      }
+      target.steps.push_back({std::move(step.kernel), node.primitive, layout(node.outputs[0]),
+                              first_input, first_input + node.inputs.size(),
+                              target.addresses.size() - 1});
+    }
+  }
+
+  void write_outputs() {
+    for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+      const ValueId output = graph_.outputs[i];
+      direction(i < program_.forward_output_count() ? Stage::kForward : Stage::kBackward)
+          .outputs.push_back({address(output), layout(output)});
+    }
+    for (const ValueId key : graph_.random_keys) {
+      plan_.random_keys_.emplace_back(graph_.values[key].device, address(key).offset);
+    }
+    if (!graph_.outputs.empty()) plan_.device_ = graph_.values[graph_.outputs[0]].device;
+  }
+
+  const Program& program_;
+  const Graph& graph_;
+  std::vector<Stage> stages_;
+  std::vector<Value> values_;
+  std::vector<Step> steps_;
+  std::vector<Block> blocks_;
+  Plan& plan_;
+};
+
+Plan::Plan(Program program, const std::function<void(std::shared_ptr<Prologue>&)>& share)
+    : program_(std::move(program)) {
+  Builder(program_, *this).build();
+  share(prologue_);
+
+  Graph& graph = program_.graph;
+  graph.outputs.clear();
+  graph.random_keys.clear();
+  prune(graph);
+  graph.nodes.shrink_to_fit();
+  graph.values.shrink_to_fit();
+}
+
+}  // namespace glueball::plan

@@ -1,0 +1,262 @@
+#include "glueball/compiled_function.h"
+
+#include <list>
+#include <mutex>
+
+#include "core/check.h"
+#include "plan/passes.h"
+#include "plan/plan.h"
+#include "primitives/copies.h"
+#include "primitives/random_replay.h"
+#include "primitives/tape.h"
+#include "primitives/write.h"
+
+namespace glueball {
+namespace {
+
+using plan::Frame;
+using plan::Plan;
+using plan::Program;
+using plan::Prologue;
+
+// Plans hold no arenas, so they are small, and many shapes fit.
+constexpr size_t kMostPlans = 256;
+constexpr size_t kMostPlanBytes = size_t{64} << 20;
+constexpr size_t kBytesPerStep = 2048;  // an estimate: the kernel, its addresses, its primitive
+
+// Everything about a call that its plan depends on.
+using Signature = std::vector<int64_t>;
+
+int64_t code_of(Device device) { return int64_t{device.id} << 8 | static_cast<int>(device.kind); }
+
+void write_signature(Arrays arguments, Signature& signature) {
+  const Modes mode = modes();
+  signature.assign({mode.recording, mode.training, mode.numpy_shapes, code_of(default_device())});
+  for (const Array& argument : arguments) {
+    require(static_cast<bool>(argument), "an input of the graph is missing");
+    const Layout& layout = argument.layout();
+    const int role =
+        mode.recording && is_tracked(argument) ? 2 : plan::is_constant_argument(argument);
+    signature.push_back(code_of(argument.device()) << 8 | static_cast<int>(layout.dtype) << 2 |
+                        role);
+    signature.push_back(layout.rank());
+    for (int axis = 0; axis < layout.rank(); ++axis) {
+      signature.push_back(layout.shape[axis]);
+      signature.push_back(layout.shape[axis] == 1 ? 0 : layout.strides[axis]);
+    }
+  }
+}
+
+// Frames that no call is using. A recorded call may outlive its function, and so shares the pool.
+class FramePool {
+ public:
+  struct Returner {
+    std::shared_ptr<FramePool> pool;
+    void operator()(Frame* frame) const {
+      frame->reset();
+      const std::scoped_lock lock(pool->mutex_);
+      pool->idle_.emplace_back(frame);
+    }
+  };
+  using Lease = std::unique_ptr<Frame, Returner>;
+
+  static Lease lease(const std::shared_ptr<FramePool>& pool) {
+    const std::scoped_lock lock(pool->mutex_);
+    if (pool->idle_.empty()) return {new Frame, {pool}};
+    Lease frame(pool->idle_.back().release(), {pool});
+    pool->idle_.pop_back();
+    return frame;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Frame>> idle_;
+};
+
+// A recorded call. It keeps its frame until its backward pass.
+class CallNode final : public TapeNode {
+ public:
+  CallNode(std::shared_ptr<const CompiledFunction::Function> function,
+           std::shared_ptr<const Plan> plan, FramePool::Lease frame, Arrays arguments)
+      : function_(std::move(function)),
+        plan_(std::move(plan)),
+        frame_(std::move(frame)),
+        modes_(modes()) {
+    for (const size_t argument : plan_->program().backward_writes) {
+      states_.push_back(arguments[argument]);
+    }
+  }
+
+  void differentiate(Backward& backward, bool is_last_use) override {
+    if (modes().recording) return differentiate_eagerly(backward);
+    require(!is_spent_, "backward: an earlier backward pass through this graph failed part way");
+    is_spent_ = is_last_use;
+
+    const Program& program = plan_->program();
+    ArrayList inputs = with_states(backward.inputs());
+    for (const size_t head : program.heads) {
+      const size_t input = inputs.size();
+      inputs.push_back(
+          plan_->reads_input(input)
+              ? with_strides_of(backward.gradient(head), program.graph.values[input].layout)
+              : Array());
+    }
+    ArrayList results = plan_->backward(*frame_, inputs, !is_last_use);
+    Array* next = results.begin();
+    for (const size_t argument : program.gradients) backward.set(argument, std::move(*next++));
+    for (const Array& state : states_) assign(state, *next++);
+  }
+
+  void release_saved() override {
+    TapeNode::release_saved();
+    frame_.reset();
+    states_.clear();
+  }
+
+ private:
+  // States that the backward pass updates are read as they are then, not as they were saved.
+  ArrayList with_states(Arrays saved) const {
+    ArrayList arguments = saved.to_list();
+    const std::vector<size_t>& written = plan_->program().backward_writes;
+    for (size_t i = 0; i < written.size(); ++i) arguments[written[i]] = states_[i];
+    return arguments;
+  }
+
+  // For higher derivatives, the tape has to see inside.
+  void differentiate_eagerly(Backward& backward) const {
+    differentiate_through(
+        [&](Arrays saved) {
+          const ModeScope training(&Modes::training, modes_.training);
+          const ModeScope numpy_shapes(&Modes::numpy_shapes, modes_.numpy_shapes);
+          const RandomReplay replay(frame_->random_keys);
+          return (*function_)(with_states(saved));
+        },
+        backward);
+  }
+
+  std::shared_ptr<const CompiledFunction::Function> function_;
+  std::shared_ptr<const Plan> plan_;
+  FramePool::Lease frame_;
+  Modes modes_;
+  ArrayList states_;
+  bool is_spent_ = false;
+};
+
+}  // namespace
+
+class CompiledFunction::Cache {
+ public:
+  explicit Cache(Function function)
+      : function_(std::make_shared<const Function>(std::move(function))) {}
+
+  ArrayList call(Arrays arguments) {
+    if (is_tracing()) return (*function_)(arguments);
+    const std::shared_ptr<const Plan> plan = plan_for(arguments);
+    if (!plan) return (*function_)(arguments);
+
+    const Program& program = plan->program();
+    FramePool::Lease frame = FramePool::lease(frames_);
+    ArrayList outputs = plan->forward(*frame, arguments);
+    if (modes().recording && any_tracked(arguments)) {
+      record(make_ref<CallNode>(function_, plan, std::move(frame), arguments), arguments,
+             Arrays(outputs).first(program.result_count), Saves::kInputs);
+    }
+    for (size_t i = 0; i < program.forward_writes.size(); ++i) {
+      assign(arguments[program.forward_writes[i]], outputs[program.result_count + i]);
+    }
+    outputs.resize(program.result_count);
+    return outputs;
+  }
+
+  Statistics statistics() {
+    const std::scoped_lock lock(mutex_);
+    Statistics result{compilations_, std::ssize(entries_)};
+    if (const Plan* plan = latest()) {
+      result.steps = static_cast<int64_t>(plan->step_count());
+      result.arena_bytes = plan->arena_size().bytes;
+      result.peak_live_bytes = plan->arena_size().peak_live_bytes;
+    }
+    return result;
+  }
+
+  std::string describe() {
+    const std::scoped_lock lock(mutex_);
+    return latest() != nullptr ? latest()->describe() : "";
+  }
+
+ private:
+  struct Entry {
+    Signature signature;
+    std::shared_ptr<const Plan> plan;  // null if the function has to run eagerly
+    size_t bytes = 0;
+  };
+
+  const Plan* latest() const { return entries_.empty() ? nullptr : entries_.front().plan.get(); }
+
+  std::shared_ptr<const Plan> plan_for(Arrays arguments) {
+    thread_local Signature signature;
+    write_signature(arguments, signature);
+    {
+      const std::scoped_lock lock(mutex_);
+      for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+        if (entry->signature != signature) continue;
+        entries_.splice(entries_.begin(), entries_, entry);
+        return entry->plan;
+      }
+    }
+
+    // Without the lock, since the function may call Python. Two threads may then compile the same.
+    Entry entry{signature, nullptr, signature.size() * sizeof(int64_t)};
+    compile(arguments, entry);
+    const std::scoped_lock lock(mutex_);
+    ++compilations_;
+    bytes_ += entry.bytes;
+    entries_.push_front(std::move(entry));
+    while (entries_.size() > 2 && (entries_.size() > kMostPlans || bytes_ > kMostPlanBytes)) {
+      bytes_ -= entries_.back().bytes;
+      entries_.pop_back();
+    }
+    return entries_.front().plan;
+  }
+
+  void compile(Arrays arguments, Entry& entry) {
+    const auto share = [&](std::shared_ptr<Prologue>& prologue) {
+      const std::scoped_lock lock(mutex_);
+      for (const Entry& other : entries_) {
+        if (other.plan && other.plan->prologue()->equals(*prologue)) {
+          prologue = other.plan->prologue();
+          return;
+        }
+      }
+      entry.bytes += prologue->result_bytes();
+    };
+    try {
+      Program program = plan::lower(*function_, arguments);
+      plan::optimize(program);
+      entry.plan = std::make_shared<const Plan>(std::move(program), share);
+      entry.bytes += entry.plan->step_count() * kBytesPerStep;
+    } catch (const NeedsValues&) {
+      entry.plan = nullptr;
+    }
+  }
+
+  std::shared_ptr<const Function> function_;
+  std::shared_ptr<FramePool> frames_ = std::make_shared<FramePool>();
+
+  std::mutex mutex_;
+  std::list<Entry> entries_;  // the most recently used first
+  size_t bytes_ = 0;
+  int64_t compilations_ = 0;
+};
+
+CompiledFunction::CompiledFunction(Function function)
+    : cache_(std::make_unique<Cache>(std::move(function))) {}
+CompiledFunction::CompiledFunction(CompiledFunction&&) noexcept = default;
+CompiledFunction& CompiledFunction::operator=(CompiledFunction&&) noexcept = default;
+CompiledFunction::~CompiledFunction() = default;
+
+ArrayList CompiledFunction::operator()(Arrays inputs) const { return cache_->call(inputs); }
+CompiledFunction::Statistics CompiledFunction::statistics() const { return cache_->statistics(); }
+std::string CompiledFunction::describe() const { return cache_->describe(); }
+
+}  // namespace glueball

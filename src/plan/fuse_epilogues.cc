@@ -1,0 +1,229 @@
+// BatchNorm is folded into the epilogue's scale and bias, not into the weights. That costs the
+// kernel nothing more, and leaves one packed copy of the weights for every plan to share.
+#include <limits>
+#include <unordered_map>
+
+#include "core/axes.h"
+#include "plan/passes.h"
+#include "plan/rewriter.h"
+#include "primitives/copies.h"
+#include "primitives/elementwise.h"
+#include "primitives/products.h"
+
+namespace glueball::plan {
+namespace {
+
+using Activation = spec::Epilogue::Activation;
+
+// One thing to do to a product's result.
+struct Action {
+  enum class Kind : uint8_t { kScale, kShift, kResidual, kActivate };
+  Kind kind;
+  ValueId operand = -1;
+  int64_t channel_stride = 0;  // of an operand that is a vector; 0 for a scalar
+  Activation activation = Activation::kNone;
+  float low = 0;
+  float high = 0;
+};
+
+const spec::Epilogue* epilogue_of(const Graph::Node& node) {
+  if (const auto* matmul = node.primitive->as<spec::MatMul>()) return &matmul->epilogue;
+  if (const auto* convolution = node.primitive->as<spec::Convolution>()) {
+    return &convolution->epilogue;
+  }
+  return nullptr;
+}
+
+// A product and the nodes after it. All their results lie in memory alike, with channels fastest.
+class Chain {
+ public:
+  Chain(const Rewriter& rewriter, const Graph::Node& product)
+      : rewriter_(rewriter),
+        product_(product),
+        end_(product.outputs[0]),
+        channels_(is_matmul() ? layout().shape.back() : layout().shape[1]),
+        has_residual_(epilogue_of(product)->has_residual),
+        is_activated_(epilogue_of(product)->activation != Activation::kNone) {}
+
+  // Takes in what it can of the nodes that no other chain has. Returns the last, if there is any.
+  const Graph::Node* extend(std::vector<bool>& is_taken) {
+    const Graph::Node* last = nullptr;
+    while (const Graph::Node* next = rewriter_.sole_reader(end_)) {
+      if (is_activated_ || is_taken[rewriter_.position(*next)] ||
+          rewriter_.stage(*next) != rewriter_.stage(product_)) {
+        break;
+      }
+      if (!keeps_memory(*next)) {
+        if (!absorb(*next)) break;
+        is_taken[rewriter_.position(*next)] = true;
+        last = next;
+      }
+      end_ = next->outputs[0];
+    }
+    return last;
+  }
+
+  Array build() const {
+    const ArrayList inputs = rewriter_.arrays(product_.inputs);
+    Epilogue epilogue = existing_epilogue(inputs);
+    for (const Action& action : actions_) add(action, epilogue);
+    if (is_matmul()) return matmul(inputs[0], inputs[1], epilogue);
+    return convolution(inputs[0], inputs[1], product_.primitive->as<spec::Convolution>()->geometry,
+                       epilogue);
+  }
+
+ private:
+  bool is_matmul() const { return product_.primitive->as<spec::MatMul>() != nullptr; }
+  const Layout& layout() const { return rewriter_.layout(end_); }
+
+  bool keeps_memory(const Graph::Node& node) const {
+    if (!node.primitive->is_view()) return false;
+    const View view = node.primitive->view(layout());
+    return view.offset == 0 && view.layout.size() == layout().size() && view.layout.is_dense();
+  }
+
+  // The action for an operand that varies only with the channel.
+  std::optional<Action> per_channel(Action::Kind kind, ValueId operand) const {
+    const Layout spread = broadcast_layout(rewriter_.layout(operand), layout().shape);
+    Action action{kind, operand};
+    for (int axis = 0; axis < spread.rank(); ++axis) {
+      if (spread.strides[axis] == 0) continue;
+      if (layout().strides[axis] != 1 || layout().shape[axis] != channels_) return std::nullopt;
+      action.channel_stride = spread.strides[axis];
+    }
+    return action;
+  }
+
+  std::optional<Action> scaling(ValueId operand) const {
+    return has_residual_ ? std::nullopt : per_channel(Action::Kind::kScale, operand);
+  }
+
+  std::optional<Action> addition(ValueId operand) const {
+    if (const auto shift = per_channel(Action::Kind::kShift, operand)) return shift;
+    if (has_residual_ || rewriter_.layout(operand) != layout()) return std::nullopt;
+    return Action{Action::Kind::kResidual, operand};
+  }
+
+  static std::optional<Action> clipping(std::optional<Scalar> low, std::optional<Scalar> high) {
+    if (!low || !high || !(low->real() <= high->real())) return std::nullopt;
+    return Action{.kind = Action::Kind::kActivate,
+                  .activation = Activation::kClip,
+                  .low = static_cast<float>(low->real()),
+                  .high = static_cast<float>(high->real())};
+  }
+
+  // All the actions or none.
+  bool take(std::initializer_list<std::optional<Action>> actions) {
+    for (const auto& action : actions) {
+      if (!action) return false;
+    }
+    for (const auto& action : actions) {
+      actions_.push_back(*action);
+      has_residual_ |= action->kind == Action::Kind::kResidual;
+      is_activated_ |= action->kind == Action::Kind::kActivate;
+    }
+    return true;
+  }
+
+  bool absorb(const Graph::Node& node) {
+    const auto* map = node.primitive->as<spec::Map>();
+    if (map == nullptr || rewriter_.layout(node.outputs[0]) != layout()) return false;
+    const ValueIds& operands = node.inputs;
+    const bool is_first = operands[0] == end_;
+    const auto other = [&] { return operands[is_first ? 1 : 0]; };
+    switch (map->op) {
+      case ElementOp::kAdd:
+        return take({addition(other())});
+      case ElementOp::kMultiply:
+        return take({scaling(other())});
+      case ElementOp::kMultiplyAdd:
+        return operands[2] != end_ && take({scaling(other()), addition(operands[2])});
+      case ElementOp::kRelu:
+        return take({clipping(0, std::numeric_limits<float>::infinity())});
+      case ElementOp::kClip:
+        return take({clipping(rewriter_.scalar(operands[1]), rewriter_.scalar(operands[2]))});
+      case ElementOp::kGelu:
+        return take({Action{.kind = Action::Kind::kActivate, .activation = Activation::kGelu}});
+      case ElementOp::kLeakyRelu: {
+        std::optional<Action> leaky = per_channel(Action::Kind::kActivate, operands[1]);
+        if (leaky) leaky->activation = Activation::kLeaky;
+        return is_first && take({leaky});
+      }
+      default:
+        return false;
+    }
+  }
+
+  Epilogue existing_epilogue(Arrays inputs) const {
+    const spec::Epilogue& existing = *epilogue_of(product_);
+    Epilogue epilogue;
+    size_t next = 2;
+    if (existing.has_scale) epilogue.scale = inputs[next++];
+    if (existing.has_bias) epilogue.bias = inputs[next++];
+    if (existing.has_residual) epilogue.residual = inputs[next++];
+    return epilogue;
+  }
+
+  void add(const Action& action, Epilogue& epilogue) const {
+    const auto vector = [&] {
+      return row_major(reinterpret(rewriter_.array(action.operand),
+                                   {{channels_}, {action.channel_stride}, DType::kFloat32}));
+    };
+    switch (action.kind) {
+      case Action::Kind::kScale:
+        epilogue.scale = epilogue.scale ? epilogue.scale * vector() : vector();
+        if (epilogue.bias) epilogue.bias = epilogue.bias * vector();
+        break;
+      case Action::Kind::kShift:
+        epilogue.bias = epilogue.bias ? epilogue.bias + vector() : vector();
+        break;
+      case Action::Kind::kResidual:
+        epilogue.residual =
+            reinterpret(rewriter_.array(action.operand), rewriter_.layout(product_.outputs[0]));
+        break;
+      case Action::Kind::kActivate:
+        epilogue.activation = action.activation;
+        epilogue.low = action.low;
+        epilogue.high = action.high;
+        if (action.activation == Activation::kLeaky) epilogue.slopes = vector();
+        break;
+    }
+  }
+
+  const Rewriter& rewriter_;
+  const Graph::Node& product_;
+  ValueId end_;
+  int64_t channels_;
+  bool has_residual_;
+  bool is_activated_;
+  std::vector<Action> actions_;
+};
+
+}  // namespace
+
+void fuse_epilogues(Program& program) {
+  Rewriter rewriter(program);
+  const std::vector<Graph::Node>& nodes = rewriter.graph().nodes;
+  std::vector<bool> is_taken(nodes.size());
+  std::unordered_map<const Graph::Node*, Chain> chains;  // by their last nodes
+  // Of two products that are added, the later takes the addition, so that neither has to move.
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    const Layout& output = rewriter.layout(node->outputs[0]);
+    if (epilogue_of(*node) == nullptr || output.dtype != DType::kFloat32 || output.size() == 0) {
+      continue;
+    }
+    Chain chain(rewriter, *node);
+    if (const Graph::Node* last = chain.extend(is_taken)) chains.emplace(last, std::move(chain));
+  }
+  if (chains.empty()) return;
+
+  rewriter.rewrite([&](const Graph::Node& node) {
+    const auto chain = chains.find(&node);
+    if (chain == chains.end()) return false;
+    const ValueId result = node.outputs[0];
+    rewriter.replace(result, reinterpret(chain->second.build(), rewriter.layout(result)));
+    return true;
+  });
+}
+
+}  // namespace glueball::plan

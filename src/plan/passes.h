@@ -1,0 +1,19 @@
+// The optimisations of a lowered program. Each has a file of its own, and uses a `Rewriter`.
+#pragma once
+
+#include "plan/program.h"
+
+namespace glueball::plan {
+
+// Moves per-channel scales and shifts (so BatchNorm with stored statistics), residual additions and
+// activations into the product before them.
+void fuse_epilogues(Program& program);
+// Joins the elementwise operations that remain, so that each group passes over memory once.
+void fuse_maps(Program& program);
+
+inline void optimize(Program& program) {
+  fuse_epilogues(program);
+  fuse_maps(program);
+}
+
+}  // namespace glueball::plan

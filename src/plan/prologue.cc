@@ -1,0 +1,85 @@
+#include "plan/prologue.h"
+
+#include <cstring>
+
+#include "core/buffer.h"
+
+namespace glueball::plan {
+namespace {
+
+// Only scalars and their broadcasts, which are all that operators make.
+bool are_equal_constants(const Array& a, const Array& b) {
+  const size_t bytes = size_of(a.dtype());
+  return a.device().is_host() && a.buffer()->bytes() == bytes && b.buffer()->bytes() == bytes &&
+         std::memcmp(a.data(), b.data(), bytes) == 0;
+}
+
+bool are_equal_values(const Graph::Value& a, const Graph::Value& b) {
+  return a.source == b.source && a.index == b.index && a.device == b.device &&
+         a.layout == b.layout && (!a.constant || are_equal_constants(a.constant, b.constant));
+}
+
+bool are_equal_nodes(const Graph::Node& a, const Graph::Node& b) {
+  return a.inputs == b.inputs && a.primitive->equals(*b.primitive);
+}
+
+}  // namespace
+
+Prologue::Prologue(Graph graph, std::vector<ValueId> outputs) : graph_(std::move(graph)) {
+  graph_.outputs = std::move(outputs);
+  graph_.inputs.clear();
+  graph_.random_keys.clear();
+  prune(graph_);
+  for (const Graph::Value& value : graph_.values) {
+    if (value.source == Graph::Source::kInput) arguments_read_.push_back(value.index);
+  }
+}
+
+Prologue::Version Prologue::version_of(const Array& array) {
+  return {array.buffer()->version(), array.data()};
+}
+
+std::shared_ptr<const ArrayList> Prologue::results(Arrays arguments) {
+  {
+    const std::scoped_lock lock(mutex_);
+    const auto is_current = [&](const Version& version, size_t argument) {
+      return version == version_of(arguments[argument]);
+    };
+    if (results_ &&
+        std::equal(versions_.begin(), versions_.end(), arguments_read_.begin(), is_current)) {
+      return results_;
+    }
+  }
+
+  // Without the lock, since kernels let other Python threads run. Two may then compute the same.
+  std::vector<Version> versions;
+  versions.reserve(arguments_read_.size());
+  for (const size_t argument : arguments_read_) versions.push_back(version_of(arguments[argument]));
+  const ModeScope paused(&Modes::recording, false);
+  auto results = std::make_shared<const ArrayList>(interpret(graph_, arguments));
+
+  const std::scoped_lock lock(mutex_);
+  versions_ = std::move(versions);
+  return results_ = std::move(results);
+}
+
+size_t Prologue::result_bytes() const {
+  size_t bytes = 0;
+  for (const ValueId output : graph_.outputs) {
+    const Graph::Value& value = graph_.values[output];
+    bytes += value.constant ? value.constant.buffer()->bytes() : value.layout.bytes();
+  }
+  return bytes;
+}
+
+bool Prologue::equals(const Prologue& other) const {
+  const Graph& a = graph_;
+  const Graph& b = other.graph_;
+  return a.outputs == b.outputs &&
+         std::equal(a.nodes.begin(), a.nodes.end(), b.nodes.begin(), b.nodes.end(),
+                    are_equal_nodes) &&
+         std::equal(a.values.begin(), a.values.end(), b.values.begin(), b.values.end(),
+                    are_equal_values);
+}
+
+}  // namespace glueball::plan
