@@ -35,6 +35,7 @@ struct NodeRequest {
   std::vector<std::pair<std::string, std::string>> other_keywords;
   nb::handle name;  // `name=` and `attr=`; null if absent or None
   nb::handle attr;
+  std::string function;  // as it was called, which automatic names come from
 };
 
 struct SymbolFrontEnd {

@@ -131,6 +131,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   glueball::BlockingScope::set_hooks({release_gil, acquire_gil});
   bind_arrays(module);
   bind_operators(module);
+  bind_symbols(module);
   bind_autograd(module);
   bind_devices(module);
 }

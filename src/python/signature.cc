@@ -207,7 +207,7 @@ class Signature::Parser {
       }
     }
     return symbol_front_end.make_node({op_, calling_.flavor, arguments(), attributes, inputs,
-                                       std::move(other_keywords_), name_, attr_});
+                                       std::move(other_keywords_), name_, attr_, calling_.name()});
   }
 
  private:

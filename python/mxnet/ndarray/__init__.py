@@ -5,6 +5,7 @@ from typing import Any
 from .._operators import populate, submodule
 from . import _internal, op
 from .creation import arange, array, empty, full, ones, zeros
+from .files import load, load_frombuffer, save
 from .ndarray import (
     _DTYPE_MX_TO_NP,
     _DTYPE_NP_TO_MX,

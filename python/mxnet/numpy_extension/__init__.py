@@ -3,6 +3,8 @@
 from .._operators import populate
 from ..context import Context, cpu, cpu_pinned, current_context, gpu, gpu_memory_info, num_gpus
 from ..ndarray import waitall
+from ..ndarray.files import load_numpy as load
+from ..ndarray.files import save_numpy as save
 from ..util import is_np_array, is_np_shape, reset_np, set_np, use_np
 
 __getattr__ = populate(globals(), "npx")

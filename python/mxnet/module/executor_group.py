@@ -1,0 +1,287 @@
+"""One executor for each device, each working on its share of a batch."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .. import _core
+from .. import ndarray as nd
+from ..base import MXNetError, _as_list
+from ..context import Context
+from ..executor import Binder, Executor, Reuse, copy_all, requests_for
+from ..executor_manager import _split_input_slice
+from ..io import DataDesc
+from ..symbol import Symbol
+from ..symbol.inference import as_shape
+from .base_module import describe
+
+
+def _placements(group2ctxs: Any, count: int) -> list[Any]:
+    """For each device, a dict from `ctx_group` to context."""
+    if group2ctxs is None:
+        return [None] * count
+    if isinstance(group2ctxs, Mapping):
+        columns = {group: _as_list(contexts) for group, contexts in group2ctxs.items()}
+        if all(len(contexts) in (1, count) for contexts in columns.values()):
+            return [{g: c[i % len(c)] for g, c in columns.items()} for i in range(count)]
+    elif len(group2ctxs) == count:
+        return list(group2ctxs)
+    raise ValueError(f"group2ctxs must place each group once for each of {count} contexts")
+
+
+def _share(array: Any, axis: int, part: slice) -> Any:
+    if axis < 0 or (part.start == 0 and part.stop == array.shape[axis]):
+        return array
+    return array[(slice(None),) * axis + (part,)]
+
+
+def _merged(arrays: Sequence[Any], axis: int) -> Any:
+    if axis < 0 or len(arrays) == 1:
+        return arrays[0]
+    return nd.concat(*(array.as_in_context(arrays[0].context) for array in arrays), dim=axis)
+
+
+class DataParallelExecutorGroup:
+    """The executors of a module. Its lists of arrays go by input first, and then by device."""
+
+    def __init__(
+        self,
+        symbol: Symbol,
+        contexts: Sequence[Context],
+        workload: Sequence[float] | None,
+        data_shapes: Any,
+        label_shapes: Any,
+        param_names: Sequence[str],
+        for_training: bool,
+        inputs_need_grad: bool,
+        shared_group: DataParallelExecutorGroup | None = None,
+        logger: Any = logging,
+        fixed_param_names: Sequence[str] | None = None,
+        grad_req: Any = "write",
+        state_names: Sequence[str] | None = None,
+        group2ctxs: Any = None,
+    ) -> None:
+        self._binder = Binder(symbol)
+        self.symbol = symbol
+        self.contexts = contexts
+        self.workload = workload or [1] * len(contexts)
+        self.param_names = param_names
+        self.arg_names, self.aux_names = self._binder.arg_names, self._binder.aux_names
+        self.state_names = state_names or []
+        self.output_names = symbol.list_outputs()
+        self.for_training = for_training
+        self.inputs_need_grad = inputs_need_grad
+        self.group2ctxs = _placements(group2ctxs, len(contexts))
+        self.output_layouts = [DataDesc.get_batch_axis(out.attr("__layout__")) for out in symbol]
+
+        wanted = set(param_names) - set(fixed_param_names or ())
+        if inputs_need_grad:
+            wanted |= {description.name for description in describe(data_shapes)}
+        if isinstance(grad_req, Mapping):
+            defaults = dict.fromkeys(wanted, "write")
+            grad_req = {**defaults, **grad_req}
+        elif isinstance(grad_req, str):
+            grad_req = dict.fromkeys(wanted, grad_req)
+        requests = requests_for(self.arg_names, grad_req if for_training else "null")
+        self.grad_req = dict(zip(self.arg_names, requests))
+
+        self.shared_data_arrays: list[dict[str, Any]] = (
+            [{} for _ in contexts] if shared_group is None else shared_group.shared_data_arrays
+        )
+        sources = [None] * len(contexts) if shared_group is None else shared_group.execs
+        pairs = zip(sources, self.shared_data_arrays)
+        self._monitor: Any = None
+        self._bind(data_shapes, label_shapes, [Reuse(e, set(param_names), b) for e, b in pairs])
+        for arrays in self.param_arrays:
+            for array in arrays:
+                _core.mark_parameter(array)
+
+    def reshape(self, data_shapes: Any, label_shapes: Any) -> None:
+        """Binds inputs of other shapes to the same parameters."""
+        names = set(self.param_names)
+        states = [{name: e.arg_dict[name] for name in self.state_names} for e in self.execs]
+        self._bind(
+            data_shapes, label_shapes, [Reuse(e, names, s) for e, s in zip(self.execs, states)]
+        )
+
+    def _bind(self, data_shapes: Any, label_shapes: Any, reuses: Sequence[Reuse]) -> None:
+        data, labels = describe(data_shapes), describe(label_shapes)
+        axes = {each.name: DataDesc.get_batch_axis(each.layout) for each in data + labels}
+        shapes = {each.name: as_shape(each.shape) for each in data + labels}
+        dtypes = {each.name: each.dtype for each in data + labels}
+        sizes = [shapes[name][axis] for name, axis in axes.items() if 0 <= axis < len(shapes[name])]
+        batch_size = sizes[0] if sizes else 1
+        if len(self.contexts) > 1 and set(sizes) != {batch_size}:
+            raise ValueError(f"to be divided among devices, {shapes} must have one batch size")
+        slices = _split_input_slice(batch_size, self.workload)
+
+        def shapes_for(part: slice) -> dict[str, Any]:
+            if len(slices) == 1:
+                return shapes
+            size = part.stop - part.start
+            return {
+                name: tuple(size if axis == axes[name] else n for axis, n in enumerate(shape))
+                for name, shape in shapes.items()
+            }
+
+        self.execs: list[Executor] = [
+            self._binder.allocate(ctx, self.grad_req, shapes_for(part), dtypes, None, places, reuse)
+            for ctx, part, places, reuse in zip(self.contexts, slices, self.group2ctxs, reuses)
+        ]
+        self.batch_size, self.slices, self._axes = batch_size, slices, axes
+        self.data_shapes, self.label_shapes = data, labels or None
+        self.data_names = [each.name for each in data]
+        self.label_names = [each.name for each in labels]
+        places = self._binder.input_names
+        self._data_places = [places.index(name) for name in self.data_names]
+        self._used_labels = [i for i, name in enumerate(self.label_names) if name in places]
+        self._label_places = [places.index(self.label_names[i]) for i in self._used_labels]
+        self.param_arrays = self._arrays("arg", self.param_names)
+        self.grad_arrays = self._arrays("grad", self.param_names) if self.for_training else None
+        self.aux_arrays = self._arrays("aux", self.aux_names)
+        self.state_arrays = self._arrays("arg", self.state_names)
+        if self._monitor is not None:
+            self.install_monitor(self._monitor)
+
+    def _arrays(self, role: str, names: Sequence[str]) -> list[list[Any]]:
+        by_device = [getattr(executor, f"{role}_dict") for executor in self.execs]
+        return [[arrays[name] for arrays in by_device] for name in names]
+
+    @property
+    def data_arrays(self) -> list[list[tuple[slice, Any]]]:
+        """Each device's part of the batch and its array, for each data input."""
+        return [list(zip(self.slices, arrays)) for arrays in self._arrays("arg", self.data_names)]
+
+    @property
+    def input_grad_arrays(self) -> list[list[Any]] | None:
+        """The gradients of the data, if they were asked for."""
+        return self._arrays("grad", self.data_names) if self.inputs_need_grad else None
+
+    def set_params(self, arg_params: Any, aux_params: Any, allow_extra: bool = False) -> None:
+        """Copies values to every device."""
+        for executor in self.execs:
+            executor.copy_params_from(arg_params, aux_params, allow_extra_params=allow_extra)
+
+    def get_params(self, arg_params: Any, aux_params: Any) -> None:
+        """Copies the devices' values into the dicts. Their auxiliary states are averaged."""
+        copies = [(n, a[0], arg_params[n]) for n, a in zip(self.param_names, self.param_arrays)]
+        for name, (mean, *others) in zip(self.aux_names, self.aux_arrays):
+            if others:
+                mean = sum((x.as_in_context(mean.context) for x in others), mean) / len(self.execs)
+            copies.append((name, mean, aux_params[name]))
+        copy_all(copies)
+
+    def load(self, batch: Any) -> bool:
+        """Copies a batch, or a list of one for each device, in. Says whether it had bound shapes."""
+        if isinstance(batch, list):
+            parts = zip(self.execs, batch, strict=True)
+            return all(self._feed(e, part.data, getattr(part, "label", None)) for e, part in parts)
+        labels = getattr(batch, "label", None)
+        if len(self.execs) == 1:
+            return self._feed(self.execs[0], batch.data, labels)
+        if any(a.shape != tuple(d.shape) for a, d in zip(batch.data, self.data_shapes)):
+            return False
+        return all(
+            self._feed(
+                executor,
+                self._shares(batch.data, self.data_names, part),
+                self._shares(labels or (), self.label_names, part),
+            )
+            for executor, part in zip(self.execs, self.slices)
+        )
+
+    def _shares(self, arrays: Sequence[Any], names: Sequence[str], part: slice) -> list[Any]:
+        return [_share(array, self._axes[name], part) for array, name in zip(arrays, names)]
+
+    def _feed(self, executor: Executor, data: Any, labels: Any) -> bool:
+        if not executor._engine.feed(self._data_places, data):
+            return False
+        if not labels or not self._used_labels:
+            return True
+        return executor._engine.feed(self._label_places, [labels[i] for i in self._used_labels])
+
+    def run(self, is_train: bool | None) -> None:
+        """Computes the outputs for the batch that was loaded."""
+        for executor in self.execs:
+            executor.forward(self.for_training if is_train is None else is_train)
+
+    def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
+        """Loads a batch of the bound shapes, and runs it."""
+        if not self.load(data_batch):
+            raise MXNetError(f"expected NDArrays like {self.data_shapes}, but got {data_batch}")
+        self.run(is_train)
+
+    def backward(self, out_grads: Any = None) -> None:
+        """Computes each device's gradients."""
+        if not self.for_training:
+            raise AssertionError("backward needs a module that was bound with for_training=True")
+        heads = [] if out_grads is None else _as_list(out_grads)
+        for executor, part in zip(self.execs, self.slices):
+            if len(self.execs) > 1:
+                executor.backward([_share(h, a, part) for h, a in zip(heads, self.output_layouts)])
+            else:
+                executor.backward(heads)
+
+    def release_tapes(self) -> None:
+        """Forgets the last batch, so that parameters can be updated without being copied."""
+        for executor in self.execs:
+            executor._engine.release_tape()
+
+    def get_output_shapes(self) -> list[tuple[str, tuple[int, ...]]]:
+        """(name, shape) for each output, over the whole batch."""
+        return [(name, out.shape) for name, out in zip(self.output_names, self.get_outputs())]
+
+    def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
+        """See `BaseModule.get_outputs`."""
+        if merge_multi_context and len(self.execs) == 1:
+            return self.execs[0].outputs[:]
+        outputs = [list(parts) for parts in zip(*(executor.outputs for executor in self.execs))]
+        return list(map(_merged, outputs, self.output_layouts)) if merge_multi_context else outputs
+
+    def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
+        """See `BaseModule.get_input_grads`."""
+        gradients = self.input_grad_arrays
+        if gradients is None:
+            raise AssertionError("the module was not bound with inputs_need_grad=True")
+        if not merge_multi_context:
+            return gradients
+        return [_merged(parts, self._axes[n]) for parts, n in zip(gradients, self.data_names)]
+
+    def get_states(self, merge_multi_context: bool = True) -> list[Any]:
+        """See `BaseModule.get_states`."""
+        if merge_multi_context:
+            return [_merged(parts, 0) for parts in self.state_arrays]
+        return self.state_arrays
+
+    def set_states(self, states: Any = None, value: float | None = None) -> None:
+        """See `BaseModule.set_states`."""
+        if (states is None) == (value is None):
+            raise AssertionError("give either states or value")
+        for i, (name, targets) in enumerate(zip(self.state_names, self.state_arrays)):
+            if states is None:
+                sources = [nd.ones_like(target) * value for target in targets]
+            elif isinstance(states[i], list | tuple) or len(targets) == 1:
+                sources = _as_list(states[i])
+            else:
+                sources = [_share(states[i], 0, part) for part in self.slices]
+            copy_all([(name, *pair) for pair in zip(sources, targets, strict=True)])
+
+    def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
+        """See `BaseModule.update_metric`."""
+        for device, (executor, part) in enumerate(zip(self.execs, self.slices)):
+            own = labels[device] if pre_sliced else labels or ()
+            if len(self.execs) > 1 and not pre_sliced:
+                own = self._shares(own, self.label_names, part)
+            outputs = dict(zip(self.output_names, executor.outputs))
+            if self.label_names and len(outputs) == len(executor.outputs):
+                eval_metric.update_dict(dict(zip(self.label_names, own)), outputs)
+            else:
+                eval_metric.update(list(own), executor.outputs)
+
+    def install_monitor(self, mon: Any) -> None:
+        """Shows a `Monitor` every executor, now and after each `reshape`."""
+        self._monitor = mon
+        for executor in self.execs:
+            mon.install(executor)

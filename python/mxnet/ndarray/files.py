@@ -1,0 +1,84 @@
+"""Saving and loading arrays."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from .. import _core
+from .ndarray import _STORAGE_TYPE_ID_TO_STR, _STORAGE_TYPE_STR_TO_ID
+
+
+def path_text(fname: Any) -> str:
+    """A file's name, from a string or a path object."""
+    return os.fsdecode(fname).removeprefix("file://")
+
+
+def _to_stored(array: Any) -> Any:
+    stype = getattr(array, "stype", None)
+    if stype is None:
+        raise TypeError(f"only NDArrays can be saved, not {type(array).__name__}")
+    if stype == "default":
+        return array
+    indices = [array.indptr, array.indices] if stype == "csr" else [array.indices]
+    return _STORAGE_TYPE_STR_TO_ID[stype], array.shape, array.data, indices
+
+
+def _from_stored(stored: Any) -> Any:
+    if not isinstance(stored, tuple):
+        return stored
+    from . import sparse
+
+    kind, shape, values, indices = stored
+    is_csr = _STORAGE_TYPE_ID_TO_STR[kind] == "csr"
+    make = sparse.csr_matrix if is_csr else sparse.row_sparse_array
+    return make((values, *reversed(indices)), shape=shape, ctx=values.context, dtype=values.dtype)
+
+
+def collect(stored: list[Any], names: list[str]) -> Any:
+    """What the engine has read, as a list, or as a dict if the arrays have names."""
+    arrays = [_from_stored(array) for array in stored]
+    return dict(zip(names, arrays)) if names else arrays
+
+
+def save(fname: str | os.PathLike[str], data: Any) -> None:
+    """Saves an array, a list of arrays, or a dict from names to arrays.
+
+    An existing file is replaced only once the new one is complete.
+    """
+    names = []
+    if isinstance(data, Mapping):
+        names, data = list(data), data.values()
+        if not all(isinstance(name, str) for name in names):
+            raise TypeError(f"the names of saved arrays must be strings, but are {names}")
+    elif hasattr(data, "stype"):
+        data = [data]
+    elif not isinstance(data, list | tuple):
+        raise ValueError(
+            f"expected an NDArray, or a list or dict of them, not {type(data).__name__}"
+        )
+    _core.save_arrays(path_text(fname), [_to_stored(array) for array in data], names)
+
+
+def load(fname: str | os.PathLike[str]) -> Any:
+    """Loads a dict of arrays, or a list if they have no names, on the CPU.
+
+    It reads what any release of MXNet has saved, and npy and uncompressed npz files.
+    """
+    return collect(*_core.load_arrays(path_text(fname), False))
+
+
+def load_frombuffer(buf: bytes) -> Any:
+    """Like `load`, from the contents of a file."""
+    return collect(*_core.parse_arrays(buf if isinstance(buf, bytes) else bytes(memoryview(buf))))
+
+
+def save_numpy(file: str | os.PathLike[str], arr: Any) -> None:
+    """Saves an `mx.np.ndarray`, a list of them, or a dict from names to them."""
+    save(file, arr)
+
+
+def load_numpy(file: str | os.PathLike[str]) -> Any:
+    """Like `nd.load`, but gives arrays of `mx.np.ndarray`."""
+    return collect(*_core.load_arrays(path_text(file), True))

@@ -1,0 +1,13 @@
+"""Symbols: graphs of operators, which are built first and run later."""
+
+from .. import _operators
+from . import _internal, contrib, image, linalg, op, random, sparse
+from . import numpy as np
+from . import numpy_extension as npx
+from .functions import *  # noqa: F403
+from .symbol import Group, Symbol, Variable, load, load_json, var
+
+__getattr__ = _operators.populate(globals(), "nd", symbolic=True)
+__all__ = [name for name in globals() if not name.startswith("_")]
+__all__ += ["Group", "Symbol", "Variable", "load", "load_json", "var", "_internal"]
+__all__ += ["contrib", "image", "linalg", "np", "npx", "op", "random", "sparse"]
