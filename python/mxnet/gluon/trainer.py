@@ -1,0 +1,251 @@
+"""Applies an optimizer to Gluon parameters."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .. import kvstore as kv
+from .. import optimizer as opt
+from ..context import Context
+from .parameter import Parameter, ParameterDict
+
+__all__ = ["Trainer"]
+
+
+class Trainer:
+    """Updates `params` from their gradients, with an optimizer given as an object or by name.
+
+    When the parameters are on several contexts, `kvstore` sums their gradients. If
+    `update_on_kvstore`, the store also updates one copy of each weight and hands it out; that is
+    the default, unless MXNET_UPDATE_ON_KVSTORE is 0. Pass False to work on the summed gradients
+    between `allreduce_grads` and `update`.
+    """
+
+    def __init__(
+        self,
+        params: ParameterDict | Mapping[str, Parameter] | Sequence[Parameter],
+        optimizer: str | opt.Optimizer,
+        optimizer_params: Mapping[str, Any] | None = None,
+        kvstore: Any = "device",
+        compression_params: Mapping[str, Any] | None = None,
+        update_on_kvstore: bool | None = None,
+    ) -> None:
+        self._params = _parameter_list(params)
+        self._param2idx = {param.name: index for index, param in enumerate(self._params)}
+        self._contexts = self._check_contexts()
+        if isinstance(optimizer, str):
+            optimizer = opt.create(optimizer, **(optimizer_params or {}))
+        elif optimizer_params:
+            raise AssertionError("optimizer_params go with an optimizer's name, not with an object")
+        self._adopt_optimizer(optimizer)
+        self._updaters = [opt.Updater(self._optimizer) for _ in self._contexts]
+        self._scale = self._optimizer.rescale_grad
+        self._compression_params = compression_params
+        self._kvstore_params = {"kvstore": kvstore, "update_on_kvstore": update_on_kvstore}
+        self._reset_kvstore()
+        for param in self._params:
+            param._set_trainer(self)
+
+    def _check_contexts(self) -> list[Context]:
+        contexts = self._params[0].list_ctx() if self._params else []
+        for param in self._params:
+            if param.list_ctx() != contexts:
+                raise AssertionError(
+                    f"all parameters must be on the same contexts, but '{self._params[0].name}' is "
+                    f"on {contexts} and '{param.name}' on {param.list_ctx()}"
+                )
+        return list(contexts)
+
+    def _adopt_optimizer(self, optimizer: Any) -> None:
+        self._optimizer: opt.Optimizer = optimizer
+        optimizer.param_dict = dict(enumerate(self._params))
+
+    @property
+    def optimizer(self) -> opt.Optimizer:
+        return self._optimizer
+
+    @property
+    def learning_rate(self) -> float:
+        return self._optimizer.learning_rate
+
+    def set_learning_rate(self, lr: float) -> None:
+        """Changes the rate from the next step on."""
+        self._optimizer.set_learning_rate(lr)
+
+    def _reset_kvstore(self) -> None:
+        """Makes the next step fill a store afresh from the parameters."""
+        self._kvstore: Any = None
+        self._kv_initialized = False
+        self._update_on_kvstore: bool | None = None
+        self._params_to_init = list(self._params)
+
+    def _init_kvstore(self) -> None:
+        store, updates = self._kvstore_params["kvstore"], self._kvstore_params["update_on_kvstore"]
+        if isinstance(store, str):
+            is_built_in = store.lower() not in kv.KVStoreBase.kv_registry
+            store = kv.create(store)
+            if is_built_in and len(self._contexts) < 2:
+                store = None
+        if store is not None:
+            is_capable = store.is_capable(kv.KVStoreBase.OPTIMIZER)
+            if updates is None:
+                updates = is_capable and os.environ.get("MXNET_UPDATE_ON_KVSTORE") != "0"
+            if updates and not is_capable:
+                raise ValueError(
+                    f"a {store.type!r} store cannot update: use update_on_kvstore=False"
+                )
+            if self._compression_params:
+                store.set_gradient_compression(self._compression_params)
+            if updates:
+                # The states outlive the store, which is replaced when weights are set or loaded.
+                if isinstance(store, kv.KVStore):
+                    store._set_updater(self._updaters[0])
+                else:
+                    store.set_optimizer(self._optimizer)
+            self._kvstore, self._update_on_kvstore = store, updates
+        self._kv_initialized = True
+
+    def _init_params(self) -> None:
+        """Enters in the store those parameters whose shapes have become known."""
+        waiting = []
+        for param in self._params_to_init if self._kvstore is not None else ():
+            if param._data is None:
+                waiting.append(param)
+                continue
+            index = self._params.index(param)
+            if isinstance(self._kvstore, kv.KVStore):
+                self._kvstore._values.pop(index, None)
+            self._kvstore.broadcast(index, param._data[0], param._data)
+        self._params_to_init = waiting
+
+    def _prepare(self) -> None:
+        if not self._kv_initialized:
+            self._init_kvstore()
+        if self._params_to_init:
+            self._init_params()
+
+    def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
+        """Sums the gradients over the contexts, divides by `batch_size` and updates the weights.
+
+        A parameter that no backward pass has reached since the last step raises UserWarning before
+        anything changes. With `ignore_stale_grad` it is left as it is.
+        """
+        self._prepare()
+        self._optimizer.rescale_grad = self._scale / batch_size
+        if self._kvstore is None:
+            self._update(ignore_stale_grad)
+            return
+        indices = self._due(ignore_stale_grad)
+        if self._update_on_kvstore:
+            params = [self._params[index] for index in indices]
+            self._kvstore.pushpull(
+                indices, [param._grad for param in params], out=[param._data for param in params]
+            )
+            for param in params:
+                for weight in param._data:
+                    weight._fresh_grad = False
+        else:
+            self._allreduce_grads()
+            self._update(ignore_stale_grad)
+
+    def allreduce_grads(self) -> None:
+        """The first half of `step`: gives every context the sum of the gradients."""
+        self._prepare_half_step("allreduce_grads")
+        self._allreduce_grads()
+
+    def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
+        """The second half of `step`."""
+        self._prepare_half_step("update")
+        self._optimizer.rescale_grad = self._scale / batch_size
+        self._update(ignore_stale_grad)
+
+    def _prepare_half_step(self, name: str) -> None:
+        self._prepare()
+        if self._update_on_kvstore:
+            raise AssertionError(f"{name} needs a Trainer made with update_on_kvstore=False")
+
+    def _allreduce_grads(self) -> None:
+        if self._kvstore is not None:
+            for index, param in enumerate(self._params):
+                if param._grad is not None:
+                    self._kvstore.pushpull(index, param._grad, priority=-index)
+
+    def _due(self, ignore_stale_grad: bool) -> list[int]:
+        """The positions of the parameters to update."""
+        indices = []
+        for index, param in enumerate(self._params):
+            if param._grad_req == "null":
+                continue
+            weights = param._data
+            if weights is None and ignore_stale_grad:
+                continue
+            for weight in weights or param.list_data():
+                if not weight._fresh_grad:
+                    break
+            else:
+                indices.append(index)
+                continue
+            if not ignore_stale_grad:
+                raise UserWarning(
+                    f"Parameter '{param.name}' on {weight.context} has had no gradient since the "
+                    "last step. If the loss is meant to leave it out, pass ignore_stale_grad=True"
+                )
+            # Copies must stay equal, so a gradient on any context updates them all.
+            if any(weight._fresh_grad for weight in weights):
+                indices.append(index)
+        return indices
+
+    def _update(self, ignore_stale_grad: bool = False) -> None:
+        indices = self._due(ignore_stale_grad)
+        params: list[Any] = [self._params[index] for index in indices]
+        for position, updater in enumerate(self._updaters):
+            weights = [param._data[position] for param in params]
+            self._optimizer._set_current_context(position)
+            if weights:
+                updater._update(indices, [param._grad[position] for param in params], weights)
+            for weight in weights:
+                weight._fresh_grad = False
+
+    def save_states(self, fname: str) -> None:
+        """Writes the optimizer and its states, such as momenta, to a file."""
+        self._prepare()
+        if self._update_on_kvstore:
+            self._kvstore.save_optimizer_states(fname, dump_optimizer=True)
+        else:
+            Path(fname).write_bytes(self._updaters[0].get_states(dump_optimizer=True))
+
+    def load_states(self, fname: str) -> None:
+        """Reads what `save_states` wrote. It is a pickle, so it must come from a trusted source."""
+        self._prepare()
+        if self._update_on_kvstore and not isinstance(self._kvstore, kv.KVStore):
+            self._kvstore.load_optimizer_states(fname)
+            return
+        saved = Path(fname).read_bytes()
+        for updater in self._updaters:
+            try:
+                updater.set_states(saved)
+            except ValueError as error:
+                raise ValueError(f"{fname}: {error}") from error
+            updater.optimizer = self._updaters[0].optimizer
+        self._adopt_optimizer(self._updaters[0].optimizer)
+        # The states may have been saved from other contexts, and are those of the first.
+        counts = self._optimizer._index_update_count
+        self._optimizer._all_index_update_counts = {
+            position: dict(counts) for position in range(len(self._updaters))
+        }
+        self._optimizer._set_current_context(0)
+
+
+def _parameter_list(params: Any) -> list[Parameter]:
+    """Named parameters are sorted by name, which fixes the indices in saved states."""
+    if isinstance(params, Mapping | ParameterDict):
+        params = [params[name] for name in sorted(params.keys())]
+    if not isinstance(params, list | tuple):
+        raise ValueError(f"expected a list or dict of Parameters, got {type(params).__name__}")
+    for param in params:
+        if not isinstance(param, Parameter):
+            raise ValueError(f"expected only Parameters, got a {type(param).__name__}")
+    return list(dict.fromkeys(params))

@@ -1,0 +1,268 @@
+"""What every optimizer keeps track of: rates, decays, update counts and float32 copies."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from .. import ndarray as nd
+from ..ndarray import NDArray
+
+Index = Any  # identifies a weight: its position, or its name
+_Class = TypeVar("_Class", bound=type)
+
+
+def zeros_like(weight: NDArray) -> NDArray:
+    """A fresh state array."""
+    return nd.zeros(weight.shape, ctx=weight.context, dtype=weight.dtype)
+
+
+class Optimizer:
+    """The base of optimizers. A subclass defines `update`, and `create_state` if it keeps any.
+
+    Gradients are multiplied by `rescale_grad`, and each element is then limited to
+    `clip_gradient`. `wd` is the weight decay. An `lr_scheduler` gives the learning rate from the
+    number of updates, starting at `begin_num_update`. With `multi_precision`, float16 weights are
+    trained through float32 copies. Each weight's multipliers of the rate and the decay come from
+    its Gluon parameter in `param_dict`, or else from `set_lr_mult` and `set_wd_mult`, by its index
+    or by its name in `param_idx2name`.
+    """
+
+    opt_registry: ClassVar[dict[str, type]] = {}
+    # Module decays only the weights whose names end so.
+    _DECAYED_NAMES: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")
+    # Whether a float32 copy comes after the rule's own state. Saved states depend on it.
+    _MASTER_IS_LAST: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        rescale_grad: float = 1.0,
+        param_idx2name: Mapping[Index, str] | None = None,
+        wd: float = 0.0,
+        clip_gradient: float | None = None,
+        learning_rate: float | None = None,
+        lr_scheduler: Any = None,
+        sym: Any = None,
+        begin_num_update: int = 0,
+        multi_precision: bool = False,
+        param_dict: dict[Index, Any] | None = None,
+    ) -> None:
+        self.rescale_grad = rescale_grad
+        self.wd = wd
+        self.clip_gradient = clip_gradient
+        self.multi_precision = multi_precision
+        self.lr_scheduler = lr_scheduler
+        self.lr: Any = 0.01 if learning_rate is None and lr_scheduler is None else learning_rate
+        if lr_scheduler is not None and learning_rate is not None:
+            lr_scheduler.base_lr = learning_rate
+
+        # A subclass that sets this gets lists of up to so many weights in `update`.
+        self.aggregate_num = 0
+        self.allow_np_array = False
+        self.begin_num_update = self.num_update = begin_num_update
+        self._index_update_count: dict[Index, int] = {}
+        self._all_index_update_counts = {0: self._index_update_count}
+
+        self.param_dict = param_dict or {}
+        self.idx2name = dict(param_idx2name or {})
+        self.sym_info = () if sym is None else (sym.attr_dict(), sym.list_arguments())
+        self.lr_mult: dict[Index, float] = {}
+        self.wd_mult: dict[Index, float] = {}
+        self.set_lr_mult({})
+        self.set_wd_mult({})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "param_dict"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, param_dict={})
+
+    @staticmethod
+    def register(klass: _Class) -> _Class:
+        """A class decorator that lets `create` find an optimizer by its name, in any case."""
+        name = klass.__name__.lower()
+        if name in Optimizer.opt_registry:
+            warnings.warn(
+                f"optimizer '{name}' now means {klass.__module__}.{klass.__name__}", stacklevel=2
+            )
+        Optimizer.opt_registry[name] = klass
+        return klass
+
+    @staticmethod
+    def create_optimizer(name: str, **kwargs: Any) -> Any:
+        """Makes the optimizer that is registered under `name`."""
+        known = Optimizer.opt_registry
+        if name.lower() not in known:
+            raise ValueError(
+                f"no optimizer is named {name!r}; there are: {', '.join(sorted(known))}"
+            )
+        return known[name.lower()](**kwargs)
+
+    @property
+    def learning_rate(self) -> float:
+        """The current rate, before any weight's own multiplier."""
+        return self.lr if self.lr_scheduler is None else self.lr_scheduler(self.num_update)
+
+    def set_learning_rate(self, lr: float) -> None:
+        """Changes the rate of an optimizer that has no scheduler."""
+        if self.lr_scheduler is not None:
+            raise UserWarning("the learning rate cannot be set, since lr_scheduler decides it")
+        self.lr = lr
+
+    def set_lr_mult(self, args_lr_mult: Mapping[Index, float]) -> None:
+        """Sets multipliers of the rate by index or name, over those in the symbol's attributes."""
+        self.lr_mult = {**self._symbol_multipliers("__lr_mult__"), **args_lr_mult}
+
+    def set_wd_mult(self, args_wd_mult: Mapping[Index, float]) -> None:
+        """Sets multipliers of the decay likewise. Named biases and shifts have none by default."""
+        spared = (name for name in self.idx2name.values() if not name.endswith(self._DECAYED_NAMES))
+        self.wd_mult = {
+            **dict.fromkeys(spared, 0.0),
+            **self._symbol_multipliers("__wd_mult__"),
+            **args_wd_mult,
+        }
+
+    def _symbol_multipliers(self, key: str) -> dict[Index, float]:
+        attributes, names = self.sym_info or ({}, [])
+        return {
+            name: float(attributes[name][key]) for name in names if key in attributes.get(name, ())
+        }
+
+    def create_state(self, index: Index, weight: NDArray) -> Any:
+        """Returns whatever `update` needs to remember about one weight."""
+
+    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
+        """Changes `weight` and `state` in place."""
+        raise NotImplementedError(f"{type(self).__name__} must define update")
+
+    def create_state_multi_precision(self, index: Index, weight: NDArray) -> Any:
+        """`create_state`, paired with a float32 copy of the weight where one is called for."""
+        if weight.dtype != np.float16:
+            return self.create_state(index, weight)
+        if not self.multi_precision:
+            warnings.warn(
+                "float16 weights lose small updates: give the optimizer multi_precision=True",
+                stacklevel=2,
+            )
+            return self.create_state(index, weight)
+        master = weight.astype(np.float32)
+        state = self.create_state(index, master)
+        return (state, master) if self._MASTER_IS_LAST else (master, state)
+
+    def update_multi_precision(self, index: Index, weight: Any, grad: Any, state: Any) -> None:
+        """`update`, with a state from `create_state_multi_precision`. It also takes four lists."""
+        if isinstance(index, list | tuple):
+            if self.aggregate_num > 0 and not self._has_masters(weight):
+                self.update(index, weight, grad, state)
+                return
+            for arguments in zip(index, weight, grad, state, strict=True):
+                Optimizer.update_multi_precision(self, *arguments)
+        elif self._has_masters([weight]):
+            master, state = state[::-1] if self._MASTER_IS_LAST else state
+            self.update(index, master, grad.astype(np.float32), state)
+            master.astype(weight.dtype).copyto(weight)
+        else:
+            self.update(index, weight, grad, state)
+
+    def _has_masters(self, weights: Sequence[NDArray]) -> bool:
+        return self.multi_precision and any(weight.dtype == np.float16 for weight in weights)
+
+    def _set_current_context(self, device_id: int) -> None:
+        """Counts updates apart for each copy of the weights, so that a step counts once."""
+        self._index_update_count = self._all_index_update_counts.setdefault(device_id, {})
+
+    def _update_count(self, index: Index) -> None:
+        counts, start = self._index_update_count, self.begin_num_update
+        for key in index if isinstance(index, (list, tuple)) else (index,):
+            count = counts[key] = counts.get(key, start) + 1
+            if count > self.num_update:
+                self.num_update = count
+
+    def _get_lrs(self, indices: Sequence[Index]) -> list[float]:
+        rate = self.lr if self.lr_scheduler is None else self.lr_scheduler(self.num_update)
+        known = self.param_dict
+        return [
+            rate * (known[i].lr_mult if i in known else self._look_up(self.lr_mult, i))
+            for i in indices
+        ]
+
+    def _get_wds(self, indices: Sequence[Index]) -> list[float]:
+        decay, known = self.wd, self.param_dict
+        return [
+            decay * (known[i].wd_mult if i in known else self._look_up(self.wd_mult, i))
+            for i in indices
+        ]
+
+    def _look_up(self, multipliers: dict[Index, float], index: Index) -> float:
+        return multipliers.get(index if index in multipliers else self.idx2name.get(index), 1.0)
+
+    def _get_lr(self, index: Index) -> float:
+        return self._get_lrs([index])[0]
+
+    def _get_wd(self, index: Index) -> float:
+        return self._get_wds([index])[0]
+
+    def _begin_update(self, index: Index) -> dict[str, Any]:
+        """Counts an update, and returns the attributes that update operators have in common."""
+        self._update_count(index)
+        return {
+            "lr": self._get_lr(index),
+            "wd": self._get_wd(index),
+            "rescale_grad": self.rescale_grad,
+            "clip_gradient": self.clip_gradient or -1,
+        }
+
+
+class FusedOptimizer(Optimizer):
+    """An optimizer with a native step that updates any number of weights in one call.
+
+    A subclass that changes how one weight is updated is still called once for each weight.
+    """
+
+    _PER_WEIGHT_HOOKS = ("update", "update_multi_precision", "_get_lr", "_get_wd")
+    _is_unchanged: ClassVar[bool]
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls._is_unchanged = all(
+            getattr(cls, name) is getattr(FusedOptimizer, name) for name in cls._PER_WEIGHT_HOOKS
+        )
+
+    def _step(
+        self,
+        indices: list[Index],
+        weights: list[NDArray],
+        grads: list[NDArray],
+        states: list[Any],
+        rates: list[float],
+        decays: list[float],
+    ) -> None:
+        raise NotImplementedError
+
+    def update(self, index: Index, weight: Any, grad: Any, state: Any) -> None:
+        if isinstance(index, list | tuple):
+            self._update_all(list(index), list(weight), list(grad), list(state))
+        else:
+            self._update_count(index)
+            rate, decay = self._get_lr(index), self._get_wd(index)
+            self._step([index], [weight], [grad], [state], [rate], [decay])
+
+    def _can_update_all(self, weights: list[NDArray]) -> bool:
+        return (
+            self._is_unchanged
+            and self.__dict__.keys().isdisjoint(self._PER_WEIGHT_HOOKS)
+            and not self._has_masters(weights)
+        )
+
+    def _update_all(
+        self, indices: list[Index], weights: list[NDArray], grads: list[NDArray], states: list[Any]
+    ) -> None:
+        self._update_count(indices)
+        self._step(indices, weights, grads, states, self._get_lrs(indices), self._get_wds(indices))
+
+
+register = Optimizer.register
+create = Optimizer.create_optimizer

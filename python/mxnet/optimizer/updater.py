@@ -1,0 +1,96 @@
+"""An optimizer together with the state that it keeps for each weight."""
+
+from __future__ import annotations
+
+import pickle
+from collections import defaultdict
+from typing import Any
+
+from .. import autograd
+from ..context import Context
+from ..ndarray import NDArray
+from .base import FusedOptimizer, Index, Optimizer
+
+
+class Updater:
+    """`updater(index, grad, weight)` updates one weight, or given three lists, many."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        self.optimizer = optimizer
+        self.states: dict[Index, Any] = {}
+        # False for a state that was loaded, and may yet have to move to its weight's context.
+        self.states_synced: dict[Index, bool] = {}
+
+    def __call__(self, index: Any, grad: Any, weight: Any) -> None:
+        if not isinstance(index, (list, tuple)):
+            index, grad, weight = [index], [grad], [weight]
+        if not index:
+            return
+        self.optimizer._set_current_context(weight[0].context.device_id)
+        self._update(list(index), list(grad), list(weight))
+
+    def _update(self, indices: list[Index], grads: list[NDArray], weights: list[NDArray]) -> None:
+        optimizer, synced = self.optimizer, self.states_synced
+        if not all(map(synced.get, indices)):
+            self._prepare_states(indices, weights)
+        states = [self.states[index] for index in indices]
+        if isinstance(optimizer, FusedOptimizer) and optimizer._can_update_all(weights):
+            optimizer._update_all(indices, weights, grads, states)
+            return
+        rows = zip(indices, map(self._accepted, weights), map(self._accepted, grads), states)
+        with autograd.pause():
+            if optimizer.aggregate_num <= 0:
+                for row in rows:
+                    optimizer.update_multi_precision(*row)
+                return
+            by_dtype = defaultdict(list)
+            for row in rows:
+                by_dtype[row[1].dtype].append(row)
+            for group in by_dtype.values():
+                for start in range(0, len(group), optimizer.aggregate_num):
+                    part = group[start : start + optimizer.aggregate_num]
+                    optimizer.update_multi_precision(*map(list, zip(*part)))
+
+    def _accepted(self, array: NDArray) -> NDArray:
+        return array if self.optimizer.allow_np_array else array.as_nd_ndarray()
+
+    def _prepare_states(self, indices: list[Index], weights: list[NDArray]) -> None:
+        with autograd.pause():
+            for index, weight in zip(indices, weights):
+                if index in self.states:
+                    state = self.sync_state_context(self.states[index], weight.context)
+                else:
+                    state = self.optimizer.create_state_multi_precision(
+                        index, self._accepted(weight)
+                    )
+                self.states[index] = state
+                self.states_synced[index] = True
+
+    def sync_state_context(self, state: Any, context: Context) -> Any:
+        """A state with all its arrays on `context`."""
+        if isinstance(state, list | tuple):
+            parts = [self.sync_state_context(part, context) for part in state]
+            return parts if isinstance(state, list) else tuple(parts)
+        return state.as_in_context(context) if isinstance(state, NDArray) else state
+
+    def get_states(self, dump_optimizer: bool = False) -> bytes:
+        """Pickles the states, and if asked the optimizer, with its update counts."""
+        return pickle.dumps((self.states, self.optimizer) if dump_optimizer else self.states)
+
+    def set_states(self, states: bytes) -> None:
+        """Takes what `get_states` gave. It is a pickle, so it must come from a trusted source."""
+        try:
+            loaded = pickle.loads(states)
+        except (pickle.UnpicklingError, EOFError) as error:
+            raise ValueError(f"these are not saved optimizer states: {error}") from error
+        if not isinstance(loaded, tuple):
+            loaded = (loaded, self.optimizer)
+        if len(loaded) != 2 or not isinstance(loaded[0], dict):
+            raise ValueError("this pickle does not hold optimizer states")
+        self.states, self.optimizer = loaded
+        self.states_synced = dict.fromkeys(self.states, False)
+
+
+def get_updater(optimizer: Optimizer) -> Updater:
+    """Wraps an optimizer as the function that a KVStore or Module calls."""
+    return Updater(optimizer)
