@@ -17,9 +17,11 @@ from .naming import _BlockScope
 _Self = TypeVar("_Self", bound="Block")
 
 
-def describe_tree(name: str, children: dict[str, Block]) -> str:
+def describe_tree(name: str, children: dict[str, Block], indent: str = "  ") -> str:
     """The repr of a block that shows its children."""
-    lines = (f"  ({key}): " + repr(child).replace("\n", "\n  ") for key, child in children.items())
+    lines = (
+        f"{indent}({key}): " + repr(child).replace("\n", "\n  ") for key, child in children.items()
+    )
     return name + "(\n" + "\n".join(lines) + "\n)"
 
 

@@ -6,12 +6,11 @@ one lock and published by a single assignment, so later calls take no lock.
 
 from __future__ import annotations
 
-import functools
 import os
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from ... import ndarray as nd
 from ... import symbol as sym
@@ -20,16 +19,14 @@ from ...base import MXNetError
 from ...context import Context
 from ...ndarray import NDArray
 from ...symbol import Symbol
-from ...util import is_np_array
 from ..parameter import DeferredInitializationError, Parameter, ParameterDict
 from ..parameter.dictionary import write_parameters
 from ..parameter.parameter import memory_of
 from ..utils import shape_is_known
 from .base import Block
 from .compiled import CompiledGraph
-from .nesting import Format, _flatten, _regroup, leaves_of, map_leaves, same_arguments
-
-_Method = TypeVar("_Method", bound=Callable[..., Any])
+from .front_ends import as_classic, as_numpy, is_numpy
+from .nesting import Format, _flatten, _regroup, leaves_of, same_arguments
 
 _first_call = threading.RLock()
 os.register_at_fork(
@@ -40,36 +37,6 @@ os.register_at_fork(
 
 # These only fuse operators, which planning does anyway.
 _BACKENDS = (None, "default", "MKLDNN")
-
-
-def is_numpy(value: Any) -> bool:
-    """Whether an array or symbol belongs to the NumPy front end."""
-    return type(value) is not NDArray and type(value).__name__ in ("ndarray", "_Symbol")
-
-
-def as_classic(value: Any) -> Any:
-    """An array or symbol of the classic front end, and anything else unchanged."""
-    return value.as_nd_ndarray() if isinstance(value, NDArray | Symbol) else value
-
-
-def as_numpy(value: Any) -> Any:
-    """An array or symbol of the NumPy front end, and anything else unchanged."""
-    return value.as_np_ndarray() if isinstance(value, NDArray | Symbol) else value
-
-
-def for_both_front_ends(method: _Method) -> _Method:
-    """Lets a `hybrid_forward` that is written with classic operators serve NumPy mode as well."""
-
-    @functools.wraps(method)
-    def hybrid_forward(self: Any, F: Any, *args: Any, **kwargs: Any) -> Any:
-        if args and type(args[0]) is NDArray and not is_np_array():
-            return method(self, F, *args, **kwargs)
-        keywords = {name: as_classic(value) for name, value in kwargs.items()}
-        output = method(self, F, *map_leaves(as_classic, args), **keywords)
-        first = next(leaves_of([args, *kwargs.values()]))
-        return map_leaves(as_numpy, output) if is_numpy(first) else output
-
-    return cast(_Method, hybrid_forward)
 
 
 class HybridBlock(Block):

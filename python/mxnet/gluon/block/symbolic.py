@@ -14,7 +14,8 @@ from ...symbol import Symbol
 from ..parameter import Parameter, ParameterDict
 from ..parameter.dictionary import Path
 from ..parameter.parameter import Contexts
-from .hybrid import HybridBlock, as_classic, as_numpy, is_numpy
+from .front_ends import as_classic, as_numpy, is_numpy
+from .hybrid import HybridBlock
 from .nesting import _flatten, _regroup
 
 

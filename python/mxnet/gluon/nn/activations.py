@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from ... import initializer
-from ..block.hybrid import HybridBlock, for_both_front_ends
+from ..block import HybridBlock
+from ..block.front_ends import for_both_front_ends
 
 _QUARTER = initializer.Constant(0.25)
 

@@ -8,8 +8,9 @@ from typing import Any
 
 from ... import ndarray as nd
 from ...util import is_np_array
+from ..block import HybridBlock
 from ..block.base import Block, describe_tree
-from ..block.hybrid import HybridBlock, for_both_front_ends
+from ..block.front_ends import for_both_front_ends
 from .activations import Activation
 
 

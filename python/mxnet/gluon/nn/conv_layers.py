@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
-from ..block.hybrid import HybridBlock, for_both_front_ends
+from ..block import HybridBlock
+from ..block.front_ends import for_both_front_ends
 from .activations import Activation
 
 Extents = int | Sequence[int]
@@ -26,6 +27,21 @@ def checked_layout(layout: str | None, rank: int) -> str:
     if layout is not None and layout not in layouts:
         raise AssertionError(f"layout must be one of {layouts}, got {layout!r}")
     return layout or layouts[0]
+
+
+def describe_convolution(layer: Any, weight_shape: Any, settings: dict[str, Any]) -> str:
+    """The repr of a layer, which leaves out the settings that have their usual values."""
+    parts = [
+        f"{weight_shape[settings['layout'].index('C')] or None} -> {weight_shape[0]}",
+        f"kernel_size={settings['kernel']}",
+        f"stride={settings['stride']}",
+        any(settings["pad"]) and f"padding={settings['pad']}",
+        set(settings["dilate"]) != {1} and f"dilation={settings['dilate']}",
+        settings["num_group"] != 1 and f"groups={settings['num_group']}",
+        settings["no_bias"] and "bias=False",
+        layer.act is not None and repr(layer.act),
+    ]
+    return f"{type(layer).__name__}({', '.join(filter(None, parts))})"
 
 
 class _Conv(HybridBlock):
@@ -97,18 +113,7 @@ class _Conv(HybridBlock):
         return tuple(shape)
 
     def __repr__(self) -> str:
-        settings, shape = self._kwargs, self.weight.shape
-        parts = [
-            f"{shape[settings['layout'].index('C')] or None} -> {shape[0]}",
-            f"kernel_size={settings['kernel']}",
-            f"stride={settings['stride']}",
-            any(settings["pad"]) and f"padding={settings['pad']}",
-            set(settings["dilate"]) != {1} and f"dilation={settings['dilate']}",
-            settings["num_group"] != 1 and f"groups={settings['num_group']}",
-            self.bias is None and "bias=False",
-            self.act is not None and repr(self.act),
-        ]
-        return f"{type(self).__name__}({', '.join(filter(None, parts))})"
+        return describe_convolution(self, self.weight.shape, self._kwargs)
 
     @for_both_front_ends
     def hybrid_forward(self, F: Any, x: Any, weight: Any, bias: Any = None) -> Any:

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..block.hybrid import HybridBlock, for_both_front_ends
+from ..block import HybridBlock
+from ..block.front_ends import for_both_front_ends
 from ..parameter import Parameter, ParameterDict
 
 

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from ..block.hybrid import HybridBlock, for_both_front_ends
+from ..block import HybridBlock
+from ..block.front_ends import for_both_front_ends
 from .conv_layers import Extents, checked_layout, per_axis
 
 

@@ -1,0 +1,49 @@
+"""One definition of each layer for both the classic and the NumPy front end.
+
+Layers are written with classic operators. NumPy arrays and symbols are viewed as classic ones on
+the way in, and the results are viewed as NumPy ones on the way out; nothing is copied.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from ...ndarray import NDArray
+from ...symbol import Symbol
+from ...util import is_np_array
+from .nesting import leaves_of, map_leaves
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def is_numpy(value: Any) -> bool:
+    """Whether a value is an array or symbol of the NumPy front end, which is not imported here."""
+    return isinstance(value, NDArray | Symbol) and type(value).__name__ in ("ndarray", "_Symbol")
+
+
+def as_classic(value: Any) -> Any:
+    """An array or symbol of the classic front end, and anything else unchanged."""
+    return value.as_nd_ndarray() if is_numpy(value) else value
+
+
+def as_numpy(value: Any) -> Any:
+    """An array or symbol of the NumPy front end, and anything else unchanged."""
+    return value.as_np_ndarray() if isinstance(value, NDArray | Symbol) else value
+
+
+def for_both_front_ends(function: _Function) -> _Function:
+    """Lets a method take NumPy values. Its results are of the same kind as its first value."""
+
+    @functools.wraps(function)
+    def converting(*args: Any, **kwargs: Any) -> Any:
+        # In hybrid_forward the first value comes after self and F.
+        if len(args) > 2 and type(args[2]) is NDArray and not is_np_array():
+            return function(*args, **kwargs)
+        keywords = {name: map_leaves(as_classic, value) for name, value in kwargs.items()}
+        result = function(*map_leaves(as_classic, args), **keywords)
+        values = (v for v in leaves_of([args, *kwargs.values()]) if isinstance(v, NDArray | Symbol))
+        return map_leaves(as_numpy, result) if is_numpy(next(values, None)) else result
+
+    return cast(_Function, converting)

@@ -1,0 +1,5 @@
+"""Less common samplers."""
+
+from .sampler import IntervalSampler
+
+__all__ = ["IntervalSampler"]
