@@ -12,10 +12,7 @@ from typing import Any
 
 from .symbol import Symbol
 
-_WEIGHT_SUFFIXES = tuple(
-    f"_{word}"
-    for word in "weight bias beta gamma moving_mean moving_var running_mean running_var".split()
-)
+_WEIGHT_SUFFIXES = ("_weight", "_bias", "_beta", "_gamma", "_mean", "_var")
 
 # The first pattern that an operator's whole name matches gives its colour.
 _COLOURS = {
@@ -128,7 +125,7 @@ def plot_network(
     node_attrs: dict[str, str] | None = None,
     hide_weights: bool = True,
 ) -> Any:
-    """A `graphviz.Digraph` of the symbol. Given those of the inputs, edges show shapes and dtypes."""
+    """A `graphviz.Digraph`. Its edges show shapes and dtypes if the inputs' are given."""
     from graphviz import Digraph
 
     layers = _layers(symbol, shape, dtype)

@@ -174,7 +174,7 @@ class DataParallelExecutorGroup:
         copy_all(copies)
 
     def load(self, batch: Any) -> bool:
-        """Copies a batch, or a list of one for each device, in. Says whether it had bound shapes."""
+        """Copies in a batch, or a list of one for each device, if it has the bound shapes."""
         if isinstance(batch, list):
             parts = zip(self.execs, batch, strict=True)
             return all(self._feed(e, part.data, getattr(part, "label", None)) for e, part in parts)

@@ -36,7 +36,7 @@ class _NodeBuilder:
         return rebuild(nest, variables)
 
     def add_subgraph(self, outputs: Sequence[Symbol], since: int) -> list[int]:
-        """Adds what was built since a serial number. Returns the input for each of its variables."""
+        """Adds what was built since a serial number. Returns the input for each variable."""
         # MXNet needs each output to come from a node of its own, inside the subgraph.
         copies = [apply("_copy", "identity", [output], {}) for output in outputs]
         subgraph, captured = Graph._group(copies)._cut_since(since)
