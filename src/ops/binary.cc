@@ -341,25 +341,29 @@ void define_selections(Table& table) {
                 return select(condition, cast(x, dtype), cast(y, dtype));
               })
       .infer_shapes(infer_broadcast_shape)
-      .infer_dtypes(promoting(unchanged, 1));
-  // These two are named for the side that the number is on.
+      .infer_dtypes(promoting(unchanged, 1))
+      .expose("np._forms.where");
+  // These two are named for the side that the number is on. Their arrays have each other's names.
   table
       .define(
           "_npi_where_lscalar", "condition, x, scalar=0", kDoc,
           [](const Array& condition, const Array& y, Scalar x) { return select(condition, x, y); })
-      .infer_dtypes(dtype_of_input(1));
+      .infer_dtypes(dtype_of_input(1))
+      .expose("np._forms.where_lscalar");
   table
       .define(
           "_npi_where_rscalar", "condition, y, scalar=0", kDoc,
           [](const Array& condition, const Array& x, Scalar y) { return select(condition, x, y); })
-      .infer_dtypes(dtype_of_input(1));
+      .infer_dtypes(dtype_of_input(1))
+      .expose("np._forms.where_rscalar");
   table
       .define("_npi_where_scalar2", "condition, x=0, y=0", kDoc,
               [](const Array& condition, Scalar x, Scalar y) {
                 return select(condition, Array::scalar(x, DType::kFloat32, condition.device()), y);
               })
       .infer_shapes(same_shapes)
-      .infer_dtypes(fixed_dtype(DType::kFloat32));
+      .infer_dtypes(fixed_dtype(DType::kFloat32))
+      .expose("np._forms.where_scalar2");
 }
 
 Array all_close(const Array& a, const Array& b, double rtol, double atol, bool equal_nan) {

@@ -284,7 +284,8 @@ void define_functions(Table& table) {
       .define("_npi_nan_to_num", "data, ~copy, nan=0, posinf=None, neginf=None",
               "Replaces NaN and infinities, by default with zero and the largest finite numbers.",
               nan_to_num)
-      .infer_shapes(same_shapes);
+      .infer_shapes(same_shapes)
+      .expose("np._forms.nan_to_num", "data, nan, posinf, neginf, out");
 
   table
       .define("clip", "data, a_min, a_max", "Limits elements to the range from a_min to a_max.",

@@ -26,6 +26,7 @@ from numpy import (
 
 from .._operators import populate
 from .multiarray import array, asarray, empty, ndarray
+from .selection import nan_to_num, where
 
 bool = bool_
 NAN = NaN = nan

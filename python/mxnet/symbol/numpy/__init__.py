@@ -1,6 +1,7 @@
 """The functions of `mx.np`, for symbols."""
 
 from ... import _operators
+from ...numpy.selection import nan_to_num, where
 from . import linalg, random
 from .symbol import _Symbol
 

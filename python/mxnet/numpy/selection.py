@@ -1,0 +1,59 @@
+"""Functions of `mx.np` and `mx.sym.np` whose arguments decide which operator they call."""
+
+from functools import cache
+from numbers import Number
+from typing import Any
+
+import numpy
+
+from .._operators import functions
+from .multiarray import ndarray
+
+
+@cache
+def _forms(symbolic: bool) -> dict[str, Any]:
+    return functions("np._forms", symbolic)
+
+
+def _is_symbol(value: Any) -> bool:
+    return hasattr(value, "list_outputs")  # importing the class would slow every start
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Number | numpy.bool_)
+
+
+def where(condition: Any, x: Any = None, y: Any = None) -> Any:
+    """Takes `x` where the condition holds, else `y`. Each is a number or broadcasts to the result.
+
+    With the condition alone, gives the positions where it holds, as `nonzero` does.
+    """
+    if x is None and y is None:
+        return condition.nonzero()
+    if x is None or y is None:
+        raise ValueError("np.where: expected both x and y, or neither, got one of them")
+    if _is_number(condition):
+        return x if condition else y
+    forms = _forms(_is_symbol(condition))
+    if not _is_number(x):
+        return forms["where_rscalar" if _is_number(y) else "where"](condition, x, y)
+    if _is_number(y):
+        return forms["where_scalar2"](condition, x, y)
+    return forms["where_lscalar"](condition, y, x)
+
+
+def nan_to_num(
+    x: Any,
+    copy: bool = True,
+    nan: float = 0.0,
+    posinf: float | None = None,
+    neginf: float | None = None,
+) -> Any:
+    """Replaces NaN and infinities, by default with zero and the largest finite numbers.
+
+    Without `copy`, an array is changed in place.
+    """
+    if _is_number(x):
+        return numpy.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
+    out = x if not copy and isinstance(x, ndarray) else None
+    return _forms(_is_symbol(x))["nan_to_num"](x, nan, posinf, neginf, out)
