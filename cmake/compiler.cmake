@@ -20,3 +20,7 @@ target_compile_definitions(
 # SmallVector copies its whole inline block, used or not, which GCC takes for a mistake.
 target_compile_options(glueball_compiler INTERFACE
                        $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+
+if(NOT GLUEBALL_PROFILER)
+  target_compile_definitions(glueball_compiler INTERFACE GLUEBALL_WITHOUT_PROFILER)
+endif()

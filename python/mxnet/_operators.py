@@ -109,6 +109,11 @@ class Slot(NamedTuple):
     default: Any
     choices: list[str]
 
+    @property
+    def kind(self) -> str:
+        """The set of its choices if it has them, and otherwise its type."""
+        return "{" + ", ".join(map(repr, sorted(self.choices))) + "}" if self.choices else self.type
+
 
 class Description(NamedTuple):
     """What the operator table says of a generated function."""
@@ -152,9 +157,7 @@ def documentation(function: Any) -> str:
     description = describe(function)
     lines = [description.doc, "", "Parameters", "----------"]
     for slot in description.slots:
-        kind = "{" + ", ".join(map(repr, slot.choices)) + "}" if slot.choices else slot.type
-        if description.is_symbolic:
-            kind = kind.replace("array", "symbol")
+        kind = slot.kind.replace("array", "symbol") if description.is_symbolic else slot.kind
         default = f", default {slot.default!r}" if slot.has_default else ""
         lines.append(f"{'*' if slot.is_variadic else ''}{slot.name} : {kind}{default}")
     return "\n".join(lines)

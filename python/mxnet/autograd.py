@@ -177,8 +177,7 @@ class Function:
         recorded = _core.with_gradient(
             _arrays("inputs", inputs),
             outputs,
-            lambda gradients, _inputs, _outputs: _as_list(self.backward(*gradients)),
-            False,
+            lambda gradients: _as_list(self.backward(*gradients)),
             any(isinstance(output, _core.ndarray) for output in outputs),
         )
         return recorded[0] if isinstance(returned, NDArray) else tuple(recorded)

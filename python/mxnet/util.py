@@ -12,7 +12,8 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 from . import _core
-from .context import gpu_memory_info, num_gpus
+from .base import MXNetError
+from .context import Context, gpu_memory_info, num_gpus
 
 _Decorated = TypeVar("_Decorated")
 
@@ -148,6 +149,13 @@ def get_gpu_count() -> int:
 def get_gpu_memory(gpu_dev_id: int) -> tuple[int, int]:
     """The free and total bytes of a GPU."""
     return gpu_memory_info(gpu_dev_id)
+
+
+def get_cuda_compute_capability(ctx: Context) -> int:
+    """The compute capability of a GPU, such as 90 for 9.0."""
+    if ctx.device_type != "gpu":
+        raise ValueError(f"expected a GPU context, got {ctx}")
+    raise MXNetError(f"{ctx} cannot be used: this build has no GPU back end")
 
 
 def getenv(name: str) -> str | None:

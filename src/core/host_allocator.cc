@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "core/check.h"
+#include "core/profiler.h"
 
 namespace glueball {
 namespace {
@@ -68,6 +69,7 @@ class Allocator {
     if (memory == nullptr)
       fail(ErrorKind::kMemory, "out of memory: cannot allocate {} bytes", request);
     usage_.in_use += size.bytes;
+    report_use();
     usage_.peak_in_use = std::max(usage_.peak_in_use, usage_.in_use);
     return memory;
   }
@@ -76,6 +78,7 @@ class Allocator {
     const SizeClass size(request);
     const std::scoped_lock lock(mutex_);
     usage_.in_use -= size.bytes;
+    report_use();
     if (size.bytes > kMostCached) return return_to_system(memory, size.bytes);
     usage_.cached += size.bytes;
     auto* block = new (memory) FreeBlock{size};
@@ -95,6 +98,11 @@ class Allocator {
   }
 
  private:
+  void report_use() const {
+    if (!profiler::is_on(profiler::kMemory)) return;
+    profiler::add(profiler::kMemory, "Memory: cpu/0", profiler::now(), usage_.in_use);
+  }
+
   // A kept block holds its own bookkeeping, so that freeing never allocates.
   struct FreeBlock;
   struct Links {

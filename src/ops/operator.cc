@@ -2,6 +2,7 @@
 
 #include "core/buffer.h"
 #include "core/check.h"
+#include "core/profiler.h"
 #include "glueball/autograd.h"
 #include "primitives/copies.h"
 #include "primitives/tape.h"
@@ -84,6 +85,7 @@ std::string describe_arguments(const Operator& op, Arguments arguments) {
 ArrayList Operator::call(Arguments arguments) const {
   require(arguments.size() == parameters.size(), "{}: expected {} arguments, got {}", name,
           parameters.size(), arguments.size());
+  const profiler::Scope timed(profiler::kOperator, [this] { return name; });
   try {
     for (size_t i = 0; i < arguments.size(); ++i) check_argument(parameters[i], *arguments[i]);
     ArrayList results = body(arguments);

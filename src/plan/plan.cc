@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "core/launch.h"
+#include "core/profiler.h"
 
 namespace glueball::plan {
 namespace {
@@ -97,6 +98,7 @@ ArrayList Plan::run(const Direction& direction, Frame& frame, Arrays inputs,
     }
     void* const* addresses = frame.addresses.data();
     for (const Step& step : direction.steps) {
+      const profiler::Scope timed(profiler::kPlanStep, [&] { return step.primitive->describe(); });
       step.kernel->run(
           {addresses + step.first_input, addresses + step.first_output, addresses[step.scratch]});
     }

@@ -3,6 +3,7 @@
 #include "core/buffer.h"
 #include "core/check.h"
 #include "core/launch.h"
+#include "core/profiler.h"
 #include "primitives/copies.h"
 #include "primitives/tape.h"
 #include "primitives/trace.h"
@@ -56,6 +57,8 @@ class PrimitiveNode final : public TapeNode {
  public:
   explicit PrimitiveNode(const Primitive& primitive) : primitive_(primitive.clone()) {}
   void differentiate(Backward& backward, bool /*is_last_use*/) override {
+    const profiler::Scope timed(profiler::kOperator,
+                                [this] { return "_backward_" + primitive_->describe(); });
     primitive_->differentiate(backward);
   }
 

@@ -7,7 +7,9 @@
 
 #include "core/backend.h"
 #include "core/check.h"
+#include "core/profiler.h"
 #include "glueball/autograd.h"
+#include "primitives/views.h"
 
 namespace glueball::python {
 namespace {
@@ -59,20 +61,18 @@ ArrayList to_optional_arrays(const nb::list& objects) {
   return arrays;
 }
 
-// `rule(output_gradients, inputs, outputs)` returns a list of the inputs' gradients.
+// `rule(output_gradients)` returns the inputs' gradients.
 nb::list with_python_gradient(const ArrayList& inputs, const ArrayList& outputs, nb::handle rule,
-                              bool saves_values, bool is_numpy) {
+                              bool is_numpy) {
   const Flavor flavor = is_numpy ? Flavor::kNumpy : Flavor::kClassic;
-  const auto call_rule = [function = share(rule), saves_values, flavor](Backward& backward) {
+  const auto call_rule = [function = share(rule), flavor](Backward& backward) {
     const nb::gil_scoped_acquire gil;
-    ArrayList output_gradients;
+    nb::list output_gradients;
     for (size_t i = 0; i < backward.outputs().size(); ++i) {
-      output_gradients.push_back(backward.gradient(i).lazy_copy());  // the rule may write to it
+      const Array gradient = backward.gradient(i);  // copied, since the rule may write to it
+      output_gradients.append(wrap(reshape(gradient, gradient.shape()), flavor));
     }
-    const nb::list results(
-        nb::handle(function.get())(wrap_all(output_gradients, flavor),
-                                   wrap_all(saves_values ? backward.inputs() : Arrays(), flavor),
-                                   wrap_all(saves_values ? backward.outputs() : Arrays(), flavor)));
+    const nb::list results(nb::handle(function.get())(output_gradients));
     const ArrayList gradients = to_optional_arrays(results);
     require(gradients.size() == backward.inputs().size(),
             "backward must return {} gradients, one for each input, not {}",
@@ -85,8 +85,7 @@ nb::list with_python_gradient(const ArrayList& inputs, const ArrayList& outputs,
       backward.set(i, gradients[i]);
     }
   };
-  const Saves saves = saves_values ? Saves::kBoth : Saves::kNothing;
-  return wrap_all(with_gradient(inputs, outputs, saves, call_rule), flavor);
+  return wrap_all(with_gradient(inputs, outputs, Saves::kNothing, call_rule), flavor);
 }
 
 void bind_autograd(nb::module_& module) {
@@ -114,6 +113,26 @@ void bind_devices(nb::module_& module) {
   module.def("set_default_device", set_default_device);
 }
 
+void bind_profiler(nb::module_& module) {
+  module.attr("HAS_PROFILER") = profiler::kIsBuilt;
+  module.def("profiler_clock", profiler::now);
+  module.def("profile", [](bool operators, bool plan_steps, bool memory) {
+    profiler::recorded_subjects = operators * profiler::kOperator |
+                                  plan_steps * profiler::kPlanStep | memory * profiler::kMemory;
+  });
+  module.def("take_profile", [] {
+    nb::list rows;
+    for (const profiler::Event& event : profiler::take_events()) {
+      const char* subject = event.subject == profiler::kOperator   ? "operator"
+                            : event.subject == profiler::kPlanStep ? "plan"
+                                                                   : "memory";
+      rows.append(
+          nb::make_tuple(subject, event.name.c_str(), event.thread, event.start, event.amount));
+    }
+    return rows;
+  });
+}
+
 }  // namespace
 
 PyTypeObject* add_type(nb::module_& module, PyType_Spec spec, PyTypeObject* base) {
@@ -132,6 +151,9 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_arrays(module);
   bind_operators(module);
   bind_symbols(module);
+  define_custom_operator();
   bind_autograd(module);
   bind_devices(module);
+  bind_exchange(module);
+  bind_profiler(module);
 }

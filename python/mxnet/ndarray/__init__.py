@@ -5,6 +5,7 @@ from typing import Any
 from .._operators import populate, submodule
 from . import _internal, op
 from .creation import arange, array, empty, full, ones, zeros
+from .custom import Custom
 from .files import load, load_frombuffer, save
 from .ndarray import (
     _DTYPE_MX_TO_NP,
@@ -14,9 +15,13 @@ from .ndarray import (
     _STORAGE_TYPE_STR_TO_ID,
     NDArray,
     concatenate,
+    from_dlpack,
+    from_numpy,
     moveaxis,
     onehot_encode,
     split_v2,
+    to_dlpack_for_read,
+    to_dlpack_for_write,
     waitall,
 )
 

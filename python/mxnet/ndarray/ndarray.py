@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,11 +22,15 @@ __all__ = [
     "array",
     "concatenate",
     "empty",
+    "from_dlpack",
+    "from_numpy",
     "full",
     "moveaxis",
     "onehot_encode",
     "ones",
     "split_v2",
+    "to_dlpack_for_read",
+    "to_dlpack_for_write",
     "waitall",
     "zeros",
 ]
@@ -41,6 +46,10 @@ _DTYPE_NP_TO_MX = {dtype: code for code, dtype in _DTYPE_MX_TO_NP.items()}
 _STORAGE_TYPE_STR_TO_ID = {"undefined": -1, "default": 0, "row_sparse": 1, "csr": 2}
 _STORAGE_TYPE_ID_TO_STR = {code: name for name, code in _STORAGE_TYPE_STR_TO_ID.items()}
 _GRAD_REQ_MAP = {"null": 0, "write": 1, "add": 3}
+_ARRAY_LIST_MAGIC = 0x112
+
+# The built-in, under the name by which code that shadows it with the operator imports it.
+py_slice = slice
 
 
 def _unpickle(cls: type[NDArray], values: numpy.ndarray, context: Context) -> NDArray:
@@ -79,6 +88,14 @@ class _Methods(NDArray):
         state = getattr(self, "__dict__", None) or None
         return _unpickle, (type(self), self.asnumpy(), self.context), state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if not isinstance(state.get("handle"), bytes | bytearray):
+            vars(self).update(state)
+            return
+        # MXNet pickles an array as it would stand in a file of one array with no name.
+        contents = struct.pack("<QQQ", _ARRAY_LIST_MAGIC, 0, 1) + state["handle"] + bytes(8)
+        NDArray.__init__(self, _core.parse_arrays(contents)[0][0])
+
     def __copy__(self) -> NDArray:
         return self.__deepcopy__({})
 
@@ -95,6 +112,18 @@ class _Methods(NDArray):
         if copy is False:
             raise MXNetValueError("this conversion copies; numpy.from_dlpack shares the memory")
         return numpy.asarray(self._numeric_values(), dtype)
+
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        return _core.export_array(_core.snapshot(self) if copy else self).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (2, self.context.device_id) if self.context.device_type == "gpu" else (1, 0)
+
+    def to_dlpack_for_read(self) -> Any:
+        """A DLPack capsule that shares this array's memory."""
+        return self.__dlpack__()
+
+    to_dlpack_for_write = to_dlpack_for_read
 
     def __pos__(self) -> NDArray:
         return self.copy()
@@ -190,6 +219,31 @@ add_methods(
     NDArray,
     {method: vars(op)[name] for method, name in _SPECIAL_METHODS.items() if name in vars(op)},
 )
+
+
+to_dlpack_for_read = to_dlpack_for_write = NDArray.to_dlpack_for_read
+
+
+def from_dlpack(dlpack: Any) -> NDArray:
+    """An array on the memory of a DLPack capsule, or of an object that has `__dlpack__`.
+
+    Memory that is read-only or not row-major is copied.
+    """
+    return _core.import_array(dlpack)
+
+
+def from_numpy(ndarray: numpy.ndarray, zero_copy: bool = True) -> NDArray:
+    """An array with the dtype of a NumPy array and, with `zero_copy`, on its memory.
+
+    As in MXNet, the NumPy array then becomes read-only.
+    """
+    if not zero_copy:
+        return _core.convert(ndarray, None, None, False)
+    if not ndarray.flags.c_contiguous:
+        raise MXNetValueError("from_numpy: only a C-contiguous array can be used without a copy")
+    result = from_dlpack(ndarray)
+    ndarray.flags.writeable = False
+    return result
 
 
 def waitall() -> None:

@@ -78,6 +78,16 @@ class _Methods(ndarray):
             return format(self.item(), spec)
         return object.__format__(self, spec)
 
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        from . import dispatch
+
+        return dispatch.call_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        from . import dispatch
+
+        return dispatch.call_function(function, types, args, kwargs)
+
     def __round__(self, ndigits: int = 0) -> ndarray:
         return _functions["around"](self, ndigits)
 

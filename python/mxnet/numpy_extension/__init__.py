@@ -5,6 +5,6 @@ from ..context import Context, cpu, cpu_pinned, current_context, gpu, gpu_memory
 from ..ndarray import waitall
 from ..ndarray.files import load_numpy as load
 from ..ndarray.files import save_numpy as save
-from ..util import is_np_array, is_np_shape, reset_np, set_np, use_np
+from ..util import get_cuda_compute_capability, is_np_array, is_np_shape, reset_np, set_np, use_np
 
 __getattr__ = populate(globals(), "npx")

@@ -6,10 +6,12 @@ import math
 from numbers import Number
 from typing import Any
 
+from ..ndarray.custom import require_registered
 from . import _internal
-from .symbol import Symbol, elementwise
+from .symbol import Symbol, _node_for_call, elementwise
 
 __all__ = [
+    "Custom",
     "arange",
     "eye",
     "full",
@@ -128,3 +130,17 @@ def split_v2(
     else:
         kwargs.update(indices=(), sections=indices_or_sections)
     return _internal._split_v2(ary, axis=axis, squeeze_axis=squeeze_axis, **kwargs)
+
+
+def Custom(
+    *data: Symbol, name: str | None = None, attr: dict[str, Any] | None = None, **kwargs: Any
+) -> Symbol:
+    """A node of the operator that `mx.operator.register` knows as `op_type`.
+
+    Keywords that are not symbols reach the constructor of its `CustomOpProp`, as strings.
+    """
+    require_registered(kwargs.get("op_type"))
+    inputs: list[Any] = [("", symbol) for symbol in data]
+    inputs += [item for item in kwargs.items() if isinstance(item[1], Symbol)]
+    settings = {key: str(value) for key, value in kwargs.items() if not isinstance(value, Symbol)}
+    return _node_for_call("Custom", "Custom", inputs, settings, name, attr, False, False)

@@ -1,0 +1,59 @@
+"""What this build can do, under the names that MXNet gives its features."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from . import _core
+from .base import MXNetError
+from .context import num_gpus
+
+__all__ = ["Feature", "Features", "feature_list"]
+
+# Libraries and options of MXNet's build that have no part in Glueball's. Vector instructions are
+# among them, since kernels choose those at run time.
+_ABSENT = """CUDNN NCCL CUDA_RTC TENSORRT CPU_SSE CPU_SSE2 CPU_SSE3 CPU_SSE4_1 CPU_SSE4_2 CPU_SSE4A
+CPU_AVX CPU_AVX2 OPENMP SSE F16C JEMALLOC BLAS_OPEN BLAS_ATLAS BLAS_MKL BLAS_APPLE MKLDNN OPENCV
+CAFFE DIST_KVSTORE CXX14 SIGNAL_HANDLER DEBUG TVM_OP"""
+
+
+class Feature(NamedTuple):
+    """A feature's name, and whether this build has it."""
+
+    name: str
+    enabled: bool
+
+    def __repr__(self) -> str:
+        return f"{'✔' if self.enabled else '✖'} {self.name}"
+
+
+def feature_list() -> list[Feature]:
+    """Every feature."""
+    return [
+        Feature("CUDA", num_gpus() > 0),
+        Feature("INT64_TENSOR_SIZE", True),
+        Feature("LAPACK", "_linalg_potrf" in _core.operator_names()),
+        Feature("PROFILER", _core.HAS_PROFILER),
+        *(Feature(name, False) for name in _ABSENT.split()),
+    ]
+
+
+class Features(dict[str, Feature]):
+    """The features by name. There is one instance."""
+
+    _instance: Features | None = None
+
+    def __new__(cls) -> Features:
+        if cls._instance is None:
+            cls._instance = super().__new__(cls)
+            cls._instance.update((feature.name, feature) for feature in feature_list())
+        return cls._instance
+
+    def __repr__(self) -> str:
+        return repr(list(self.values()))
+
+    def is_enabled(self, feature_name: str) -> bool:
+        """Whether this build has the feature, whose name may be in any case."""
+        if feature_name.upper() not in self:
+            raise MXNetError(f"expected a feature among {list(self)}, got {feature_name!r}")
+        return self[feature_name.upper()].enabled
