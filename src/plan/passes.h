@@ -5,6 +5,8 @@
 
 namespace glueball::plan {
 
+// Moves the residual addition and ReLU after a training BatchNorm into it, in both directions.
+void fuse_batch_norms(Program& program);
 // Moves per-channel scales and shifts (so BatchNorm with stored statistics), residual additions and
 // activations into the product before them.
 void fuse_epilogues(Program& program);
@@ -12,6 +14,7 @@ void fuse_epilogues(Program& program);
 void fuse_maps(Program& program);
 
 inline void optimize(Program& program) {
+  fuse_batch_norms(program);
   fuse_epilogues(program);
   fuse_maps(program);
 }
