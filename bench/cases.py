@@ -1,0 +1,111 @@
+"""What is measured, on which contenders, and the speed that Glueball aims for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+LEARNING_RATE = 0.01
+MOMENTUM = 0.9
+LARGE_SHAPE = (4096, 4096)
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One way to run a case: a module of `peers`, a mode of it, and a Python environment."""
+
+    module: str
+    mode: str
+    environment: str
+
+
+CONTENDERS = {
+    "glueball": Contender("mxnet_peer", "hybrid", "glueball"),
+    "glueball-eager": Contender("mxnet_peer", "eager", "glueball"),
+    "glueball-module": Contender("mxnet_peer", "module", "glueball"),
+    "baseline": Contender("mxnet_peer", "hybrid", "baseline"),
+    "mxnet": Contender("mxnet_peer", "hybrid", "mxnet"),
+    "numpy": Contender("numpy_peer", "", "numpy"),
+    "torch": Contender("torch_peer", "eager", "torch"),
+    "torch-channels-last": Contender("torch_peer", "channels_last", "torch"),
+    "torch-compile": Contender("torch_peer", "compile", "torch"),
+    "jax": Contender("jax_peer", "", "jax"),
+    "onnxruntime": Contender("onnxruntime_peer", "", "onnxruntime"),
+    "openvino": Contender("openvino_peer", "", "openvino"),
+}
+
+_TORCH = ("torch", "torch-channels-last", "torch-compile")
+_TRAINERS = ("glueball", "glueball-eager", "mxnet", *_TORCH, "jax")
+CONTENDERS_BY_KIND = {
+    "call": ("glueball", "mxnet", "numpy", "torch", "jax"),
+    "large": ("glueball", "mxnet", "numpy", "torch", "torch-compile", "jax"),
+    "inference": (*_TRAINERS, "glueball-module", "onnxruntime", "openvino"),
+    "training": _TRAINERS,
+    "new_shapes": ("glueball", "glueball-eager", "mxnet"),
+    "first_result": ("glueball", "mxnet", "onnxruntime", "openvino"),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    kind: str  # also the name of the function, in each peer's module, that sets it up
+    subject: str  # a network of `networks`, or an expression that each peer spells its own way
+    shape: tuple[int, ...]
+    # The least speed-up over a contender. "fastest" is the fastest that is not Glueball.
+    targets: dict[str, float] = field(default_factory=dict)
+    with_busy_core: bool = False
+
+    @property
+    def has_model(self) -> bool:
+        return self.kind not in ("call", "large")
+
+    @property
+    def model(self) -> str:
+        return "-".join([self.subject, *map(str, self.shape)])
+
+    def data(self) -> np.ndarray:
+        return np.random.RandomState(0).uniform(-1, 1, self.shape).astype("float32")
+
+    def labels(self) -> np.ndarray:
+        return np.random.RandomState(1).randint(10, size=self.shape[0])
+
+
+def _call(expression: str, target: float = 0.8) -> Case:
+    return Case(f"call/{expression}", "call", expression, (2, 2), {"numpy": target})
+
+
+def _inference(name: str, network: str, shape: tuple[int, ...], **targets: float) -> Case:
+    return Case(f"infer/{name}", "inference", network, shape, targets)
+
+
+def _training(network: str, shape: tuple[int, ...], target: float) -> Case:
+    return Case(f"train/{network}", "training", network, shape, {"torch-channels-last": target})
+
+
+_IMAGE = (1, 3, 224, 224)
+CASES = (
+    *(_call(expression, 2.0) for expression in ("tile", "trace", "transpose")),
+    *map(_call, ("add", "matmul", "sum", "index", "zeros", "exp", "concatenate")),
+    _inference("resnet18", "resnet18", _IMAGE, onnxruntime=1.4),
+    _inference("resnet50", "resnet50", _IMAGE, onnxruntime=1.3),
+    _inference("mobilenetv2", "mobilenetv2", _IMAGE, onnxruntime=1.3),
+    _inference("bert", "bert", (1, 128, 768), fastest=1.1),
+    _inference("resnet50-batch16", "resnet50", (16, 3, 224, 224), fastest=1.1),
+    _inference("mobileface_v2", "mobileface_v2", (1, 3, 112, 112), fastest=1.1),
+    _inference("lffd_head", "lffd_head", (1, 3, 480, 640), fastest=1.1),
+    _training("mlp", (64, 784), 1.5),
+    _training("lenet", (64, 1, 28, 28), 2.5),
+    _training("lstm", (32, 35, 64), 1.5),
+    _training("resnet18", (16, 3, 112, 112), 1.8),
+    _training("demo", (64, 1, 28, 28), 1.0),
+    *(
+        Case(f"large/{expression}", "large", expression, LARGE_SHAPE, {"fastest": 1.0})
+        for expression in ("chain", "sum", "sum_rows", "sum_columns", "softmax", "transposed_copy")
+    ),
+    Case("busy/resnet18", "inference", "resnet18", _IMAGE, with_busy_core=True),
+    Case("shapes/mtcnn_det1", "new_shapes", "mtcnn_det1", (1, 3, 160, 160), {"glueball-eager": 1}),
+    Case("load/resnet50", "first_result", "resnet50", _IMAGE, {"onnxruntime": 1.0}),
+)
+CASES_BY_NAME = {case.name: case for case in CASES}

@@ -1,0 +1,171 @@
+"""The networks, written once in Gluon. The other frameworks run translations of their exports.
+
+As a script, this exports the model of one case.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import mxnet as mx
+from cases import CASES_BY_NAME, Case
+from mxnet import gluon
+from mxnet.gluon import nn
+from mxnet.gluon.model_zoo import vision
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
+
+
+class EncoderLayer(gluon.HybridBlock):
+    """One layer of BERT-base."""
+
+    WIDTH, HEADS = 768, 12
+
+    def __init__(self) -> None:
+        super().__init__()
+        with self.name_scope():
+            self.query, self.key, self.value, self.merge, self.contract = (
+                nn.Dense(self.WIDTH, flatten=False) for _ in range(5)
+            )
+            self.expand = nn.Dense(4 * self.WIDTH, flatten=False)
+            self.attention_norm, self.output_norm = nn.LayerNorm(), nn.LayerNorm()
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        query, key, value = (
+            project(x).reshape((0, 0, self.HEADS, -1)).transpose((0, 2, 1, 3)).reshape((-3, 0, 0))
+            for project in (self.query, self.key, self.value)
+        )
+        scores = F.batch_dot(query, key, transpose_b=True) * (self.WIDTH // self.HEADS) ** -0.5
+        heads = F.batch_dot(F.softmax(scores), value).reshape((-4, -1, self.HEADS, 0, 0))
+        x = self.attention_norm(x + self.merge(heads.transpose((0, 2, 1, 3)).reshape((0, 0, -1))))
+        return self.output_norm(x + self.contract(F.LeakyReLU(self.expand(x), act_type="gelu")))
+
+
+def _sequence(*layers: gluon.HybridBlock) -> gluon.HybridBlock:
+    net = nn.HybridSequential()
+    net.add(*layers)
+    return net
+
+
+def _lenet() -> gluon.HybridBlock:
+    return _sequence(
+        nn.Conv2D(6, 5, padding=2, activation="relu"),
+        nn.MaxPool2D(2),
+        nn.Conv2D(16, 5, activation="relu"),
+        nn.MaxPool2D(2),
+        nn.Dense(120, activation="relu"),
+        nn.Dense(84, activation="relu"),
+        nn.Dense(10),
+    )
+
+
+def _lstm() -> gluon.HybridBlock:
+    return _sequence(
+        gluon.rnn.LSTM(128, num_layers=2, layout="NTC", input_size=64),
+        nn.HybridLambda(lambda F, steps: F.slice_axis(steps, axis=1, begin=-1, end=None)),
+        nn.Dense(10),
+    )
+
+
+def _demo() -> gluon.HybridBlock:
+    from fashion_mnist import make_network
+
+    return make_network()
+
+
+NETWORKS: dict[str, Callable[[], gluon.HybridBlock]] = {
+    "resnet18": vision.resnet18_v1,
+    "resnet50": vision.resnet50_v1,
+    "mobilenetv2": vision.mobilenet_v2_1_0,
+    "bert": lambda: _sequence(*(EncoderLayer() for _ in range(12))),
+    "mlp": lambda: _sequence(
+        nn.Dense(256, activation="relu"), nn.Dense(128, activation="relu"), nn.Dense(10)
+    ),
+    "lenet": _lenet,
+    "lstm": _lstm,
+    "demo": _demo,
+}
+
+
+def load(case: Case, folder: Path) -> gluon.HybridBlock:
+    """The network as its users would have it: as Gluon layers, unless only a graph is published."""
+    if case.subject not in NETWORKS:
+        return load_graph(folder)
+    net = NETWORKS[case.subject]()
+    net.load_parameters(str(folder / "layers.params"))
+    return net
+
+
+def load_graph(folder: Path) -> gluon.HybridBlock:
+    graph, weights = str(folder / "model-symbol.json"), str(folder / "model-0000.params")
+    return gluon.SymbolBlock.imports(graph, ["data"], weights)
+
+
+def _load_published(folder: Path) -> gluon.HybridBlock:
+    description = json.loads((folder / "case.json").read_text())
+    internals = mx.sym.load(str(folder / description["symbol"])).get_internals()
+    heads = mx.sym.Group([internals[name] for name in description["label_free"]])
+    net = gluon.SymbolBlock(heads, mx.sym.var("data"))
+    net.collect_params().load(str(folder / description["params"]), mx.cpu(), ignore_extra=True)
+    return net
+
+
+def _create(case: Case) -> gluon.HybridBlock:
+    mx.random.seed(0)
+    net = NETWORKS[case.subject]()
+    net.initialize(mx.init.Xavier())
+    # Real statistics keep the activations in a normal range, as a trained network's are.
+    data = mx.nd.array(case.data()[:2])
+    has_statistics = any("running_mean" in name for name in net.collect_params())
+    for _ in range(30 if has_statistics else 1):
+        with mx.autograd.record():
+            output = net(data)
+        output.backward()
+    return net
+
+
+def _count_flops(symbol: mx.sym.Symbol, shape: tuple[int, ...]) -> int:
+    """Twice the multiply-adds of the products, as the direct algorithms would do them."""
+    internals = symbol.get_internals()
+    shapes = dict(zip(internals.list_outputs(), internals.infer_shape(data=shape)[1]))
+    nodes = json.loads(symbol.tojson())["nodes"]
+
+    def shape_of(node: dict[str, Any]) -> tuple[int, ...]:
+        return shapes[node["name"] + ("" if node["op"] == "null" else "_output")]
+
+    total = 0
+    for node in nodes:
+        inputs = [nodes[entry[0]] for entry in node["inputs"]]
+        if node["op"] in ("Convolution", "FullyConnected"):
+            total += math.prod(shape_of(node)) * math.prod(shape_of(inputs[1])[1:])
+        elif node["op"] == "batch_dot":
+            total += math.prod(shape_of(node)) * shape_of(inputs[0])[-1]
+        elif node["op"] == "RNN":
+            total += math.prod(shape_of(inputs[0])[:2]) * math.prod(shape_of(inputs[1]))
+    return 2 * total
+
+
+def export(case: Case, published_models: Path, folder: Path) -> None:
+    if case.subject in NETWORKS:
+        net = _create(case)
+        net.save_parameters(str(folder / "layers.params"))
+    else:
+        net = _load_published(published_models / case.subject)
+    net.hybridize()
+    net(mx.nd.array(case.data()))
+    net.export(str(folder / "model"))
+    stored = mx.nd.load(str(folder / "model-0000.params"))
+    np.savez(folder / "weights.npz", **{name: array.asnumpy() for name, array in stored.items()})
+    flops = _count_flops(mx.sym.load(str(folder / "model-symbol.json")), case.shape)
+    (folder / "flops").write_text(str(flops))
+
+
+if __name__ == "__main__":
+    export(CASES_BY_NAME[sys.argv[1]], Path(sys.argv[2]), Path(sys.argv[3]))

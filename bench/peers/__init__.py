@@ -1,0 +1,21 @@
+"""One module for each framework. Each has a function for every kind of case that it runs, which
+takes the case, the contender's mode and the model's folder, and returns a `Workload`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+THREADS = int(os.environ["OMP_NUM_THREADS"])
+
+
+@dataclass
+class Workload:
+    run: Callable[[], Any]  # returns only when the work is done
+    to_numpy: Callable[[Any], np.ndarray] = np.asarray
+    calls_per_run: int = 1
+    facts: Callable[[], dict[str, float]] = dict

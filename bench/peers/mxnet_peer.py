@@ -1,0 +1,115 @@
+"""Glueball and MXNet, which run the same code."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import mxnet as mx
+import networks
+from cases import LEARNING_RATE, MOMENTUM, Case
+from mxnet import autograd, gluon
+from peers import Workload
+from peers.numpy_peer import large_expressions, small_calls
+
+_NEW_SHAPES = 400  # more than a block keeps plans for, so that every call meets an unknown shape
+
+
+def _to_numpy(array: Any) -> np.ndarray:
+    return array.asnumpy()
+
+
+def _finished(outputs: Any) -> Any:
+    mx.nd.waitall()
+    return outputs
+
+
+def _prepared(net: gluon.HybridBlock, mode: str) -> gluon.HybridBlock:
+    net.hybridize(mode == "hybrid", static_alloc=True, static_shape=True)
+    return net
+
+
+def _plan_facts(net: gluon.HybridBlock) -> dict[str, float]:
+    function = getattr(net._cached_op, "function", None)  # MXNet has no plans
+    statistics = function and function.statistics()
+    if not statistics or not statistics["peak_live_bytes"]:
+        return {}
+    return {"arena_ratio": statistics["arena_bytes"] / statistics["peak_live_bytes"]}
+
+
+def call(case: Case, mode: str, folder: Path) -> Workload:
+    mx.npx.set_np()
+    return Workload(small_calls(mx.np, mx.np.array(case.data()))[case.subject], _to_numpy)
+
+
+def large(case: Case, mode: str, folder: Path) -> Workload:
+    def forward(F: Any, x: Any) -> Any:
+        if case.subject == "transposed_copy":
+            return F.reshape(F.transpose(x), shape=(-1,))  # a Symbol has no `T`
+        return large_expressions(F, F.softmax)[case.subject](x)
+
+    net, x = _prepared(gluon.nn.HybridLambda(forward), mode), mx.nd.array(case.data())
+    return Workload(lambda: _finished(net(x)), _to_numpy)
+
+
+def _module_inference(data: mx.nd.NDArray, folder: Path) -> Workload:
+    symbol, arguments, states = mx.model.load_checkpoint(str(folder / "model"), 0)
+    module = mx.mod.Module(symbol, label_names=None)
+    module.bind([("data", data.shape)], for_training=False)
+    module.set_params(arguments, states)
+    batch = mx.io.DataBatch([data])
+
+    def run() -> Any:
+        module.forward(batch, is_train=False)
+        return _finished(module.get_outputs())
+
+    return Workload(run, _to_numpy)
+
+
+def inference(case: Case, mode: str, folder: Path) -> Workload:
+    data = mx.nd.array(case.data())
+    if mode == "module":
+        return _module_inference(data, folder)
+    net = _prepared(networks.load(case, folder), mode)
+    return Workload(lambda: _finished(net(data)), _to_numpy, facts=lambda: _plan_facts(net))
+
+
+def training(case: Case, mode: str, folder: Path) -> Workload:
+    net = _prepared(networks.load(case, folder), mode)
+    data, labels = mx.nd.array(case.data()), mx.nd.array(case.labels())
+    cross_entropy = gluon.loss.SoftmaxCrossEntropyLoss()
+    settings = {"learning_rate": LEARNING_RATE, "momentum": MOMENTUM}
+    trainer = gluon.Trainer(net.collect_params(), "sgd", settings)
+
+    def step() -> Any:
+        with autograd.record():
+            loss = cross_entropy(net(data), labels)
+        loss.backward()
+        trainer.step(case.shape[0])
+        return _finished(loss)
+
+    return Workload(step, lambda loss: loss.asnumpy().mean(), facts=lambda: _plan_facts(net))
+
+
+def new_shapes(case: Case, mode: str, folder: Path) -> Workload:
+    net, largest = _prepared(networks.load(case, folder), mode), case.data()
+    sides = range(24, case.shape[-1])
+    sizes = [(height, width) for height in sides for width in sides]
+    chosen = np.random.RandomState(0).choice(len(sizes), _NEW_SHAPES, replace=False)
+    images = [mx.nd.array(largest[..., : sizes[i][0], : sizes[i][1]]) for i in chosen]
+
+    def run() -> Any:
+        for image in images:
+            outputs = _finished(net(image))
+        return outputs
+
+    return Workload(run, _to_numpy, calls_per_run=_NEW_SHAPES)
+
+
+def first_result(case: Case, mode: str, folder: Path) -> Workload:
+    data = mx.nd.array(case.data())
+    return Workload(
+        lambda: _finished(_prepared(networks.load_graph(folder), mode)(data)), _to_numpy
+    )

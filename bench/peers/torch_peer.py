@@ -1,0 +1,153 @@
+"""PyTorch. As a script, this exports the model of one case to ONNX."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from cases import CASES_BY_NAME, LEARNING_RATE, MOMENTUM, Case
+from peers import THREADS, Workload, graph
+from peers.numpy_peer import large_expressions, small_calls
+
+torch.set_flush_denormal(True)
+torch.set_num_threads(THREADS)
+
+
+def _convolution(
+    stride: Any = 1, pad: Any = 0, dilate: Any = 1, num_group: int = 1, **_: Any
+) -> Callable[..., Any]:
+    return lambda x, w, b=None: F.conv2d(x, w, b, stride, pad, dilate, num_group)
+
+
+def _pooling(
+    kernel: Any = (), stride: Any = 1, pad: Any = 0, global_pool: bool = False, **attributes: Any
+) -> Callable[..., Any]:
+    if global_pool:
+        return lambda x: F.adaptive_avg_pool2d(x, 1)
+    pool = F.max_pool2d if attributes.get("pool_type", "max") == "max" else F.avg_pool2d
+    ceil_mode = attributes.get("pooling_convention") == "full"
+    return lambda x: pool(x, kernel, stride, pad, ceil_mode=ceil_mode)
+
+
+def _batch_norm(
+    is_training: bool, eps: float = 1e-3, fix_gamma: bool = True, **_: Any
+) -> Callable[..., Any]:
+    return lambda x, gamma, beta, mean, variance: F.batch_norm(
+        x, mean, variance, None if fix_gamma else gamma, beta, is_training, 0.1, eps
+    )
+
+
+def _dense(flatten: bool = True, **_: Any) -> Callable[..., Any]:
+    return lambda x, w, b=None: F.linear(x.flatten(1) if flatten else x, w, b)
+
+
+def _lstm(is_training: bool, state_size: int, num_layers: int, **_: Any) -> Callable[..., Any]:
+    def run(x: torch.Tensor, *weights: torch.Tensor) -> torch.Tensor:
+        states = (x.new_zeros(num_layers, x.shape[1], state_size),) * 2
+        return torch.lstm(x, states, weights, True, num_layers, 0.0, is_training, False, False)[0]
+
+    return run
+
+
+def _attention(scalar: float, **_: Any) -> Callable[..., Any]:
+    return lambda q, k, v: F.scaled_dot_product_attention(q[None], k[None], v[None], scale=scalar)[
+        0
+    ]
+
+
+def _operators(is_training: bool) -> dict[str, graph.Translation]:
+    return {
+        "Convolution": _convolution,
+        "Pooling": _pooling,
+        "BatchNorm": partial(_batch_norm, is_training),
+        "FullyConnected": _dense,
+        "LayerNorm": lambda eps, **_: lambda x, g, b: F.layer_norm(x, g.shape, g, b, eps),
+        "Activation": lambda act_type, **_: {"relu": torch.relu_}[act_type],
+        "LeakyReLU": lambda act_type, **_: {"gelu": F.gelu, "prelu": F.prelu}[act_type],
+        "clip": lambda a_min, a_max, **_: lambda x: F.hardtanh(x, a_min, a_max, inplace=True),
+        "softmax": lambda axis=-1, **_: lambda x: x.softmax(axis),
+        "transpose": lambda axes, **_: lambda x: x.permute(axes),
+        "attention": _attention,
+        "lstm": partial(_lstm, is_training),
+    }
+
+
+def _tensor(array: Any, mode: str) -> torch.Tensor:
+    tensor = torch.from_numpy(array)
+    is_channels_last = mode != "eager" and tensor.ndim == 4
+    return tensor.to(memory_format=torch.channels_last) if is_channels_last else tensor
+
+
+class Network(torch.nn.Module):
+    def __init__(self, folder: Path, mode: str, is_training: bool) -> None:
+        super().__init__()
+        self.function = graph.translate(folder, _operators(is_training))
+        self.weights = {}
+        for position, (name, array, is_learned) in enumerate(graph.load_weights(folder)):
+            weight = torch.nn.Parameter(_tensor(array, mode), is_learned and is_training)
+            self.register_parameter(f"weight{position}", weight)
+            self.weights[name] = weight
+        self.train(is_training)
+
+    def forward(self, data: torch.Tensor) -> list[torch.Tensor]:
+        return self.function(self.weights, data)
+
+
+def _compiled(function: Callable[..., Any], mode: str) -> Callable[..., Any]:
+    if mode != "compile":
+        return function
+    # Freezing lets the compiler fold and pack the weights of inference.
+    return torch.compile(function, options={"freezing": not torch.is_grad_enabled()})
+
+
+def call(case: Case, mode: str, folder: Path) -> Workload:
+    a = torch.from_numpy(case.data())
+    calls = {**small_calls(torch, a), "transpose": lambda: torch.transpose(a, 0, 1)}
+    return Workload(calls[case.subject])
+
+
+def large(case: Case, mode: str, folder: Path) -> Workload:
+    expression = large_expressions(torch, lambda x: x.softmax(1))[case.subject]
+    function, x = _compiled(expression, mode), torch.from_numpy(case.data())
+    return Workload(lambda: function(x))
+
+
+def inference(case: Case, mode: str, folder: Path) -> Workload:
+    torch.set_grad_enabled(False)
+    net, data = _compiled(Network(folder, mode, False), mode), _tensor(case.data(), mode)
+    return Workload(lambda: net(data))
+
+
+def training(case: Case, mode: str, folder: Path) -> Workload:
+    net = Network(folder, mode, True)
+    data, labels = _tensor(case.data(), mode), torch.from_numpy(case.labels())
+    learned = [weight for weight in net.parameters() if weight.requires_grad]
+    optimizer = torch.optim.SGD(learned, LEARNING_RATE, MOMENTUM, fused=True)
+    compute_loss = _compiled(lambda: F.cross_entropy(net(data)[0], labels), mode)
+
+    def step() -> torch.Tensor:
+        optimizer.zero_grad()
+        loss = compute_loss()
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return Workload(step, lambda loss: loss.detach().numpy())
+
+
+if __name__ == "__main__":
+    model_folder = Path(sys.argv[2])
+    torch.onnx.export(
+        Network(model_folder, "eager", False),
+        (torch.from_numpy(CASES_BY_NAME[sys.argv[1]].data()),),
+        model_folder / "model.onnx",
+        input_names=["data"],
+        external_data=False,
+        verbose=False,
+    )

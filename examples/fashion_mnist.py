@@ -1,0 +1,98 @@
+"""Train a small convolutional network on Fashion-MNIST, export it, and predict with the export.
+
+This is an ordinary MXNet 1.9 script: nothing in it is particular to Glueball.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+import mxnet as mx
+from mxnet import autograd, gluon
+from mxnet.gluon import nn
+from mxnet.gluon.data.vision import FashionMNIST, transforms
+
+CLASSES = "t-shirt trouser pullover dress coat sandal shirt sneaker bag boot".split()  # noqa: SIM905
+BATCH_SIZE = 64
+
+
+def make_network() -> nn.HybridSequential:
+    net = nn.HybridSequential()
+    with net.name_scope():
+        for channels in (16, 32):
+            net.add(
+                nn.Conv2D(channels, kernel_size=3, padding=1, use_bias=False),
+                nn.BatchNorm(),
+                nn.Activation("relu"),
+                nn.MaxPool2D(2),
+            )
+        net.add(nn.Dense(128, activation="relu"), nn.Dense(len(CLASSES)))
+    return net
+
+
+def load(root: str, train: bool) -> gluon.data.DataLoader:
+    images = FashionMNIST(root, train=train).transform_first(transforms.ToTensor())
+    return gluon.data.DataLoader(images, BATCH_SIZE, shuffle=train)
+
+
+def accuracy(net: gluon.Block, batches: gluon.data.DataLoader) -> float:
+    metric = mx.metric.Accuracy()
+    for images, labels in batches:
+        metric.update([labels], [net(images)])
+    return metric.get()[1]
+
+
+def train(net: gluon.Block, root: str, epochs: int) -> None:
+    train_batches, test_batches = load(root, train=True), load(root, train=False)
+    cross_entropy = gluon.loss.SoftmaxCrossEntropyLoss()
+    schedule = mx.lr_scheduler.CosineScheduler(epochs * len(train_batches), base_lr=0.002)
+    trainer = gluon.Trainer(
+        net.collect_params(), "adam", {"learning_rate": 0.002, "lr_scheduler": schedule}
+    )
+    start = time.perf_counter()
+    for epoch in range(1, epochs + 1):
+        total_loss = 0.0
+        for images, labels in tqdm(train_batches, f"epoch {epoch}", leave=False, disable=None):
+            with autograd.record():
+                loss = cross_entropy(net(images), labels)
+            loss.backward()
+            trainer.step(images.shape[0])
+            total_loss += loss.mean().asscalar()
+        print(
+            f"epoch {epoch}: loss {total_loss / len(train_batches):.3f}, "
+            f"test accuracy {accuracy(net, test_batches):.1%}, {time.perf_counter() - start:.1f} s"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", default="~/.mxnet/datasets/fashion-mnist", help="data folder")
+    parser.add_argument("--output", type=Path, default=Path(), help="folder for the exported model")
+    parser.add_argument("--epochs", type=int, default=3)
+    arguments = parser.parse_args()
+    mx.random.seed(0)
+    np.random.seed(0)  # DataLoader shuffles with NumPy's generator
+
+    net = make_network()
+    net.initialize(mx.init.Xavier())
+    net.hybridize(static_alloc=True, static_shape=True)
+    train(net, arguments.data, arguments.epochs)
+
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    prefix = str(arguments.output / "fashion")
+    net.export(prefix)
+    loaded = nn.SymbolBlock.imports(f"{prefix}-symbol.json", ["data"], f"{prefix}-0000.params")
+    test_batches = load(arguments.data, train=False)
+    print(f"loaded {prefix}-symbol.json: test accuracy {accuracy(loaded, test_batches):.1%}")
+
+    images, labels = next(iter(test_batches))
+    guesses = loaded(images[:5]).argmax(axis=1)
+    for guess, label in zip(guesses.asnumpy(), labels.asnumpy()):
+        print(f"  predicted {CLASSES[int(guess)]:<9} actual {CLASSES[int(label)]}")
+
+
+if __name__ == "__main__":
+    main()
