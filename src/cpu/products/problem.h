@@ -4,17 +4,11 @@
 #include <array>
 #include <cstdint>
 
+#include "core/axes.h"
 #include "core/backend.h"
 #include "core/specs/products.h"
 
 namespace glueball::cpu {
-
-constexpr int64_t divide_up(int64_t value, int64_t divisor) {
-  return (value + divisor - 1) / divisor;
-}
-constexpr int64_t round_up(int64_t value, int64_t multiple) {
-  return divide_up(value, multiple) * multiple;
-}
 
 // A `spec::Epilogue` with its operands, of which null ones are left out.
 template <class T>
@@ -60,6 +54,17 @@ struct BoundEpilogue {
             low,
             high};
   }
+
+  // For one of several stages that each add a part of the sum to `output`.
+  BoundEpilogue stage(bool is_first, bool is_last, const T* output) const {
+    return {scale,
+            is_first ? bias : nullptr,
+            is_first ? residual : output,
+            slopes,
+            is_last ? activation : Activation::kNone,
+            low,
+            high};
+  }
 };
 
 inline bool is_residual(const spec::Epilogue& epilogue, size_t input) {
@@ -83,11 +88,11 @@ struct ConvolutionAxis {
 };
 
 // Which of a convolution's three arrays is computed from the other two.
-enum class Pass : uint8_t { kForward, kInputGradient, kWeightGradient };
+enum class ConvolutionPass : uint8_t { kForward, kInputGradient, kWeightGradient };
 
 // Every convolution is treated as 3-D, with trivial leading axes.
 struct ConvolutionProblem {
-  Pass pass = Pass::kForward;
+  ConvolutionPass pass = ConvolutionPass::kForward;
   int64_t batch = 0;
   int64_t groups = 1;
   int64_t channels = 0;  // of all groups together, like `filters`
@@ -101,9 +106,22 @@ struct ConvolutionProblem {
   int64_t taps() const { return axes[0].window * axes[1].window * axes[2].window; }
   int64_t input_pixels() const { return axes[0].input * axes[1].input * axes[2].input; }
   int64_t output_pixels() const { return axes[0].output * axes[1].output * axes[2].output; }
+
+  // The target is the image that the pass makes, or the output; the source is the other one.
+  bool is_backward() const { return pass == ConvolutionPass::kInputGradient; }
+  int64_t source_channels() const { return is_backward() ? filters : channels; }
+  int64_t target_channels() const { return is_backward() ? channels : filters; }
+  int64_t source_pixels() const { return is_backward() ? output_pixels() : input_pixels(); }
+  int64_t target_pixels() const { return is_backward() ? input_pixels() : output_pixels(); }
+  int64_t source_extent(size_t axis) const {
+    return is_backward() ? axes[axis].output : axes[axis].input;
+  }
+  int64_t target_extent(size_t axis) const {
+    return is_backward() ? axes[axis].input : axes[axis].output;
+  }
 };
 
-ConvolutionProblem make_problem(Pass pass, const spec::ConvolutionGeometry& geometry,
+ConvolutionProblem make_problem(ConvolutionPass pass, const spec::ConvolutionGeometry& geometry,
                                 const Shape& input, const Shape& weight);
 
 }  // namespace glueball::cpu

@@ -120,18 +120,17 @@ void for_each_link(const ConvolutionProblem& problem, int64_t pixel, bool is_out
 // The forward pass and the input gradient, which differ in the weight axis that they sum over.
 template <class T>
 void compute_image(const ConvolutionProblem& problem, const KernelArguments& arguments) {
-  const bool is_forward = problem.pass == Pass::kForward;
+  const bool is_forward = problem.pass == ConvolutionPass::kForward;
   const auto epilogue = BoundEpilogue<T>::of(problem.epilogue, arguments);
   const int64_t taps = problem.taps();
   const int64_t filter_size = problem.group_channels() * taps;
-  const int64_t summed = is_forward ? problem.group_channels() : problem.group_filters();
-  const int64_t made = is_forward ? problem.group_filters() : problem.group_channels();
+  const int64_t summed = problem.source_channels() / problem.groups;
+  const int64_t made = problem.target_channels() / problem.groups;
   const int64_t summed_stride = is_forward ? taps : filter_size;
   const int64_t made_stride = is_forward ? filter_size : taps;
-  const int64_t channels = made * problem.groups;
-  const int64_t pixels = is_forward ? problem.output_pixels() : problem.input_pixels();
+  const int64_t channels = problem.target_channels();
 
-  const int64_t count = problem.batch * pixels * channels;
+  const int64_t count = problem.batch * problem.target_pixels() * channels;
   parallel_for(count, grain_for(summed * taps), [&](int64_t begin, int64_t end) {
     for (int64_t offset = begin; offset < end; ++offset) {
       const int64_t channel = offset % channels;
@@ -195,7 +194,7 @@ std::unique_ptr<Kernel> reference_matmul(const spec::MatMul& spec, const KernelR
 }
 
 std::unique_ptr<Kernel> reference_convolution(const ConvolutionProblem& problem, DType dtype) {
-  const bool makes_weight = problem.pass == Pass::kWeightGradient;
+  const bool makes_weight = problem.pass == ConvolutionPass::kWeightGradient;
   const auto compute = visit_real(
       dtype, [&]<class T>() { return makes_weight ? &compute_weight<T> : &compute_image<T>; });
   const int64_t sums =

@@ -1,0 +1,233 @@
+// Depthwise convolutions do little arithmetic for each element, so they make no padded copy: taps
+// that fall outside the image are left out instead.
+#include <vector>
+
+#include "core/thread_pool.h"
+#include "cpu/products/convolution.h"
+#include "cpu/products/depthwise_lines.h"
+#include "cpu/products/product.h"
+
+namespace glueball::cpu {
+namespace {
+
+// Cuts each line of the target into `PixelRun`s.
+class RunFinder {
+ public:
+  explicit RunFinder(const ConvolutionProblem& problem)
+      : problem_(problem), tap_stride_(round_up(problem.channels, kLineFloats)) {
+    const ConvolutionAxis& axis = problem.axes[2];
+    const int64_t period = problem.is_backward() ? axis.stride : 1;
+    const int64_t width = problem.target_extent(2);
+    for (int64_t phase = 0; phase < std::min(period, width); ++phase) {
+      for (int64_t x = phase; x < width; x += period) {
+        const Reach reach = reach_along(2, x);
+        if (x > phase && reach.count == stretches_.back().reach.count &&
+            reach.first_tap == stretches_.back().reach.first_tap) {
+          ++stretches_.back().pixels;
+        } else {
+          stretches_.push_back({x, 1, reach});
+        }
+      }
+    }
+  }
+
+  int64_t tap_stride() const { return tap_stride_; }
+  int64_t weight_floats() const { return problem_.taps() * tap_stride_; }
+  int64_t link_floats() const {
+    return round_up(problem_.taps() * int64_t{sizeof(PixelRun::Link) / sizeof(float)}, kLineFloats);
+  }
+  int64_t lines() const {
+    return problem_.batch * problem_.target_extent(0) * problem_.target_extent(1);
+  }
+  int64_t tasks() const {
+    constexpr int64_t kCostOfElement = 16;  // beyond its multiplications
+    const int64_t elements = problem_.batch * problem_.output_pixels() * tap_stride_;
+    return std::min(lines(), task_count_for(elements * (problem_.taps() + kCostOfElement)));
+  }
+
+  // Calls `visit(run, offset of its first target pixel)`. The buffer has `link_floats()`.
+  template <class Visit>
+  void for_each_run(int64_t line, float* buffer, const Visit& visit) const {
+    const ConvolutionProblem& problem = problem_;
+    const int64_t plane = line / problem.target_extent(1);
+    const int64_t item = plane / problem.target_extent(0);
+    const Reach deep = reach_along(0, plane % problem.target_extent(0));
+    const Reach down = reach_along(1, line % problem.target_extent(1));
+    const int64_t step = problem.axes[2].stride * problem.channels;
+    auto* links = reinterpret_cast<PixelRun::Link*>(buffer);
+
+    for (const Stretch& stretch : stretches_) {
+      const Reach& across = stretch.reach;
+      size_t count = 0;
+      for (int64_t z = 0; z < deep.count; ++z) {
+        const int64_t source_plane = item * problem.source_extent(0) + deep.source(z);
+        for (int64_t y = 0; y < down.count; ++y) {
+          const int64_t source_line = source_plane * problem.source_extent(1) + down.source(y);
+          const int64_t window_line = deep.tap(z) * problem.axes[1].window + down.tap(y);
+          for (int64_t x = 0; x < across.count; ++x) {
+            links[count++] = {
+                (source_line * problem.source_extent(2) + across.source(x)) * problem.channels,
+                (window_line * problem.axes[2].window + across.tap(x)) * tap_stride_};
+          }
+        }
+      }
+      visit(PixelRun{{links, count},
+                     stretch.pixels,
+                     problem.is_backward() ? problem.channels : step,
+                     problem.is_backward() ? step : problem.channels,
+                     problem.channels},
+            (line * problem.target_extent(2) + stretch.first) * problem.channels);
+    }
+  }
+
+ private:
+  struct Stretch {
+    int64_t first;
+    int64_t pixels;
+    Reach reach;
+  };
+
+  Reach reach_along(size_t axis, int64_t position) const {
+    return Reach::of(problem_.axes[axis], problem_.pass, position)
+        .within(problem_.source_extent(axis));
+  }
+
+  ConvolutionProblem problem_;
+  int64_t tap_stride_;
+  SmallVector<Stretch, 8> stretches_;
+};
+
+class DepthwiseKernel final : public ImageKernel {
+ public:
+  explicit DepthwiseKernel(const ConvolutionProblem& problem)
+      : ImageKernel(problem),
+        runs_(problem),
+        slides_(has_3x3_lines(problem) &&
+                (!problem.is_backward() || problem.axes[1].stride * problem.axes[2].stride == 1)),
+        links_(scratch_.reserve(thread_count() * runs_.link_floats())) {
+    use_packed_weight(runs_.weight_floats(), "depthwise");
+  }
+
+ private:
+  void pack_weight(const float* weight, float* packed) const override {
+    const int64_t taps = problem_.taps();
+    kernels_.transpose({weight, problem_.channels, taps, taps, packed, runs_.tap_stride()});
+  }
+
+  void slide(const Operands& operands, int64_t number) const {
+    const ConvolutionAxis& down = problem_.axes[1];
+    const ConvolutionAxis& across = problem_.axes[2];
+    const int64_t channels = problem_.channels;
+    const int64_t offset = number * problem_.target_extent(2) * channels;
+    Line3x3 line{{},
+                 problem_.source_extent(2),
+                 channels,
+                 across.stride,
+                 across.padding,
+                 operands.weight,
+                 runs_.tap_stride(),
+                 operands.target + offset,
+                 problem_.target_extent(2),
+                 channels,
+                 channels};
+    int64_t top = down.source(number % problem_.target_extent(1), 0);
+    if (problem_.is_backward()) {  // the window turned round, and the padding's complement
+      line.weights += 8 * line.tap_stride;
+      line.tap_stride = -line.tap_stride;
+      line.padding = 2 - across.padding;
+      top += 2 * down.padding - 2;
+    }
+    const int64_t height = problem_.source_extent(1);
+    const int64_t first_line = number / problem_.target_extent(1) * height;
+    for (int64_t y = std::max<int64_t>(top, 0); y < std::min(top + 3, height); ++y) {
+      line.sources[y - top] = operands.source + (first_line + y) * line.source_width * channels;
+    }
+    lines_.convolve_3x3(line, operands.epilogue.at(0, offset));
+  }
+
+  void compute(const Operands& operands) const override {
+    const int64_t lines = runs_.lines();
+    const int64_t tasks = runs_.tasks();
+    parallel_tasks(tasks, [&](int64_t task, int thread) {
+      float* links = operands.scratch + links_ + thread * runs_.link_floats();
+      for (int64_t line = lines * task / tasks; line < lines * (task + 1) / tasks; ++line) {
+        if (slides_) {
+          slide(operands, line);
+          continue;
+        }
+        runs_.for_each_run(line, links, [&](const PixelRun& run, int64_t offset) {
+          lines_.convolve(run, operands.source, operands.weight, operands.epilogue.at(0, offset),
+                          operands.target + offset);
+        });
+      }
+    });
+  }
+
+  const DepthwiseLines& lines_ = depthwise_lines();
+  RunFinder runs_;
+  bool slides_;
+  int64_t links_;
+};
+
+// Each task sums its own lines, and their sums are then added in a fixed order.
+class DepthwiseWeightGradient final : public Kernel {
+ public:
+  explicit DepthwiseWeightGradient(const ConvolutionProblem& problem)
+      : runs_(problem), tasks_(runs_.tasks()), channels_(problem.channels), taps_(problem.taps()) {}
+
+  size_t scratch_bytes() const override { return tasks_ * floats_per_task() * sizeof(float); }
+
+  void run(const KernelArguments& arguments) const override {
+    const FlushDenormals flush;
+    auto* scratch = static_cast<float*>(arguments.scratch);
+    const int64_t lines = runs_.lines();
+    const int64_t floats = runs_.weight_floats();
+    parallel_tasks(tasks_, [&](int64_t task, int /*thread*/) {
+      float* sums = scratch + task * floats_per_task();
+      std::fill_n(sums, floats, 0.0f);
+      for (int64_t line = lines * task / tasks_; line < lines * (task + 1) / tasks_; ++line) {
+        runs_.for_each_run(line, sums + floats, [&](const PixelRun& run, int64_t offset) {
+          lines_.correlate(run, arguments.input<float>(0), arguments.input<float>(1) + offset,
+                           sums);
+        });
+      }
+    });
+    for (int64_t task = 1; task < tasks_; ++task) {
+      kernels_.add(scratch + task * floats_per_task(), floats, scratch);
+    }
+    kernels_.transpose(
+        {scratch, taps_, runs_.tap_stride(), channels_, arguments.output<float>(), taps_});
+  }
+
+ private:
+  int64_t floats_per_task() const { return runs_.weight_floats() + runs_.link_floats(); }
+
+  const TileKernels& kernels_ = tile_kernels();
+  const DepthwiseLines& lines_ = depthwise_lines();
+  RunFinder runs_;
+  int64_t tasks_;
+  int64_t channels_;
+  int64_t taps_;
+};
+
+}  // namespace
+
+bool has_3x3_lines(const ConvolutionProblem& problem) {
+  const auto is_plain = [](const ConvolutionAxis& axis) {
+    return axis.window == 3 && axis.dilation == 1 && axis.stride <= 2 && axis.padding <= 2;
+  };
+  return problem.axes[0].is_trivial() && is_plain(problem.axes[1]) && is_plain(problem.axes[2]);
+}
+
+bool is_depthwise(const ConvolutionProblem& problem) {
+  return problem.groups > 1 && problem.channels == problem.groups &&
+         problem.filters == problem.groups;
+}
+
+std::unique_ptr<Kernel> depthwise_convolution(const ConvolutionProblem& problem) {
+  if (problem.pass == ConvolutionPass::kWeightGradient)
+    return std::make_unique<DepthwiseWeightGradient>(problem);
+  return std::make_unique<DepthwiseKernel>(problem);
+}
+
+}  // namespace glueball::cpu

@@ -1,0 +1,482 @@
+// Convolutions as matrix products whose left operand is the image itself, read through `Walk`s. The
+// only copy that is ever made of it is one with its padding, a few images at a time.
+#include <cstring>
+#include <vector>
+
+#include "core/check.h"
+#include "core/thread_pool.h"
+#include "cpu/products/convolution.h"
+#include "cpu/products/product.h"
+
+namespace glueball::cpu {
+namespace {
+
+using Triple = std::array<int64_t, 3>;
+
+Triple strides_of(const Triple& extents, int64_t channels) {
+  return {extents[1] * extents[2] * channels, extents[2] * channels, channels};
+}
+
+// The image that a pass reads, within as many zeros as its windows reach.
+class PaddedImage {
+ public:
+  explicit PaddedImage(const ConvolutionProblem& problem) : channels_(problem.source_channels()) {
+    for (size_t i = 0; i < 3; ++i) {
+      const ConvolutionAxis& axis = problem.axes[i];
+      const int64_t lowest = axis.padding - (axis.window - 1) * axis.dilation;
+      const int64_t last = problem.is_backward() ? (axis.input - 1 + axis.padding) / axis.stride
+                                                 : axis.source(axis.output - 1, axis.window - 1);
+      inner_[i] = problem.source_extent(i);
+      before_[i] =
+          problem.is_backward() ? std::max<int64_t>(0, -lowest / axis.stride) : axis.padding;
+      outer_[i] = before_[i] + std::max(inner_[i], last + 1);
+    }
+    strides_ = strides_of(outer_, channels_);
+  }
+
+  bool has_padding() const { return inner_ != outer_; }
+  int64_t floats() const { return outer_[0] * strides_[0]; }
+  int64_t stride(size_t axis) const { return strides_[axis]; }
+  // Of a position in the image proper.
+  int64_t offset(size_t axis, int64_t position) const {
+    return (before_[axis] + position) * strides_[axis];
+  }
+
+  // How many images to pad at once: few enough to find them in the cache afterwards.
+  int64_t images_per_chunk(int64_t batch) const {
+    constexpr int64_t kFloatsPerThread = 256 << 10;
+    if (!has_padding()) return batch;
+    const int64_t most = std::max<int64_t>(1, kFloatsPerThread * thread_count() / floats());
+    return divide_up(batch, divide_up(batch, most));
+  }
+
+  // Returns the images themselves if they need no padding.
+  const float* pad(const float* images, int64_t count, float* padded) const {
+    if (!has_padding()) return images;
+    constexpr int64_t kLeastFloats = 8 << 10;
+    const int64_t lead = offset(2, 0);
+    const int64_t length = inner_[2] * channels_;
+    const auto pad_lines = [&](int64_t begin, int64_t end) {
+      for (int64_t line = begin; line < end; ++line) {
+        const int64_t plane = line / outer_[1];
+        const int64_t y = line % outer_[1] - before_[1];
+        const int64_t z = plane % outer_[0] - before_[0];
+        float* target = padded + line * strides_[1];
+        if (y < 0 || y >= inner_[1] || z < 0 || z >= inner_[0]) {
+          std::fill_n(target, strides_[1], 0.0f);
+          continue;
+        }
+        const int64_t source_line = (plane / outer_[0] * inner_[0] + z) * inner_[1] + y;
+        std::fill_n(target, lead, 0.0f);
+        std::copy_n(images + source_line * length, length, target + lead);
+        std::fill(target + lead + length, target + strides_[1], 0.0f);
+      }
+    };
+    parallel_for(count * outer_[0] * outer_[1], divide_up(kLeastFloats, strides_[1]), pad_lines);
+    return padded;
+  }
+
+  // The reverse, for one image.
+  void crop(const float* padded, float* image) const {
+    for (int64_t z = 0; z < inner_[0]; ++z) {
+      for (int64_t y = 0; y < inner_[1]; ++y) {
+        image = std::copy_n(padded + offset(0, z) + offset(1, y) + offset(2, 0),
+                            inner_[2] * channels_, image);
+      }
+    }
+  }
+
+ private:
+  int64_t channels_;
+  Triple inner_;
+  Triple before_;
+  Triple outer_;
+  Triple strides_;
+};
+
+// The corner of each window of the forward pass, and its taps from there.
+Walk window_corners(const ConvolutionProblem& problem, const PaddedImage& image, int64_t count) {
+  Walk corners{{count, image.floats()}};
+  for (size_t i = 0; i < 3; ++i) {
+    corners.nest({problem.axes[i].output, problem.axes[i].stride * image.stride(i)});
+  }
+  return corners;
+}
+Walk window_taps(const ConvolutionProblem& problem, const PaddedImage& image, size_t axes = 3) {
+  Walk taps;
+  for (size_t i = 0; i < axes; ++i) {
+    taps.nest({problem.axes[i].window, problem.axes[i].dilation * image.stride(i)});
+  }
+  return taps;
+}
+
+// The forward pass, and the input gradient as a gather. With a stride, input pixels fall into
+// *phases* by the taps that reach them, and each phase is a convolution with those taps alone.
+//
+// A group's packed weight is its panels, whose rows are [phase][tap][source channel].
+class GatherKernel final : public ImageKernel {
+ public:
+  explicit GatherKernel(const ConvolutionProblem& problem)
+      : ImageKernel(problem),
+        image_(problem),
+        chunk_(image_.images_per_chunk(problem.batch)),
+        sources_(problem.source_channels() / problem.groups),
+        targets_(problem.target_channels() / problem.groups),
+        width_(kernels_.panel_width(targets_)),
+        packs_weight_(problem.taps() > 1 || problem.has_constant_weight) {
+    find_phases();
+    if (packs_weight_) {
+      std::string format = "panels";
+      if (problem.is_backward() && problem.has_constant_weight) {
+        for (const int64_t offset : tap_offsets_) format += text(" {}", offset);
+      }
+      use_packed_weight(problem.groups * group_floats(), format);
+    }
+    if (image_.has_padding()) padded_ = scratch_.reserve(chunk_ * image_.floats());
+    int64_t product_floats = 0;
+    for (size_t i = 0; i < phases_.size() && !packs_weight_; ++i) {
+      for (const int64_t images : {chunk_, (problem.batch - 1) % chunk_ + 1}) {
+        product_floats = std::max(product_floats, product(phases_[i], images).scratch_floats());
+      }
+    }
+    product_scratch_ = scratch_.reserve(product_floats);
+  }
+
+ private:
+  struct Phase {
+    Triple first;  // its first target position
+    std::array<Reach, 3> reach;
+    int64_t weight_offset;
+  };
+
+  int64_t period(size_t axis) const {
+    return problem_.is_backward() ? problem_.axes[axis].stride : 1;
+  }
+  int64_t panel_floats() const { return problem_.taps() * sources_ * width_; }
+  int64_t group_floats() const { return divide_up(targets_, width_) * panel_floats(); }
+
+  void find_phases() {
+    constexpr int64_t kUnplaced = -1;
+    tap_offsets_.resize(problem_.taps(), kUnplaced);
+    int64_t next_offset = 0;
+    const auto place = [&](int64_t& offset) {
+      offset = std::exchange(next_offset, next_offset + sources_ * width_);
+    };
+
+    Triple counts;
+    for (size_t i = 0; i < 3; ++i) counts[i] = std::min(period(i), problem_.target_extent(i));
+    for (int64_t n = 0; n < counts[0] * counts[1] * counts[2]; ++n) {
+      Phase phase{
+          {n / counts[2] / counts[1], n / counts[2] % counts[1], n % counts[2]}, {}, next_offset};
+      int64_t first_tap = 0;
+      Walk taps;
+      int64_t tap_stride = problem_.taps();
+      for (size_t i = 0; i < 3; ++i) {
+        const Reach reach = phase.reach[i] =
+            Reach::of(problem_.axes[i], problem_.pass, phase.first[i]);
+        tap_stride /= problem_.axes[i].window;
+        first_tap += reach.first_tap * tap_stride;
+        taps.nest({reach.count, reach.tap_step * tap_stride});
+      }
+      for (int64_t i = 0; i < taps.size(); ++i) place(tap_offsets_[first_tap + taps[i]]);
+      phases_.push_back(phase);
+    }
+    for (int64_t& offset : tap_offsets_) {
+      if (offset == kUnplaced) place(offset);  // it reaches only the padding
+    }
+  }
+
+  Triple target_strides() const {
+    return strides_of(
+        {problem_.target_extent(0), problem_.target_extent(1), problem_.target_extent(2)},
+        problem_.target_channels());
+  }
+
+  Product product(const Phase& phase, int64_t images) const {
+    const Triple strides = target_strides();
+    ProductShape shape{
+        .a_rows = {{images, image_.floats()}},
+        .c_rows = {{images, problem_.target_pixels() * problem_.target_channels()}},
+        .columns = targets_,
+        .b_panel_stride = packs_weight_ ? panel_floats() : 0,
+        .b_row_stride = source_weight_stride(),
+        .b_column_stride = target_weight_stride(),
+        .a_batch = {{problem_.groups, sources_}},
+        .b_batch = {{problem_.groups, packs_weight_ ? group_floats() : sources_ * targets_}},
+        .c_batch = {{problem_.groups, targets_}},
+        .channels_per_item = targets_};
+    for (size_t i = 0; i < 3; ++i) {
+      const int64_t count = divide_up(problem_.target_extent(i) - phase.first[i], period(i));
+      const int64_t advance = problem_.is_backward() ? 1 : problem_.axes[i].stride;
+      shape.a_rows.nest({count, advance * image_.stride(i)});
+      shape.c_rows.nest({count, period(i) * strides[i]});
+      shape.a_depths.nest({phase.reach[i].count, phase.reach[i].source_step * image_.stride(i)});
+    }
+    shape.a_depths.nest({sources_, 1});
+    return {std::move(shape), kernels_};
+  }
+
+  void pack_weight(const float* weight, float* packed) const override {
+    const int64_t group_weights = problem_.taps() * sources_ * targets_;
+    if (problem_.taps() == 1) {
+      for (int64_t group = 0; group < problem_.groups; ++group) {
+        const MatrixView matrix{weight + group * group_weights, source_weight_stride(),
+                                target_weight_stride()};
+        pack_panels(kernels_, matrix, sources_, targets_, packed + group * group_floats());
+      }
+      return;
+    }
+    // Each step packs a few source channels of one panel.
+    constexpr int64_t kSources = 16;
+    constexpr int64_t kLeastFloats = 8 << 10;
+    const int64_t panels = divide_up(targets_, width_);
+    const int64_t steps = divide_up(sources_, kSources);
+    const int64_t grain = divide_up(kLeastFloats * steps, panel_floats());
+    parallel_for(problem_.groups * panels * steps, grain, [&](int64_t begin, int64_t end) {
+      for (int64_t n = begin; n < end; ++n) {
+        const int64_t panel = n / steps;
+        const int64_t source = n % steps * kSources;
+        const int64_t target = panel % panels * width_;
+        transpose_weight(weight + panel / panels * group_weights + source * source_weight_stride() +
+                             target * target_weight_stride(),
+                         std::min(kSources, sources_ - source), std::min(width_, targets_ - target),
+                         packed + panel * panel_floats() + source * width_, width_,
+                         tap_offsets_.data());
+      }
+    });
+  }
+
+  void compute(const Operands& operands) const override {
+    const Triple strides = target_strides();
+    for (int64_t first = 0; first < problem_.batch; first += chunk_) {
+      const int64_t images = std::min(chunk_, problem_.batch - first);
+      const float* source = image_.pad(
+          operands.source + first * problem_.source_pixels() * problem_.source_channels(), images,
+          operands.scratch + padded_);
+      for (const Phase& phase : phases_) {
+        int64_t from = 0;
+        int64_t to = first * problem_.target_pixels() * problem_.target_channels();
+        for (size_t i = 0; i < 3; ++i) {
+          from += image_.offset(i, phase.reach[i].first_source);
+          to += phase.first[i] * strides[i];
+        }
+        product(phase, images)
+            .run(source + from, operands.weight + (packs_weight_ ? phase.weight_offset : 0),
+                 operands.target + to, operands.epilogue.at(0, to),
+                 operands.scratch + product_scratch_);
+      }
+    }
+  }
+
+  PaddedImage image_;
+  int64_t chunk_;
+  int64_t sources_;  // channels in a group
+  int64_t targets_;
+  int64_t width_;
+  bool packs_weight_;  // a weight with one tap is a plain matrix, which the product packs itself
+  SmallVector<Phase, 4> phases_;
+  SmallVector<int64_t, 9> tap_offsets_;  // in a panel
+  int64_t padded_ = 0;
+  int64_t product_scratch_ = 0;
+};
+
+// The input gradient for so few channels that a gather would leave most lanes idle. The product of
+// an output pixel and the weight is a whole window, whose lines are added to the image one by one.
+//
+// The packed weight is a matrix of filters by [tap][channel].
+class ScatterKernel final : public ImageKernel {
+ public:
+  static bool suits(const ConvolutionProblem& problem) {
+    return problem.is_backward() && problem.groups == 1 && problem.axes[2].dilation == 1 &&
+           problem.axes[2].window > 1 && problem.channels <= kMostChannels &&
+           problem.filters <= kMostFilters && problem.batch >= thread_count();
+  }
+
+  explicit ScatterKernel(const ConvolutionProblem& problem)
+      : ImageKernel(problem),
+        image_([forward = problem]() mutable {
+          forward.pass = ConvolutionPass::kForward;
+          return forward;
+        }()),
+        columns_(problem.taps() * problem.channels),
+        width_(kernels_.panel_width(columns_)),
+        stride_(round_up(columns_, width_)),
+        floats_per_thread_(round_up(kPixels * stride_ + image_.floats(), kLineFloats)),
+        buffers_(scratch_.reserve(thread_count() * floats_per_thread_)) {
+    use_packed_weight(problem.filters * stride_, "windows");
+  }
+
+ private:
+  static constexpr int64_t kMostChannels = 7;
+  static constexpr int64_t kMostFilters = 512;
+  static constexpr int64_t kPixels = 4 * kTileRows;
+
+  void pack_weight(const float* weight, float* packed) const override {
+    const int64_t taps = problem_.taps();
+    for (int64_t column = 0; column < columns_; ++column) {
+      const float* source = weight + column % problem_.channels * taps + column / problem_.channels;
+      float* target = packed + column / width_ * problem_.filters * width_ + column % width_;
+      for (int64_t f = 0; f < problem_.filters; ++f) target[f * width_] = source[f * columns_];
+    }
+  }
+
+  void compute(const Operands& operands) const override {
+    // Pixels are taken column by column: windows side by side overlap, and reading what has only
+    // just been written in part stalls the processor.
+    Walk pixels;
+    Walk corners;
+    const Triple strides =
+        strides_of({problem_.axes[0].output, problem_.axes[1].output, problem_.axes[2].output},
+                   problem_.filters);
+    for (const size_t i : {0, 2, 1}) {
+      pixels.nest({problem_.axes[i].output, strides[i]});
+      corners.nest({problem_.axes[i].output, problem_.axes[i].stride * image_.stride(i)});
+    }
+    const Walk lines = window_taps(problem_, image_, 2);
+    const int64_t line_floats = columns_ / lines.size();
+    int64_t depths[kMostFilters];
+    int64_t window_rows[kPixels];
+    Walk{{problem_.filters, 1}}.list(0, problem_.filters, depths);
+    Walk{{kPixels, stride_}}.list(0, kPixels, window_rows);
+
+    parallel_tasks(problem_.batch, [&](int64_t item, int thread) {
+      float* windows = operands.scratch + buffers_ + thread * floats_per_thread_;
+      float* padded = windows + kPixels * stride_;
+      std::fill_n(padded, image_.floats(), 0.0f);
+      int64_t offsets[kPixels];
+      for (int64_t first = 0; first < pixels.size(); first += kPixels) {
+        const int64_t count = std::min(kPixels, pixels.size() - first);
+        pixels.list(first, count, offsets);
+        for (int64_t column = 0; column < columns_; column += width_) {
+          kernels_.multiply(
+              {.rows = count,
+               .columns = std::min(width_, round_up(columns_ - column, kernels_.lanes)),
+               .depth = problem_.filters,
+               .a = operands.source + item * pixels.size() * problem_.filters,
+               .a_rows = offsets,
+               .a_depths = depths,
+               .b = operands.weight + column * problem_.filters,
+               .b_stride = width_,
+               .c = windows + column,
+               .c_rows = window_rows});
+        }
+        corners.list(first, count, offsets);
+        for (int64_t line = 0; line < lines.size(); ++line) {
+          float* target = padded + lines[line];
+          kernels_.finish(windows + line * line_floats, stride_, count, line_floats,
+                          {.residual = target}, target, offsets);
+        }
+      }
+      image_.crop(padded, operands.target + item * problem_.input_pixels() * problem_.channels);
+    });
+  }
+
+  PaddedImage image_;
+  int64_t columns_;
+  int64_t width_;
+  int64_t stride_;
+  int64_t floats_per_thread_;
+  int64_t buffers_;
+};
+
+// Sums over pixels, with a row for each tap and channel and the filters in the lanes. That is the
+// weight's transpose, which is turned round at the end.
+class WeightGradientKernel final : public Kernel {
+ public:
+  explicit WeightGradientKernel(const ConvolutionProblem& problem)
+      : problem_(problem),
+        image_(problem),
+        chunk_(image_.images_per_chunk(problem.batch)),
+        rows_(problem.group_channels() * problem.taps()),
+        stride_(staggered(problem.filters)),
+        is_pointwise_(problem.taps() == 1 && !image_.has_padding() &&
+                      problem.input_pixels() == problem.output_pixels()) {
+    if (image_.has_padding()) padded_ = scratch_.reserve(chunk_ * image_.floats());
+    if (!is_pointwise_) transposed_ = scratch_.reserve(rows_ * stride_);
+    product_scratch_ =
+        scratch_.reserve(std::max(product(chunk_).scratch_floats(),
+                                  product((problem.batch - 1) % chunk_ + 1).scratch_floats()));
+  }
+
+  size_t scratch_bytes() const override { return scratch_.bytes(); }
+
+  void run(const KernelArguments& arguments) const override {
+    const FlushDenormals flush;
+    auto* scratch = static_cast<float*>(arguments.scratch);
+    const float* input = arguments.input<float>(0);
+    const float* gradient = arguments.input<float>(1);
+    float* weight = arguments.output<float>();
+    if (is_pointwise_) {
+      return product(chunk_).run(gradient, input, weight, {}, scratch + product_scratch_);
+    }
+
+    float* transposed = scratch + transposed_;
+    for (int64_t first = 0; first < problem_.batch; first += chunk_) {
+      const int64_t images = std::min(chunk_, problem_.batch - first);
+      const float* padded = image_.pad(input + first * problem_.input_pixels() * problem_.channels,
+                                       images, scratch + padded_);
+      product(images).run(padded, gradient + first * problem_.output_pixels() * problem_.filters,
+                          transposed, {.residual = first > 0 ? transposed : nullptr},
+                          scratch + product_scratch_);
+    }
+    constexpr int64_t kLeastFloats = 8 << 10;
+    const int64_t grain = round_up(divide_up(kLeastFloats, rows_), kLineFloats);
+    parallel_for(problem_.filters, grain, [&](int64_t begin, int64_t end) {
+      kernels_.transpose(
+          {transposed + begin, rows_, stride_, end - begin, weight + begin * rows_, rows_});
+    });
+  }
+
+ private:
+  Product product(int64_t images) const {
+    const int64_t groups = problem_.groups;
+    const int64_t channels = problem_.group_channels();
+    const int64_t filters = problem_.group_filters();
+    if (is_pointwise_) {  // the images can swap roles, and then nothing needs turning round
+      ProductShape shape = ProductShape::of_matrices(
+          {nullptr, 1, problem_.filters}, {filters, channels, images * problem_.input_pixels()},
+          channels);
+      shape.b_row_stride = problem_.channels;
+      shape.b_column_stride = 1;
+      shape.a_batch = {{groups, filters}};
+      shape.b_batch = {{groups, channels}};
+      shape.c_batch = {{groups, filters * channels}};
+      return {std::move(shape), kernels_};
+    }
+    ProductShape shape{
+        .a_rows = window_taps(problem_, image_),
+        .a_depths = window_corners(problem_, image_, images),
+        .c_rows = {{problem_.taps(), stride_}, {channels, problem_.taps() * stride_}},
+        .columns = filters,
+        .b_row_stride = problem_.filters,
+        .b_column_stride = 1,
+        .a_batch = {{groups, channels}},
+        .b_batch = {{groups, filters}},
+        .c_batch = {{groups, filters}}};
+    shape.a_rows.nest({channels, 1});
+    return {std::move(shape), kernels_};
+  }
+
+  const TileKernels& kernels_ = tile_kernels();
+  ConvolutionProblem problem_;
+  PaddedImage image_;
+  int64_t chunk_;
+  int64_t rows_;
+  int64_t stride_;
+  bool is_pointwise_;
+  ScratchLayout scratch_;
+  int64_t padded_ = 0;
+  int64_t transposed_ = 0;
+  int64_t product_scratch_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> direct_convolution(const ConvolutionProblem& problem) {
+  if (problem.pass == ConvolutionPass::kWeightGradient)
+    return std::make_unique<WeightGradientKernel>(problem);
+  if (ScatterKernel::suits(problem)) return std::make_unique<ScatterKernel>(problem);
+  return std::make_unique<GatherKernel>(problem);
+}
+
+}  // namespace glueball::cpu

@@ -1,0 +1,311 @@
+#include "cpu/products/tiles.h"
+
+#include <array>
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/products/tiles.cc"
+#include <hwy/foreach_target.h>
+
+#include "cpu/products/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace glueball::cpu::HWY_NAMESPACE {
+namespace {
+
+using Activation = FloatEpilogue::Activation;
+
+// Six rows of accumulators, one row of the panel and a broadcast must fit the registers.
+constexpr int kMostVectors = kVectorRegisters == 32 ? 4 : 2;
+// Steps along the depth in one turn of the loop, which also prefetches once.
+constexpr int64_t kSteps = kLanes == 8 ? 4 : kLanes == 16 ? 2 : 1;
+static_assert(kMostVectors * kLanes <= kWidestPanel);
+
+void finish(const float* sums, int64_t stride, int64_t rows, int64_t columns,
+            const FloatEpilogue& epilogue, float* c, const int64_t* c_rows) {
+  if (epilogue.activation == Activation::kGelu) {  // in a loop of its own, to have it inlined
+    FloatEpilogue linear = epilogue;
+    linear.activation = Activation::kNone;
+    finish(sums, stride, rows, columns, linear, c, c_rows);
+    for_each_vector(columns, [&](int64_t column, auto part) HWY_ATTR {
+      for (int64_t row = 0; row < rows; ++row) {
+        float* target = c + c_rows[row] + column;
+        put(simd::gelu(load(target, part)), target, part);
+      }
+    });
+    return;
+  }
+  for_each_vector(columns, [&](int64_t column, auto part) HWY_ATTR {
+    const VectorEpilogue vector(epilogue, column, part);
+    for (int64_t row = 0; row < rows; ++row) {
+      vector.finish(load(sums + row * stride + column, part), c, c_rows[row] + column, part);
+    }
+  });
+}
+
+// Sweeps over the memory that will be read next, as the depth advances.
+struct Prefetcher {
+  uintptr_t address;
+  uintptr_t step;
+
+  HWY_INLINE void advance() {
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+    address += step;
+  }
+};
+
+template <int kRows, int kVectors>
+class Tile {
+ public:
+  // Computes `count` tiles, one below the other from `row` on.
+  static void run(const PanelProduct& block, int64_t row, int64_t count, Prefetcher& prefetcher) {
+    const Activation activation = block.epilogue.activation;
+    const bool stays_in_registers =
+        (activation == Activation::kNone || activation == Activation::kClip) &&
+        (kHasCheapMasks || block.columns == kVectors * kLanes);
+    for (; count > 0; --count, row += kRows) {
+      Sums sums;
+      prefetch_output(block, block.c_rows + row);
+      accumulate(block, row, sums, prefetcher);
+      if (HWY_LIKELY(stays_in_registers)) {
+        store_results(block, block.c_rows + row, sums);
+      } else {
+        HWY_ALIGN float spilled[kRows][kVectors * kLanes];
+        for_each([&](int i, int j) HWY_ATTR { store(sums[i][j], spilled[i] + j * kLanes); });
+        finish(spilled[0], kVectors * kLanes, kRows, block.columns, block.epilogue, block.c,
+               block.c_rows + row);
+      }
+    }
+  }
+
+ private:
+  using Sums = FloatVec[kRows][kVectors];
+
+  template <class Body>
+  static HWY_INLINE void for_each(const Body& body) {
+    GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) {
+      GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) body(i, j);
+    }
+  }
+
+  static HWY_INLINE void prefetch_output(const PanelProduct& block, const int64_t* c_rows) {
+    const float* first = block.epilogue.residual ? block.epilogue.residual : block.c;
+    for_each([&](int i, int j) {
+      if (j * kLanes % kLineFloats == 0) __builtin_prefetch(first + c_rows[i] + j * kLanes);
+    });
+  }
+
+  static HWY_INLINE void step(const float* const* a, int64_t offset, const float* b, Sums& sums) {
+    FloatVec panel[kVectors];
+    GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) panel[j] = load(b + j * kLanes);
+    GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) {
+      const FloatVec factor = splat(a[i][offset]);
+      GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) {
+        sums[i][j] = hn::MulAdd(factor, panel[j], sums[i][j]);
+      }
+    }
+  }
+
+  static HWY_INLINE void accumulate(const PanelProduct& block, int64_t row, Sums& sums,
+                                    Prefetcher& prefetcher) {
+    for_each([&](int i, int j) HWY_ATTR { sums[i][j] = zeros(); });
+    const float* a[kRows];
+    GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) a[i] = block.a + block.a_rows[row + i];
+    const float* b = block.b;
+    const int64_t b_stride = block.b_stride;
+    const int64_t* offset = block.a_depths;
+    Prefetcher ahead = prefetcher;
+    for (const int64_t* end = offset + block.depth / kSteps * kSteps; offset != end;) {
+      ahead.advance();
+      GLUEBALL_UNROLL for (int64_t i = 0; i < kSteps; ++i, b += b_stride)
+          step(a, *offset++, b, sums);
+    }
+    prefetcher.address = ahead.address;
+    if constexpr (kSteps > 1) {
+      for (const int64_t* end = block.a_depths + block.depth; offset != end; b += b_stride) {
+        step(a, *offset++, b, sums);
+      }
+    }
+  }
+
+  static HWY_INLINE void store_results(const PanelProduct& block, const int64_t* c_rows,
+                                       Sums& sums) {
+    const FloatEpilogue& epilogue = block.epilogue;
+    const int64_t last_lanes = block.columns - (kVectors - 1) * kLanes;
+    const auto read = [&](const float* source, int j) HWY_ATTR {
+      if (kHasCheapMasks && j == kVectors - 1) return load(source + j * kLanes, last_lanes);
+      return load(source + j * kLanes);
+    };
+    if (const float* scale = epilogue.scale) {
+      for_each([&](int i, int j) HWY_ATTR { sums[i][j] = sums[i][j] * read(scale, j); });
+    }
+    if (const float* bias = epilogue.bias) {
+      for_each([&](int i, int j) HWY_ATTR { sums[i][j] = sums[i][j] + read(bias, j); });
+    }
+    if (const float* residual = epilogue.residual) {
+      for_each([&](int i, int j) HWY_ATTR { sums[i][j] += read(residual + c_rows[i], j); });
+    }
+    if (epilogue.activation == Activation::kClip) {
+      const FloatVec low = splat(epilogue.low);
+      const FloatVec high = splat(epilogue.high);
+      for_each([&](int i, int j) HWY_ATTR { sums[i][j] = clamp(sums[i][j], low, high); });
+    }
+    float* c[kRows];
+    GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) c[i] = block.c + c_rows[i];
+    for_each([&](int i, int j) HWY_ATTR {
+      if (kHasCheapMasks && j == kVectors - 1)
+        return store(sums[i][j], c[i] + j * kLanes, last_lanes);
+      store(sums[i][j], c[i] + j * kLanes);
+    });
+  }
+};
+
+template <size_t... kIndices>
+constexpr auto list_tiles(std::index_sequence<kIndices...> /*indices*/) {
+  return std::array{&Tile<kIndices % kTileRows + 1, kIndices / kTileRows + 1>::run...};
+}
+
+void multiply(const PanelProduct& block) {
+  static constexpr auto kTiles = list_tiles(std::make_index_sequence<kTileRows * kMostVectors>());
+  const int64_t vectors = divide_up(block.columns, kLanes);
+  const auto* tile_of_rows = &kTiles[(vectors - 1) * kTileRows];
+
+  Prefetcher prefetcher{reinterpret_cast<uintptr_t>(block.b), 0};
+  if (block.upcoming) {
+    const auto bytes_per_turn = static_cast<uint32_t>(kSteps * block.b_stride * sizeof(float));
+    const auto tiles = static_cast<uint32_t>(divide_up(block.rows, kTileRows));
+    prefetcher = {
+        reinterpret_cast<uintptr_t>(block.upcoming),
+        std::min<uintptr_t>((bytes_per_turn + tiles - 1) / tiles, kLineFloats * sizeof(float))};
+  }
+
+  // A tile of one or two rows cannot keep the multipliers busy, so the last two tiles share evenly.
+  int64_t full = block.rows / kTileRows;
+  int64_t rest = block.rows % kTileRows;
+  if (full > 0 && rest > 0 && rest < 4) {
+    --full;
+    rest += kTileRows;
+  }
+  if (full > 0) tile_of_rows[kTileRows - 1](block, 0, full, prefetcher);
+  if (rest > kTileRows) {
+    tile_of_rows[rest / 2 - 1](block, block.rows - rest, 1, prefetcher);
+    rest -= rest / 2;
+  }
+  if (rest > 0) tile_of_rows[rest - 1](block, block.rows - rest, 1, prefetcher);
+}
+
+void dot_rows(MatrixView a, MatrixView b, ProductExtents extents, float* c, int64_t c_row_stride,
+              int64_t c_column_stride) {
+  constexpr int64_t kTogether = 4;
+  constexpr int64_t kRun = 256 * kLanes;  // long sums are made of short ones, to stay accurate
+  for (int64_t column = 0; column < extents.columns; column += kTogether) {
+    const int64_t count = std::min(kTogether, extents.columns - column);
+    const float* others[kTogether];
+    GLUEBALL_UNROLL for (int64_t j = 0; j < kTogether; ++j) {
+      others[j] = b.data + (column + std::min(j, count - 1)) * b.row_stride;
+    }
+    for (int64_t row = 0; row < extents.rows; ++row) {
+      const float* values = a.data + row * a.row_stride;
+      double totals[kTogether] = {};
+      for (int64_t first = 0; first < extents.depth; first += kRun) {
+        FloatVec sums[kTogether] = {zeros(), zeros(), zeros(), zeros()};
+        for_each_vector(std::min(kRun, extents.depth - first), [&](int64_t k, auto part) HWY_ATTR {
+          const FloatVec x = load(values + first + k, part);
+          GLUEBALL_UNROLL for (int64_t j = 0; j < kTogether; ++j) {
+            sums[j] = hn::MulAdd(x, load(others[j] + first + k, part), sums[j]);
+          }
+        });
+        GLUEBALL_UNROLL for (int64_t j = 0; j < kTogether; ++j) totals[j] += sum_of_lanes(sums[j]);
+      }
+      for (int64_t j = 0; j < count; ++j) {
+        c[row * c_row_stride + (column + j) * c_column_stride] = static_cast<float>(totals[j]);
+      }
+    }
+  }
+}
+
+void transpose(const Transposition& transposition) {
+  const Transposition t = transposition;  // so that stores cannot alias it
+  const auto offset_of = [&](int64_t column) {
+    return t.column_offsets ? t.column_offsets[column] : column * t.column_stride;
+  };
+  constexpr int64_t kColumns = RowsInLanes::kColumns;
+  if (t.columns < kColumns) {
+    for (int64_t group = 0; group < t.groups; ++group) {
+      for (int64_t column = 0; column < t.columns; ++column) {
+        const float* source = t.source + group * t.source_group_stride + column;
+        float* target = t.target + group * t.target_group_stride + offset_of(column);
+        for (int64_t row = 0; row < t.rows; ++row) target[row] = source[row * t.row_stride];
+      }
+    }
+    return;
+  }
+
+  // The last rows and columns are covered by stepping back, and moving some elements twice.
+  const RowsInLanes reader(t.rows, t.row_stride);
+  const auto move_rows = [&](int64_t row, auto part) HWY_ATTR {
+    for (int64_t group = 0; group < t.groups; ++group) {
+      const float* source = t.source + group * t.source_group_stride + row * t.row_stride;
+      float* target = t.target + group * t.target_group_stride + row;
+      for (int64_t next = 0; next < t.columns; next += kColumns) {
+        const int64_t column = std::min(next, t.columns - kColumns);
+        FloatVec columns[kColumns];
+        reader.load_columns(source + column, columns);
+        GLUEBALL_UNROLL for (int64_t j = 0; j < kColumns; ++j) {
+          put(columns[j], target + offset_of(column + j), part);
+        }
+      }
+    }
+  };
+  if (t.rows < kLanes) return move_rows(0, t.rows);
+  for (int64_t row = 0; row < t.rows; row += kLanes)
+    move_rows(std::min(row, t.rows - kLanes), Whole());
+}
+
+void pack(MatrixView b, int64_t depth, int64_t columns, int64_t width, float* packed,
+          int64_t panel_stride) {
+  for (int64_t first = 0; first < columns; first += width, packed += panel_stride) {
+    const int64_t count = std::min(width, columns - first);
+    const float* source = b.from(0, first).data;
+    if (b.column_stride == 1) {
+      constexpr int64_t kRowsAhead = 8;
+      for (int64_t k = 0; k < depth; ++k, source += b.row_stride) {
+        for_each_vector(count, [&](int64_t j, auto part) HWY_ATTR {
+          __builtin_prefetch(source + kRowsAhead * b.row_stride + j);
+          store(load(source + j, part), packed + k * width + j);
+        });
+      }
+    } else if (b.row_stride == 1) {
+      transpose({source, count, b.column_stride, depth, packed, width});
+    } else {
+      for (int64_t k = 0; k < depth; ++k, source += b.row_stride) {
+        for (int64_t j = 0; j < count; ++j) packed[k * width + j] = source[j * b.column_stride];
+      }
+    }
+  }
+}
+
+void add(const float* values, int64_t count, float* sums) {
+  for_each_vector(count, [&](int64_t i, auto part) HWY_ATTR {
+    put(load(sums + i, part) + load(values + i, part), sums + i, part);
+  });
+}
+
+const TileKernels* find_tile_kernels() {
+  static constexpr TileKernels kKernels{
+      kLanes, kMostVectors * kLanes, multiply, finish, dot_rows, transpose, pack, add};
+  return &kKernels;
+}
+
+}  // namespace
+}  // namespace glueball::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace glueball::cpu {
+
+HWY_EXPORT(find_tile_kernels);
+const TileKernels& tile_kernels() { return *HWY_DYNAMIC_DISPATCH(find_tile_kernels)(); }
+
+}  // namespace glueball::cpu
+#endif

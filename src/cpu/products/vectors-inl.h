@@ -1,0 +1,141 @@
+// Vector steps that the kernels in this folder share, compiled once for each target.
+#if defined(GLUEBALL_CPU_PRODUCTS_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef GLUEBALL_CPU_PRODUCTS_VECTORS_INL_H
+#undef GLUEBALL_CPU_PRODUCTS_VECTORS_INL_H
+#else
+#define GLUEBALL_CPU_PRODUCTS_VECTORS_INL_H
+#endif
+
+#include <algorithm>
+#include <cstring>
+
+#include "cpu/gemm.h"
+#include "cpu/simd_math-inl.h"
+
+// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#ifndef GLUEBALL_UNROLL
+#define GLUEBALL_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace glueball::cpu::HWY_NAMESPACE {
+
+inline constexpr bool kHasCheapMasks = kLanes == 16;
+
+HWY_INLINE FloatVec zeros() { return hn::Zero(Tag<float>()); }
+
+// Like `store`, but without AVX2's masked store, which takes dozens of steps on AMD processors.
+HWY_INLINE void put(FloatVec values, float* target, Whole /*part*/ = {}) { store(values, target); }
+HWY_INLINE void put(FloatVec values, float* target, int64_t count) {
+  if constexpr (kLanes == 8) {
+    float lanes[kLanes];
+    store(values, lanes);
+    if (count >= 4) {
+      std::memcpy(target, lanes, 4 * sizeof(float));
+      std::memcpy(target + count - 4, lanes + count - 4, 4 * sizeof(float));
+    } else {
+      target[0] = lanes[0];
+      target[count / 2] = lanes[count / 2];
+      target[count - 1] = lanes[count - 1];
+    }
+  } else {
+    store(values, target, count);
+  }
+}
+
+// An epilogue for one vector of channels.
+class VectorEpilogue {
+ public:
+  template <class Part>
+  HWY_INLINE VectorEpilogue(const FloatEpilogue& epilogue, int64_t channel, Part part)
+      : scale_(epilogue.scale ? load(epilogue.scale + channel, part) : splat(1.0f)),
+        bias_(epilogue.bias ? load(epilogue.bias + channel, part) : zeros()),
+        low_or_slope_(epilogue.slopes ? load(epilogue.slopes + channel, part)
+                                      : splat(epilogue.low)),
+        high_(splat(epilogue.high)),
+        residual_(epilogue.residual),
+        activation_(epilogue.activation) {}
+
+  // Stores the result for `sums` at `output + offset`.
+  template <class Part>
+  HWY_INLINE void finish(FloatVec sums, float* output, int64_t offset, Part part) const {
+    FloatVec x = hn::MulAdd(sums, scale_, bias_);
+    if (residual_) x = x + load(residual_ + offset, part);
+    if (activation_ == Activation::kClip) {
+      x = clamp(x, low_or_slope_, high_);
+    } else if (activation_ == Activation::kLeaky) {
+      x = hn::IfThenElse(x < zeros(), x * low_or_slope_, x);
+    } else if (HWY_UNLIKELY(activation_ == Activation::kGelu)) {
+      x = outlined_gelu(x);
+    }
+    put(x, output + offset, part);
+  }
+
+ private:
+  using Activation = FloatEpilogue::Activation;
+
+  static HWY_NOINLINE FloatVec outlined_gelu(FloatVec x) { return simd::gelu(x); }
+
+  FloatVec scale_;
+  FloatVec bias_;
+  FloatVec low_or_slope_;
+  FloatVec high_;
+  const float* residual_;
+  Activation activation_;
+};
+
+// Reads a matrix with a row in each lane. Lanes beyond the last row repeat it.
+class RowsInLanes {
+ public:
+  static constexpr int64_t kColumns = 4;
+
+  HWY_INLINE RowsInLanes(int64_t rows, int64_t stride) {
+    for (int64_t lane = 0; lane < kLanes; ++lane)
+      offsets_[lane] = std::min(lane, rows - 1) * stride;
+  }
+
+  // The first four columns of the matrix at `source`.
+  HWY_INLINE void load_columns(const float* source, FloatVec* columns) const {
+#if HWY_TARGET == HWY_SCALAR
+    for (int64_t i = 0; i < kColumns; ++i) columns[i] = load(source + i);
+#else
+    const Tag<float> tag;
+    const Tag<uint64_t> pair_tag;
+    const FloatVec row0 = load_quads(tag, source, offsets_);
+    const FloatVec row1 = load_quads(tag, source, offsets_ + 1);
+    const FloatVec row2 = load_quads(tag, source, offsets_ + 2);
+    const FloatVec row3 = load_quads(tag, source, offsets_ + 3);
+    const auto left01 = hn::BitCast(pair_tag, hn::InterleaveLower(tag, row0, row1));
+    const auto left23 = hn::BitCast(pair_tag, hn::InterleaveLower(tag, row2, row3));
+    const auto right01 = hn::BitCast(pair_tag, hn::InterleaveUpper(tag, row0, row1));
+    const auto right23 = hn::BitCast(pair_tag, hn::InterleaveUpper(tag, row2, row3));
+    columns[0] = hn::BitCast(tag, hn::InterleaveLower(pair_tag, left01, left23));
+    columns[1] = hn::BitCast(tag, hn::InterleaveUpper(pair_tag, left01, left23));
+    columns[2] = hn::BitCast(tag, hn::InterleaveLower(pair_tag, right01, right23));
+    columns[3] = hn::BitCast(tag, hn::InterleaveUpper(pair_tag, right01, right23));
+#endif
+  }
+
+ private:
+#if HWY_TARGET != HWY_SCALAR
+  // Four floats from every fourth row, one row for each 128 bits.
+  template <class D>
+  static HWY_INLINE hn::Vec<D> load_quads(D tag, const float* source, const int64_t* offsets) {
+    constexpr size_t kCount = sizeof(hn::Vec<D>) / sizeof(float);
+    if constexpr (kCount == kColumns) {
+      return hn::LoadU(tag, source + offsets[0]);
+    } else {
+      const hn::Half<D> half;
+      return hn::Combine(tag, load_quads(half, source, offsets + kCount / 2),
+                         load_quads(half, source, offsets));
+    }
+  }
+#endif
+
+  int64_t offsets_[kLanes];
+};
+
+}  // namespace glueball::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

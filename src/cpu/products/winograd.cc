@@ -1,0 +1,409 @@
+// 3 x 3 convolutions with up to four times fewer multiplications: see `winograd_transforms.h`. The
+// transformed arrays are several times larger than the originals, so they are made and used in
+// pieces that stay in the cache.
+#include <numeric>
+#include <vector>
+
+#include "core/thread_pool.h"
+#include "cpu/products/convolution.h"
+#include "cpu/products/product.h"
+#include "cpu/products/winograd_transforms.h"
+
+namespace glueball::cpu {
+namespace {
+
+constexpr int64_t kTaps = 9;
+
+constexpr int64_t point_count(int tile) { return int64_t{tile + 2} * (tile + 2); }
+
+TileGrid target_grid(const ConvolutionProblem& problem, int tile) {
+  const int64_t height = problem.target_extent(1);
+  const int64_t width = problem.target_extent(2);
+  return {height, width, problem.target_channels(), divide_up(height, tile),
+          divide_up(width, tile)};
+}
+
+// The input gradient is a forward pass with the window turned round, and the padding's complement.
+TileGrid source_grid(const ConvolutionProblem& problem, int tile) {
+  const auto start = [&](size_t axis) {
+    return problem.is_backward() ? problem.axes[axis].padding - 2 : -problem.axes[axis].padding;
+  };
+  const TileGrid target = target_grid(problem, tile);
+  return {problem.source_extent(1),
+          problem.source_extent(2),
+          problem.source_channels(),
+          target.tiles_down,
+          target.tiles_across,
+          start(1),
+          start(2)};
+}
+
+int64_t tile_count(const ConvolutionProblem& problem, int tile) {
+  const TileGrid grid = target_grid(problem, tile);
+  return problem.batch * grid.tiles_down * grid.tiles_across;
+}
+
+// The size of the fewest equal parts of `total` that are at most `most`.
+int64_t even_part(int64_t total, int64_t most) { return divide_up(total, divide_up(total, most)); }
+
+std::vector<int64_t> multiples(int64_t count, int64_t stride) {
+  std::vector<int64_t> offsets(count);
+  Walk{{count, stride}}.list(0, count, offsets.data());
+  return offsets;
+}
+
+// Calls `transform(first, count)` on parts of `tiles`, in parallel.
+template <class Transform>
+void share_tiles(int64_t tiles, int64_t channels, const Transform& transform) {
+  constexpr int64_t kLeastChannels = 512;
+  parallel_for(tiles, divide_up(kLeastChannels, channels),
+               [&](int64_t begin, int64_t end) { transform(begin, end - begin); });
+}
+
+// The forward pass and the input gradient. Tiles are taken in chunks:
+// - With many tiles and a small weight, a thread takes a chunk through all the steps by itself.
+// - Otherwise the threads transform a chunk together, and then share out the weight's panels. If
+//   the weight is large and not constant, each is transformed piecemeal just before its use.
+//
+// The packed weight is [panel][point][source channel][target channel].
+class WinogradKernel final : public ImageKernel {
+ public:
+  WinogradKernel(const ConvolutionProblem& problem, int tile)
+      : ImageKernel(problem),
+        transforms_(winograd_transforms(tile)),
+        source_(source_grid(problem, tile)),
+        target_(target_grid(problem, tile)),
+        points_(point_count(tile)),
+        tiles_(tile_count(problem, tile)) {
+    const int64_t threads = thread_count();
+    const int64_t weight_floats = points_ * source_.channels * target_.channels;
+    const bool is_small = weight_floats <= kSmallWeight;
+    is_piecemeal_ = !is_small && !problem.has_constant_weight;
+    width_ = kernels_.panel_width(target_.channels);
+    if (is_piecemeal_) width_ = std::min(width_, 2 * kernels_.lanes);
+    panels_ = divide_up(target_.channels, width_);
+    depth_ = is_piecemeal_ ? even_part(source_.channels, kPiecemealDepth) : source_.channels;
+    weight_stride_ = staggered(depth_ * width_);
+
+    shares_chunks_ = !is_small || (tiles_ < threads * 3 * kTileRows && panels_ >= threads);
+    if (shares_chunks_) {
+      chunk_ = even_part(tiles_, kSharedTiles);
+    } else {
+      chunks_ = std::min(tiles_, round_up(divide_up(tiles_, kOwnTiles), threads));
+      chunk_ = divide_up(tiles_, chunks_);
+    }
+
+    patch_rows_ = multiples(chunk_, staggered(source_.channels));
+    sum_rows_ = multiples(chunk_, width_);
+    depths_ = multiples(depth_, 1);
+    patch_stride_ = staggered(chunk_ * staggered(source_.channels));
+    sum_stride_ = staggered(chunk_ * width_);
+    patches_ = scratch_.reserve((shares_chunks_ ? 1 : threads) * points_ * patch_stride_);
+    sums_ = scratch_.reserve(threads * points_ * sum_stride_);
+    if (is_piecemeal_) {
+      pieces_ = scratch_.reserve(threads * panel_floats());
+    } else {
+      use_packed_weight(panels_ * panel_floats(), tile == 2 ? "Winograd 2" : "Winograd 4");
+    }
+  }
+
+ private:
+  static constexpr int64_t kSmallWeight = 1 << 20;  // floats, once transformed
+  static constexpr int64_t kOwnTiles = 5 * kTileRows;
+  static constexpr int64_t kSharedTiles = 12 * kTileRows;
+  static constexpr int64_t kPiecemealDepth = 64;
+
+  int64_t panel_floats() const { return points_ * weight_stride_; }
+
+  // Transforms `count` source channels of a panel, from `first` on.
+  void transform_weight(const float* weight, int64_t panel, int64_t first, int64_t count,
+                        float* transformed) const {
+    constexpr int64_t kAtOnce = 8;
+    alignas(64) float windows[kAtOnce * kTaps * kWidestPanel];
+    const int64_t targets = std::min(width_, target_.channels - panel * width_);
+    weight += panel * width_ * target_weight_stride() + first * source_weight_stride();
+    int64_t turned[kTaps];
+    for (int64_t tap = 0; tap < kTaps; ++tap) turned[tap] = (kTaps - 1 - tap) * width_;
+
+    for (int64_t done = 0; done < count; done += kAtOnce) {
+      const int64_t sources = std::min(kAtOnce, count - done);
+      const float* part = weight + done * source_weight_stride();
+      if (problem_.is_backward()) {
+        transpose_weight(part, sources, targets, windows, kTaps * width_, turned);
+      } else {
+        kernels_.transpose(
+            {part, targets, target_weight_stride(), sources * kTaps, windows, width_});
+      }
+      transforms_.of_windows(windows, sources, width_,
+                             {transformed + done * width_, weight_stride_, width_});
+    }
+  }
+
+  void pack_weight(const float* weight, float* packed) const override {
+    constexpr int64_t kSources = 32;
+    const int64_t steps = divide_up(source_.channels, kSources);
+    parallel_tasks(panels_ * steps, [&](int64_t task, int /*thread*/) {
+      const int64_t panel = task / steps;
+      const int64_t first = task % steps * kSources;
+      transform_weight(weight, panel, first, std::min(kSources, source_.channels - first),
+                       packed + panel * panel_floats() + first * width_);
+    });
+  }
+
+  void transform_patches(const Operands& operands, int64_t first, int64_t count,
+                         float* patches) const {
+    transforms_.of_patches(operands.source, source_, first, count,
+                           {patches, patch_stride_, staggered(source_.channels)});
+  }
+
+  // Makes one panel's channels of `count` tiles, from their transformed patches.
+  void make_tiles(const Operands& operands, const float* patches, int64_t first, int64_t count,
+                  int64_t panel, int thread) const {
+    const int64_t channel = panel * width_;
+    const int64_t channels = std::min(width_, target_.channels - channel);
+    float* sums = operands.scratch + sums_ + thread * points_ * sum_stride_;
+    PanelProduct block{.rows = count,
+                       .columns = round_up(channels, kernels_.lanes),
+                       .a_rows = patch_rows_.data(),
+                       .a_depths = depths_.data(),
+                       .b_stride = width_,
+                       .c_rows = sum_rows_.data()};
+    for (int64_t k = 0; k < source_.channels; k += depth_) {
+      block.depth = std::min(depth_, source_.channels - k);
+      const float* weight = nullptr;
+      if (is_piecemeal_) {
+        float* piece = operands.scratch + pieces_ + thread * panel_floats();
+        transform_weight(operands.weight, panel, k, block.depth, piece);
+        weight = piece;
+      } else {
+        weight = operands.weight + panel * panel_floats();
+      }
+      for (int64_t point = 0; point < points_; ++point) {
+        block.a = patches + point * patch_stride_ + k;
+        block.b = weight + point * weight_stride_;
+        block.c = sums + point * sum_stride_;
+        block.epilogue.residual = k > 0 ? block.c : nullptr;
+        block.upcoming = is_piecemeal_ ? nullptr : block.b + weight_stride_;
+        kernels_.multiply(block);
+      }
+    }
+    transforms_.to_tiles({sums, sum_stride_, width_}, channels, target_, first, count,
+                         operands.epilogue.at(channel, channel), operands.target + channel);
+  }
+
+  void compute(const Operands& operands) const override {
+    float* patches = operands.scratch + patches_;
+    if (!shares_chunks_) {
+      return parallel_tasks(chunks_, [&](int64_t chunk, int thread) {
+        const int64_t first = tiles_ * chunk / chunks_;
+        const int64_t count = tiles_ * (chunk + 1) / chunks_ - first;
+        float* own = patches + thread * points_ * patch_stride_;
+        transform_patches(operands, first, count, own);
+        for (int64_t panel = 0; panel < panels_; ++panel) {
+          make_tiles(operands, own, first, count, panel, thread);
+        }
+      });
+    }
+    for (int64_t first = 0; first < tiles_; first += chunk_) {
+      const int64_t count = std::min(chunk_, tiles_ - first);
+      share_tiles(count, source_.channels, [&](int64_t begin, int64_t part) {
+        transform_patches(operands, first + begin, part, patches + patch_rows_[begin]);
+      });
+      // If the panels cannot be shared evenly, the tiles are divided as well.
+      const int64_t threads = thread_count();
+      const bool is_even = panels_ % threads == 0 || panels_ >= 4 * threads;
+      const int64_t parts =
+          is_even ? 1 : std::min(divide_up(count, kTileRows), threads / std::gcd(panels_, threads));
+      parallel_tasks(parts * panels_, [&](int64_t task, int thread) {
+        const int64_t begin = count * (task % parts) / parts;
+        const int64_t end = count * (task % parts + 1) / parts;
+        make_tiles(operands, patches + patch_rows_[begin], first + begin, end - begin, task / parts,
+                   thread);
+      });
+    }
+  }
+
+  const WinogradTransforms& transforms_;
+  TileGrid source_;
+  TileGrid target_;
+  int64_t points_;
+  int64_t tiles_;
+  bool is_piecemeal_;
+  bool shares_chunks_;
+  int64_t width_;
+  int64_t panels_;
+  int64_t depth_;
+  int64_t chunks_ = 0;
+  int64_t chunk_;
+  // Between points.
+  int64_t weight_stride_;
+  int64_t patch_stride_;
+  int64_t sum_stride_;
+  std::vector<int64_t> patch_rows_;
+  std::vector<int64_t> sum_rows_;
+  std::vector<int64_t> depths_;
+  // In scratch.
+  int64_t patches_;
+  int64_t sums_;
+  int64_t pieces_ = 0;
+};
+
+// The threads transform a chunk of both images together. Then each takes a block of filters and a
+// panel of channels, sums over the chunk's tiles, and adds the windows to the result.
+class WinogradWeightGradient final : public Kernel {
+ public:
+  WinogradWeightGradient(const ConvolutionProblem& problem, int tile)
+      : transforms_(winograd_transforms(tile)),
+        input_(source_grid(problem, tile)),
+        output_(target_grid(problem, tile)),
+        points_(point_count(tile)),
+        tiles_(tile_count(problem, tile)),
+        chunk_(even_part(tiles_, kChunkTiles)),
+        width_(kernels_.panel_width(input_.channels)),
+        panels_(divide_up(input_.channels, width_)),
+        blocks_(divide_up(output_.channels, kFilters)),
+        patch_stride_(staggered(chunk_ * width_)),
+        tile_stride_(staggered(chunk_ * kFilters)),
+        sum_stride_(staggered(kFilters * width_)),
+        filter_rows_(multiples(kFilters, 1)),
+        sum_rows_(multiples(kFilters, width_)),
+        depths_(multiples(chunk_, kFilters)),
+        patches_(scratch_.reserve(panels_ * points_ * patch_stride_)),
+        gradients_(scratch_.reserve(blocks_ * points_ * tile_stride_)),
+        sums_(scratch_.reserve(thread_count() * points_ * sum_stride_)) {}
+
+  size_t scratch_bytes() const override { return scratch_.bytes(); }
+
+  void run(const KernelArguments& arguments) const override {
+    const FlushDenormals flush;
+    auto* scratch = static_cast<float*>(arguments.scratch);
+    for (int64_t first = 0; first < tiles_; first += chunk_) {
+      const int64_t count = std::min(chunk_, tiles_ - first);
+      share_tiles(count, input_.channels + output_.channels, [&](int64_t begin, int64_t part) {
+        transforms_.of_patches(arguments.input<float>(0), input_, first + begin, part,
+                               {scratch + patches_ + begin * width_, patch_stride_, width_, width_,
+                                points_ * patch_stride_});
+        transforms_.of_tiles(arguments.input<float>(1), output_, first + begin, part,
+                             {scratch + gradients_ + begin * kFilters, tile_stride_, kFilters,
+                              kFilters, points_ * tile_stride_});
+      });
+      parallel_tasks(panels_ * blocks_, [&](int64_t task, int thread) {
+        float* sums = scratch + sums_ + thread * points_ * sum_stride_;
+        sum_over_tiles(scratch, count, task / blocks_, task % blocks_, sums);
+        store_windows(sums, task / blocks_, task % blocks_, first > 0, arguments.output<float>());
+      });
+    }
+  }
+
+ private:
+  static constexpr int64_t kFilters = 16;
+  static constexpr int64_t kChunkTiles = 128;
+
+  int64_t filters_in(int64_t block) const {
+    return std::min(kFilters, output_.channels - block * kFilters);
+  }
+  int64_t channels_in(int64_t panel) const {
+    return std::min(width_, input_.channels - panel * width_);
+  }
+
+  void sum_over_tiles(const float* scratch, int64_t tiles, int64_t panel, int64_t block,
+                      float* sums) const {
+    for (int64_t point = 0; point < points_; ++point) {
+      const float* patches = scratch + patches_ + (panel * points_ + point) * patch_stride_;
+      kernels_.multiply({.rows = filters_in(block),
+                         .columns = round_up(channels_in(panel), kernels_.lanes),
+                         .depth = tiles,
+                         .a = scratch + gradients_ + (block * points_ + point) * tile_stride_,
+                         .a_rows = filter_rows_.data(),
+                         .a_depths = depths_.data(),
+                         .b = patches,
+                         .b_stride = width_,
+                         .c = sums + point * sum_stride_,
+                         .c_rows = sum_rows_.data(),
+                         .upcoming = patches + patch_stride_});
+    }
+  }
+
+  void store_windows(float* sums, int64_t panel, int64_t block, bool adds, float* weight) const {
+    alignas(64) float by_tap[kTaps * kWidestPanel];
+    alignas(64) float by_channel[kTaps * kWidestPanel];
+    const int64_t channels = channels_in(panel);
+    for (int64_t i = 0; i < filters_in(block); ++i) {
+      transforms_.to_windows({sums + i * width_, sum_stride_, width_}, 1, width_, by_tap);
+      float* windows = weight + ((block * kFilters + i) * input_.channels + panel * width_) * kTaps;
+      kernels_.transpose({by_tap, kTaps, width_, channels, adds ? by_channel : windows, kTaps});
+      if (adds) kernels_.add(by_channel, channels * kTaps, windows);
+    }
+  }
+
+  const TileKernels& kernels_ = tile_kernels();
+  const WinogradTransforms& transforms_;
+  TileGrid input_;
+  TileGrid output_;
+  int64_t points_;
+  int64_t tiles_;
+  int64_t chunk_;
+  int64_t width_;
+  int64_t panels_;
+  int64_t blocks_;
+  // Between points.
+  int64_t patch_stride_;
+  int64_t tile_stride_;
+  int64_t sum_stride_;
+  std::vector<int64_t> filter_rows_;
+  std::vector<int64_t> sum_rows_;
+  std::vector<int64_t> depths_;
+  ScratchLayout scratch_;
+  int64_t patches_;
+  int64_t gradients_;
+  int64_t sums_;
+};
+
+// The time for each pair of channels, in units of one multiplication, when each of `points` weights
+// meets `rows` values.
+double estimate_time(const ConvolutionProblem& problem, int64_t points, int64_t rows,
+                     double image_transforms) {
+  constexpr double kFetch = 10;     // of a kept weight from memory, which overlaps with its use
+  constexpr double kRearrange = 6;  // of one that is not kept
+  const double work = static_cast<double>(rows) * (1 + image_transforms);
+  return static_cast<double>(points) *
+         (problem.has_constant_weight ? std::max(work, kFetch) : work + kRearrange);
+}
+
+}  // namespace
+
+std::optional<int> best_winograd_tile(const ConvolutionProblem& problem) {
+  constexpr int64_t kLeastChannels = 8;
+  const auto is_plain = [](const ConvolutionAxis& axis) {
+    return axis.window == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  if (!problem.axes[0].is_trivial() || !is_plain(problem.axes[1]) || !is_plain(problem.axes[2]) ||
+      problem.groups != 1 || std::min(problem.channels, problem.filters) < kLeastChannels) {
+    return std::nullopt;
+  }
+
+  constexpr double kTransform = 6;  // for a point of one channel
+  constexpr double kMargin = 0.9;   // a near tie goes to the more accurate algorithm
+  const double transforms = kTransform / static_cast<double>(problem.channels) +
+                            kTransform / static_cast<double>(problem.filters);
+  double best = estimate_time(problem, kTaps, problem.batch * problem.target_pixels(), 0);
+  std::optional<int> best_tile;
+  for (const int tile : {2, 4}) {
+    const double time =
+        estimate_time(problem, point_count(tile), tile_count(problem, tile), transforms);
+    if (time < kMargin * best) {
+      best = time;
+      best_tile = tile;
+    }
+  }
+  return best_tile;
+}
+
+std::unique_ptr<Kernel> winograd_convolution(const ConvolutionProblem& problem, int tile) {
+  if (problem.pass == ConvolutionPass::kWeightGradient) {
+    return std::make_unique<WinogradWeightGradient>(problem, tile);
+  }
+  return std::make_unique<WinogradKernel>(problem, tile);
+}
+
+}  // namespace glueball::cpu

@@ -1,0 +1,275 @@
+#include "cpu/products/winograd_transforms.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/products/winograd_transforms.cc"
+#include <hwy/foreach_target.h>
+
+#include "cpu/products/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace glueball::cpu::HWY_NAMESPACE {
+namespace {
+
+// x + factor * y.
+HWY_INLINE FloatVec plus(FloatVec x, float factor, FloatVec y) {
+  return hn::MulAdd(splat(factor), y, x);
+}
+HWY_INLINE FloatVec minus(FloatVec x, float factor, FloatVec y) {
+  return hn::NegMulAdd(splat(factor), y, x);
+}
+
+// Each rule multiplies a column by one of the matrices. This one interpolates at 0, 1, -1 and
+// infinity.
+struct TileOf2 {
+  static constexpr int kTile = 2;
+
+  static HWY_INLINE void of_patch(const FloatVec* x, FloatVec* y) {
+    y[0] = x[0] - x[2];
+    y[1] = x[1] + x[2];
+    y[2] = x[2] - x[1];
+    y[3] = x[3] - x[1];
+  }
+  static HWY_INLINE void of_window(const FloatVec* x, FloatVec* y) {
+    const FloatVec even = (x[0] + x[2]) * splat(0.5f);
+    y[0] = x[0];
+    y[1] = plus(even, 0.5f, x[1]);
+    y[2] = minus(even, 0.5f, x[1]);
+    y[3] = x[2];
+  }
+  static HWY_INLINE void to_window(const FloatVec* x, FloatVec* y) {
+    const FloatVec sum = x[1] + x[2];
+    y[0] = plus(x[0], 0.5f, sum);
+    y[1] = (x[1] - x[2]) * splat(0.5f);
+    y[2] = plus(x[3], 0.5f, sum);
+  }
+  static HWY_INLINE void of_tile(const FloatVec* x, FloatVec* y) {
+    y[0] = x[0];
+    y[1] = x[0] + x[1];
+    y[2] = x[0] - x[1];
+    y[3] = x[1];
+  }
+  static HWY_INLINE void to_tile(const FloatVec* x, FloatVec* y) {
+    y[0] = x[0] + x[1] + x[2];
+    y[1] = x[1] - x[2] + x[3];
+  }
+};
+
+// At 0, 1, -1, 2, -2 and infinity.
+struct TileOf4 {
+  static constexpr int kTile = 4;
+
+  static HWY_INLINE void of_patch(const FloatVec* x, FloatVec* y) {
+    const FloatVec even1 = minus(x[4], 4, x[2]);
+    const FloatVec odd1 = minus(x[3], 4, x[1]);
+    const FloatVec even2 = x[4] - x[2];
+    const FloatVec odd2 = x[3] - x[1];
+    y[0] = plus(even2, 4, x[0] - x[2]);
+    y[1] = even1 + odd1;
+    y[2] = even1 - odd1;
+    y[3] = plus(even2, 2, odd2);
+    y[4] = minus(even2, 2, odd2);
+    y[5] = minus(x[5] - x[3], 4, odd2);
+  }
+  static HWY_INLINE void of_window(const FloatVec* x, FloatVec* y) {
+    const FloatVec even1 = (x[0] + x[2]) * splat(-1.0f / 6);
+    const FloatVec even2 = plus(x[0], 4, x[2]) * splat(1.0f / 24);
+    y[0] = x[0] * splat(0.25f);
+    y[1] = minus(even1, 1.0f / 6, x[1]);
+    y[2] = plus(even1, 1.0f / 6, x[1]);
+    y[3] = plus(even2, 1.0f / 12, x[1]);
+    y[4] = minus(even2, 1.0f / 12, x[1]);
+    y[5] = x[2];
+  }
+  static HWY_INLINE void to_window(const FloatVec* x, FloatVec* y) {
+    const FloatVec sum1 = x[1] + x[2];
+    const FloatVec sum2 = x[3] + x[4];
+    y[0] = plus(minus(x[0] * splat(0.25f), 1.0f / 6, sum1), 1.0f / 24, sum2);
+    y[1] = minus((x[3] - x[4]) * splat(1.0f / 12), 1.0f / 6, x[1] - x[2]);
+    y[2] = plus(x[5], 1.0f / 6, sum2 - sum1);
+  }
+  static HWY_INLINE void of_tile(const FloatVec* x, FloatVec* y) {
+    const FloatVec even1 = x[0] + x[2];
+    const FloatVec odd1 = x[1] + x[3];
+    const FloatVec even2 = plus(x[0], 4, x[2]);
+    const FloatVec odd2 = plus(x[1], 4, x[3]);
+    y[0] = x[0];
+    y[1] = even1 + odd1;
+    y[2] = even1 - odd1;
+    y[3] = plus(even2, 2, odd2);
+    y[4] = minus(even2, 2, odd2);
+    y[5] = x[3];
+  }
+  static HWY_INLINE void to_tile(const FloatVec* x, FloatVec* y) {
+    const FloatVec sum1 = x[1] + x[2];
+    const FloatVec difference1 = x[1] - x[2];
+    const FloatVec sum2 = x[3] + x[4];
+    const FloatVec difference2 = x[3] - x[4];
+    y[0] = x[0] + sum1 + sum2;
+    y[1] = plus(difference1, 2, difference2);
+    y[2] = plus(sum1, 4, sum2);
+    y[3] = plus(difference1 + x[5], 8, difference2);
+  }
+};
+
+// Applies a rule down the columns of a square and then along its rows.
+template <int kFrom, int kTo, auto kRule, class Read, class Write>
+HWY_INLINE void transform_square(const Read& read, const Write& write) {
+  FloatVec halfway[kTo][kFrom];
+  FloatVec x[kFrom];
+  FloatVec y[kTo];
+  GLUEBALL_UNROLL for (int j = 0; j < kFrom; ++j) {
+    GLUEBALL_UNROLL for (int i = 0; i < kFrom; ++i) x[i] = read(i * kFrom + j);
+    kRule(x, y);
+    GLUEBALL_UNROLL for (int i = 0; i < kTo; ++i) halfway[i][j] = y[i];
+  }
+  GLUEBALL_UNROLL for (int i = 0; i < kTo; ++i) {
+    kRule(halfway[i], y);
+    GLUEBALL_UNROLL for (int j = 0; j < kTo; ++j) write(i * kTo + j, y[j]);
+  }
+}
+
+// The offsets of the pixels in a square, for one tile after another.
+template <int kTile, int kSide>
+class Squares {
+ public:
+  static constexpr int64_t kOutside = -1;
+
+  Squares(const TileGrid& grid, int64_t first)
+      : grid_(grid),
+        across_(first % grid.tiles_across),
+        down_(first / grid.tiles_across % grid.tiles_down),
+        image_(first / grid.tiles_across / grid.tiles_down) {}
+
+  const int64_t* next() {
+    for (int i = 0; i < kSide; ++i) {
+      const int64_t y = grid_.top + down_ * kTile + i;
+      const int64_t line = (image_ * grid_.height + y) * grid_.width;
+      for (int j = 0; j < kSide; ++j) {
+        const int64_t x = grid_.left + across_ * kTile + j;
+        const bool is_inside = y >= 0 && y < grid_.height && x >= 0 && x < grid_.width;
+        offsets_[i * kSide + j] = is_inside ? (line + x) * grid_.channels : kOutside;
+      }
+    }
+    if (++across_ == grid_.tiles_across) {
+      across_ = 0;
+      if (++down_ == grid_.tiles_down) {
+        down_ = 0;
+        ++image_;
+      }
+    }
+    return offsets_;
+  }
+
+ private:
+  TileGrid grid_;
+  int64_t across_;
+  int64_t down_;
+  int64_t image_;
+  int64_t offsets_[kSide * kSide];
+};
+
+// Like `for_each_vector`, but where masks are free the body is compiled only once.
+template <class Body>
+HWY_INLINE void for_each_part(int64_t count, const Body& body) {
+  if constexpr (kHasCheapMasks) {
+    for (int64_t i = 0; i < count; i += kLanes) body(i, std::min(kLanes, count - i));
+  } else {
+    for_each_vector(count, body);
+  }
+}
+
+template <int kTile, int kSide, auto kRule>
+void of_image(const float* images, const TileGrid& grid, int64_t first, int64_t count,
+              const Points& points) {
+  Squares<kTile, kSide> squares(grid, first);
+  const int64_t block = points.block == 0 ? grid.channels : points.block;
+  const int64_t stride = points.point_stride;
+  for (int64_t tile = 0; tile < count; ++tile) {
+    const int64_t* offsets = squares.next();
+    float* targets = points.data + tile * points.item_stride;
+    for (int64_t start = 0; start < grid.channels; start += block, targets += points.block_stride) {
+      for_each_part(std::min(block, grid.channels - start), [&](int64_t c, auto part) HWY_ATTR {
+        const float* source = images + start + c;
+        float* target = targets + c;
+        transform_square<kSide, kTile + 2, kRule>(
+            [&](int i)
+                HWY_ATTR { return offsets[i] < 0 ? zeros() : load(source + offsets[i], part); },
+            [&](int /*i*/, FloatVec x)
+                HWY_ATTR { store(x, std::exchange(target, target + stride)); });
+      });
+    }
+  }
+}
+
+template <class Rules>
+void to_tiles(const Points& points, int64_t channels, const TileGrid& grid, int64_t first,
+              int64_t count, const FloatEpilogue& epilogue, float* images) {
+  constexpr int kTile = Rules::kTile;
+  Squares<kTile, kTile> squares(grid, first);
+  const int64_t stride = points.point_stride;
+  for (int64_t tile = 0; tile < count; ++tile) {
+    const int64_t* offsets = squares.next();
+    for_each_part(channels, [&](int64_t c, auto part) HWY_ATTR {
+      const float* source = points.data + tile * points.item_stride + c;
+      FloatVec sums[kTile * kTile];
+      transform_square<kTile + 2, kTile, Rules::to_tile>(
+          [&](int i) HWY_ATTR { return load(source + i * stride); },
+          [&](int i, FloatVec x) HWY_ATTR { sums[i] = x; });
+      const VectorEpilogue vector(epilogue, c, part);
+      for (int i = 0; i < kTile * kTile; ++i) {
+        if (offsets[i] >= 0) vector.finish(sums[i], images, offsets[i] + c, part);
+      }
+    });
+  }
+}
+
+template <class Rules>
+void of_windows(const float* windows, int64_t count, int64_t width, const Points& points) {
+  const int64_t stride = points.point_stride;
+  for (int64_t item = 0; item < count; ++item, windows += 9 * width) {
+    for (int64_t c = 0; c < width; c += kLanes) {
+      float* target = points.data + item * points.item_stride + c;
+      transform_square<3, Rules::kTile + 2, Rules::of_window>(
+          [&](int i) HWY_ATTR { return load(windows + i * width + c); },
+          [&](int /*i*/, FloatVec x)
+              HWY_ATTR { store(x, std::exchange(target, target + stride)); });
+    }
+  }
+}
+
+template <class Rules>
+void to_windows(const Points& points, int64_t count, int64_t width, float* windows) {
+  const int64_t stride = points.point_stride;
+  for (int64_t item = 0; item < count; ++item, windows += 9 * width) {
+    for (int64_t c = 0; c < width; c += kLanes) {
+      const float* source = points.data + item * points.item_stride + c;
+      transform_square<Rules::kTile + 2, 3, Rules::to_window>(
+          [&](int i) HWY_ATTR { return load(source + i * stride); },
+          [&](int i, FloatVec x) HWY_ATTR { store(x, windows + i * width + c); });
+    }
+  }
+}
+
+template <class Rules>
+constexpr WinogradTransforms kTransforms{of_image<Rules::kTile, Rules::kTile + 2, Rules::of_patch>,
+                                         of_image<Rules::kTile, Rules::kTile, Rules::of_tile>,
+                                         to_tiles<Rules>, of_windows<Rules>, to_windows<Rules>};
+
+const WinogradTransforms* find_winograd_transforms(int tile) {
+  return tile == 2 ? &kTransforms<TileOf2> : &kTransforms<TileOf4>;
+}
+
+}  // namespace
+}  // namespace glueball::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace glueball::cpu {
+
+HWY_EXPORT(find_winograd_transforms);
+const WinogradTransforms& winograd_transforms(int tile) {
+  return *HWY_DYNAMIC_DISPATCH(find_winograd_transforms)(tile);
+}
+
+}  // namespace glueball::cpu
+#endif
