@@ -350,7 +350,8 @@ void define_identities(Table& table) {
   define_classic(table, "BlockGrad", "A copy through which no gradient flows.", stop_gradient)
       .aliases("stop_gradient");
   define_classic(table, "make_loss", "A copy whose gradient is one, whatever follows it.",
-                 make_loss);
+                 make_loss)
+      .output_names("loss");
   table
       .define(
           "_contrib_gradientmultiplier", "data, scalar=1",

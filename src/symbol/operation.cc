@@ -174,7 +174,7 @@ std::optional<size_t> Operation::list_size() const {
 
 std::string Operation::output_suffix(int output) const {
   if (static_cast<size_t>(output) < op_->output_names.size()) return op_->output_names[output];
-  return std::max(output_count_, op_->stored_outputs) == 1 ? "output" : text("output{}", output);
+  return output_count_ == 1 ? "output" : text("output{}", output);
 }
 
 std::optional<Shape> Operation::open_shape() const {
