@@ -8,6 +8,7 @@
 
 #include "core/check.h"
 #include "glueball/autograd.h"
+#include "ops/shapes.h"
 #include "ops/subscript.h"
 #include "primitives/copies.h"
 #include "primitives/indexing.h"
@@ -386,20 +387,13 @@ nb::object as_numpy_flavor(nb::handle self) {
                                            : wrap(array_of(self), Flavor::kNumpy);
 }
 
-// MXNet's codes for extents are the Reshape operator's business.
-Shape resolve_codes(const Array& x, const Shape& codes, bool reverse) {
-  const ModeScope paused(&Modes::recording, false);
-  return call("Reshape", {zeros_like(x)},
-              {{"shape", to_string(codes)}, {"reverse", reverse ? "True" : "False"}})[0]
-      .shape();
-}
-
 Shape resolve_shape(const Array& x, Shape shape, bool has_codes, bool reverse) {
   const auto is_code = [](int64_t extent) { return extent == 0 || extent < -1; };
   const Shape asked = shape;
   if (has_codes && std::any_of(shape.begin(), shape.end(), is_code)) {
-    shape = resolve_codes(x, shape, reverse);
-  } else if (int64_t* unknown = std::find(shape.begin(), shape.end(), -1); unknown != shape.end()) {
+    shape = apply_reshape_codes(x.shape(), shape, reverse);
+  }
+  if (int64_t* unknown = std::find(shape.begin(), shape.end(), -1); unknown != shape.end()) {
     *unknown = 1;
     *unknown = x.size() / std::max<int64_t>(Layout::row_major(shape, x.dtype()).size(), 1);
   }

@@ -9,6 +9,7 @@
 #include "core/check.h"
 #include "core/profiler.h"
 #include "glueball/autograd.h"
+#include "primitives/random_state.h"
 #include "primitives/views.h"
 
 namespace glueball::python {
@@ -111,6 +112,8 @@ void bind_autograd(nb::module_& module) {
 void bind_devices(nb::module_& module) {
   module.def("default_device", default_device);
   module.def("set_default_device", set_default_device);
+  module.def("seed_random", [](uint64_t seed) { seed_random(seed); });
+  module.def("seed_random", [](uint64_t seed, Device device) { seed_random(seed, device); });
 }
 
 void bind_profiler(nb::module_& module) {

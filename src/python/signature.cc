@@ -178,6 +178,7 @@ class Signature::Parser {
       }
     }
     if (signature_.list_parameter_ >= 0) finish_list();
+    if (out_.is_valid() && is_array(out_)) take_defaults_from(array_of(out_));
     if ((signature_.required_ & ~given_) != 0) [[unlikely]] {
       report_missing(std::countr_zero(signature_.required_ & ~given_));
     }
@@ -301,6 +302,23 @@ class Signature::Parser {
     if (count >= 0 && (given_ & bit(count)) == 0 && list_size_ > 0) {
       store(count, &converted_.emplace_back(list_size_));
     }
+  }
+
+  // An operator without inputs makes an array like `out`, unless it is told otherwise.
+  void take_defaults_from(const Array& out) {
+    if (std::any_of(op_.parameters.begin(), op_.parameters.end(),
+                    std::mem_fn(&Parameter::is_input))) {
+      return;
+    }
+    const auto offer = [&](std::string_view name, Argument value) {
+      const int index = op_.find_parameter(name);
+      if (index >= 0 && ((given_ & bit(index)) == 0 || arguments_[index] == &kNone)) {
+        store(index, &converted_.emplace_back(std::move(value)));
+      }
+    };
+    offer("shape", out.shape());
+    offer("dtype", out.dtype());
+    offer("ctx", out.device());
   }
 
   void set_other(nb::handle keyword_object, nb::handle value) {

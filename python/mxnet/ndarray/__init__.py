@@ -17,6 +17,7 @@ from .ndarray import (
     concatenate,
     from_dlpack,
     from_numpy,
+    histogram,
     moveaxis,
     onehot_encode,
     split_v2,

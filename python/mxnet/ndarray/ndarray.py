@@ -283,6 +283,13 @@ def split_v2(
     return op.split(ary, indices_or_sections, axis=axis, squeeze_axis=squeeze_axis)
 
 
+def histogram(a: NDArray, bins: Any = 10, range: Any = None) -> list[NDArray]:
+    """Counts and bin edges. `bins` is an array of edges, or a count of bins over `range`."""
+    if isinstance(bins, NDArray):
+        return _internal._histogram(a, bins)
+    return _internal._histogram(a, bin_cnt=bins, range=range)
+
+
 def onehot_encode(indices: NDArray, out: NDArray) -> NDArray:
     """Fills each row of `out` with zeros, but for a one in the column that `indices` gives."""
     return op.one_hot(indices, out.shape[1], dtype=out.dtype, out=out)

@@ -1,5 +1,8 @@
 """Random samplers."""
 
-from .. import _operators
+from .._operators import populate
+from .._samplers import Samplers
+from .symbol import Symbol
 
-__getattr__ = _operators.populate(globals(), "nd.random", symbolic=True)
+globals().update(Samplers(Symbol, symbolic=True).functions())
+__getattr__ = populate(globals(), "nd.random", symbolic=True)
