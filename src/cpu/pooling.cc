@@ -1,6 +1,7 @@
 // Pooling of channels-last images. In both directions each pixel of the target is computed from a
 // list of pixels of the source, so threads never write to the same place.
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <vector>
 
@@ -28,6 +29,15 @@ struct Link {
 // The links of each target along some axes.
 class Links {
  public:
+  // A view that a loop can keep in registers.
+  struct Table {
+    std::span<const Link> operator[](int64_t target) const {
+      return {links + ends[target], links + ends[target + 1]};
+    }
+    const Link* links;
+    const int64_t* ends;
+  };
+
   // No axes: one target, which is its own source.
   static Links identity() {
     Links links;
@@ -87,9 +97,8 @@ class Links {
 
   int64_t targets() const { return static_cast<int64_t>(ends_.size()) - 1; }
   int64_t size() const { return ends_.back(); }
-  std::span<const Link> operator[](int64_t target) const {
-    return {links_.data() + ends_[target], links_.data() + ends_[target + 1]};
-  }
+  Table table() const { return {links_.data(), ends_.data()}; }
+  std::span<const Link> operator[](int64_t target) const { return table()[target]; }
 
  private:
   void end_target() { ends_.push_back(static_cast<int64_t>(links_.size())); }
@@ -153,79 +162,138 @@ HWY_INLINE void store_within(TapVec taps, uint8_t* target, int64_t room) {
   std::copy_n(bytes, room, target);
 }
 
+// Taken out of the arguments, which the compiler would read again after every store.
+struct Operands {
+  const float* source;
+  const uint8_t* source_taps;
+  float* target;
+  uint8_t* target_taps;
+};
+
 // Each of these makes one vector of the target: `add` takes each source in turn.
 
-template <bool kGivesTaps>
+template <bool kGives>
 struct Maximum {
-  HWY_INLINE void add(const KernelArguments& arguments, const Link& link, int64_t room) {
-    const FloatVec x = load_within(arguments.input<float>(0) + link.offset, room);
+  static constexpr bool kReadsTaps = false;
+  static constexpr bool kGivesTaps = kGives;
+  static constexpr std::array<size_t, 2> kUsualLinks = {2, 3};
+
+  static HWY_INLINE Maximum start() {
+    return {splat(std::numeric_limits<float>::lowest()), splat(0)};
+  }
+  HWY_INLINE void add(const Operands& operands, const Link& link, int64_t room) {
+    const FloatVec x = load_within(operands.source + link.offset, room);
     const auto wins = hn::Or(x > best, hn::IsNaN(x));
     best = hn::IfThenElse(wins, x, best);
-    if constexpr (kGivesTaps) {
-      tap = hn::IfThenElse(hn::RebindMask(Tag<int32_t>(), wins), splat(link.tap), tap);
-    }
+    tap = hn::IfThenElse(hn::RebindMask(Tag<int32_t>(), wins), splat(link.tap), tap);
   }
-  HWY_INLINE void finish(const KernelArguments& arguments, int64_t target, int64_t room) const {
-    store_within(best, arguments.output<float>() + target, room);
-    if constexpr (kGivesTaps) store_within(tap, arguments.output<uint8_t>(1) + target, room);
+  HWY_INLINE void finish(const Operands& operands, int64_t target, int64_t room) const {
+    store_within(best, operands.target + target, room);
+    if constexpr (kGivesTaps) store_within(tap, operands.target_taps + target, room);
   }
 
   FloatVec best;
   TapVec tap;
-  static HWY_INLINE Maximum start() {
-    return {splat(std::numeric_limits<float>::lowest()), splat(0)};
-  }
 };
 
 enum class Summand { kPixel, kSharedGradient, kGradientOfMaximum };
 
 template <Summand kSummand>
 struct Sum {
-  HWY_INLINE void add(const KernelArguments& arguments, const Link& link, int64_t room) {
-    const FloatVec x = load_within(arguments.input<float>(0) + link.offset, room);
+  static constexpr bool kReadsTaps = kSummand == Summand::kGradientOfMaximum;
+  static constexpr bool kGivesTaps = false;
+  static constexpr std::array<size_t, 2> kUsualLinks = {kSummand == Summand::kPixel ? 3 : 1, 2};
+
+  static HWY_INLINE Sum start() { return {splat(0.0f), 1}; }
+  HWY_INLINE void add(const Operands& operands, const Link& link, int64_t room) {
+    const FloatVec x = load_within(operands.source + link.offset, room);
     if constexpr (kSummand == Summand::kPixel) {
       total += x;
       divisor = link.divisor;
     } else if constexpr (kSummand == Summand::kSharedGradient) {
       total = hn::MulAdd(x, splat(1 / link.divisor), total);
     } else {
-      const TapVec winner = load_within(arguments.input<uint8_t>(1) + link.offset, room);
+      const TapVec winner = load_within(operands.source_taps + link.offset, room);
       total += hn::IfThenElseZero(hn::RebindMask(Tag<float>(), winner == splat(link.tap)), x);
     }
   }
-  HWY_INLINE void finish(const KernelArguments& arguments, int64_t target, int64_t room) const {
+  HWY_INLINE void finish(const Operands& operands, int64_t target, int64_t room) const {
     const FloatVec result = kSummand == Summand::kPixel ? total / splat(divisor) : total;
-    store_within(result, arguments.output<float>() + target, room);
+    store_within(result, operands.target + target, room);
   }
 
   FloatVec total;
   float divisor;
-  static HWY_INLINE Sum start() { return {splat(0.0f), 1}; }
 };
+
+HWY_INLINE Link joined(const Link& a, const Link& b) {
+  return {a.offset + b.offset, a.tap + b.tap, a.divisor * b.divisor};
+}
+
+// A pixel with kCount by kCount sources, far enough from the ends for whole vectors.
+template <class Accumulator, size_t kCount>
+HWY_INLINE void pool_usual_pixel(const Operands& operands, const Link* rows, const Link* columns,
+                                 int64_t image, int64_t pixel, int64_t channels) {
+  Link links[kCount * kCount];
+  HWY_UNROLL(9)
+  for (size_t i = 0; i < kCount * kCount; ++i) {
+    links[i] = joined(rows[i / kCount], columns[i % kCount]);
+  }
+  for (int64_t channel = 0; channel < channels; channel += kLanes) {
+    Accumulator accumulator = Accumulator::start();
+    HWY_UNROLL(9)
+    for (size_t i = 0; i < kCount * kCount; ++i) {
+      accumulator.add(operands, joined(links[i], {image + channel, 0, 1}), kLanes);
+    }
+    accumulator.finish(operands, pixel + channel, kLanes);
+  }
+}
 
 template <class Accumulator>
 void pool_rows(const Stencil& stencil, const KernelArguments& arguments, int64_t first,
                int64_t end) {
+  const Operands operands = {
+      arguments.input<float>(0), Accumulator::kReadsTaps ? arguments.input<uint8_t>(1) : nullptr,
+      arguments.output<float>(), Accumulator::kGivesTaps ? arguments.output<uint8_t>(1) : nullptr};
+  constexpr std::array<size_t, 2> kUsual = Accumulator::kUsualLinks;
   const int64_t channels = stencil.channels;
   const int64_t width = stencil.columns.targets();
   const int64_t source_size = stencil.source_size;
   const int64_t target_end = end * width * channels;
+  const int64_t reach = round_up(channels, kLanes);
+  const Links::Table all_columns = stencil.columns.table();
   for (int64_t row = first; row < end; ++row) {
     const int64_t image = row / stencil.rows.targets() * stencil.source_image_size;
     const std::span<const Link> rows = stencil.rows[row % stencil.rows.targets()];
+    // A target's links are in the order of their offsets.
+    const int64_t last_safe_column =
+        rows.empty() ? 0 : source_size - reach - image - rows.back().offset;
     for (int64_t column = 0; column < width; ++column) {
-      const std::span<const Link> columns = stencil.columns[column];
+      const std::span<const Link> columns = all_columns[column];
       const int64_t pixel = (row * width + column) * channels;
+      const auto is_usual = [&](size_t count) {
+        return columns.size() == count && rows.size() == count && pixel + reach <= target_end &&
+               columns.back().offset <= last_safe_column;
+      };
+      if (is_usual(kUsual[0])) {
+        pool_usual_pixel<Accumulator, kUsual[0]>(operands, rows.data(), columns.data(), image,
+                                                 pixel, channels);
+        continue;
+      }
+      if (is_usual(kUsual[1])) {
+        pool_usual_pixel<Accumulator, kUsual[1]>(operands, rows.data(), columns.data(), image,
+                                                 pixel, channels);
+        continue;
+      }
       for (int64_t channel = 0; channel < channels; channel += kLanes) {
         Accumulator accumulator = Accumulator::start();
         for (const Link& a : rows) {
           for (const Link& b : columns) {
-            const Link link = {image + channel + a.offset + b.offset, a.tap + b.tap,
-                               a.divisor * b.divisor};
-            accumulator.add(arguments, link, source_size - link.offset);
+            const Link link = joined(joined(a, b), {image + channel, 0, 1});
+            accumulator.add(operands, link, source_size - link.offset);
           }
         }
-        accumulator.finish(arguments, pixel + channel, target_end - pixel - channel);
+        accumulator.finish(operands, pixel + channel, target_end - pixel - channel);
       }
     }
   }

@@ -20,11 +20,16 @@ HWY_BEFORE_NAMESPACE();
 namespace glueball::cpu::HWY_NAMESPACE {
 namespace {
 
+// These call `body(element, slot, part)` on each vector of some lines. A slot holds a vector of
+// statistics, such as the lines' maxima.
+
 // One line of adjacent elements.
 struct Row {
+  static constexpr int64_t kSlots = 1;
+  static constexpr int64_t slots() { return 1; }
   template <class Body>
   HWY_INLINE void each(const Body& body) const {
-    for_each_vector(length, body);
+    for_each_vector(length, [&](int64_t i, auto part) HWY_ATTR { body(i, 0, part); });
   }
   static HWY_INLINE FloatVec maximum(FloatVec x) { return hn::MaxOfLanes(Tag<float>(), x); }
   static HWY_INLINE FloatVec total(FloatVec x) { return hn::SumOfLanes(Tag<float>(), x); }
@@ -33,20 +38,26 @@ struct Row {
   int64_t length;
 };
 
-// Adjacent lines, one in each lane of `part`.
-template <class Part>
+// Adjacent lines, one in each lane. There are enough of them to read memory in long runs.
 struct Columns {
+  static constexpr int64_t kMostLines = 512;
+  static constexpr int64_t kSlots = kMostLines / kLanes;
+  int64_t slots() const { return divide_up(count, kLanes); }
   template <class Body>
   HWY_INLINE void each(const Body& body) const {
-    for (int64_t i = 0; i < length; ++i) body(i * stride, part);
+    for (int64_t i = 0; i < length; ++i) {
+      for_each_vector(count, [&](int64_t j, auto part) HWY_ATTR {
+        body(i * stride + j, static_cast<uint64_t>(j) / kLanes, part);
+      });
+    }
   }
   static HWY_INLINE FloatVec maximum(FloatVec x) { return x; }
   static HWY_INLINE FloatVec total(FloatVec x) { return x; }
-  int64_t distance_to_next() const { return kLanes; }
+  int64_t distance_to_next() const { return stride; }
 
   int64_t length;
   int64_t stride;
-  Part part;
+  int64_t count;
 };
 
 struct Forward {
@@ -56,25 +67,34 @@ struct Forward {
     float* y = output + start;
     const FloatVec factor = splat(scale);
     const bool keeps_powers = !logarithm;
-    FloatVec highest = splat(-std::numeric_limits<float>::infinity());
-    lines.each([&](int64_t i, auto part) HWY_ATTR {
-      highest = hn::Max(highest, first_lanes(load(x + i, part), part, highest));
+    FloatVec highest[Lines::kSlots];
+    FloatVec total[Lines::kSlots];
+    for (int64_t s = 0; s < lines.slots(); ++s) {
+      highest[s] = splat(-std::numeric_limits<float>::infinity());
+      total[s] = splat(0.0f);
+    }
+    lines.each([&](int64_t i, int64_t s, auto part) HWY_ATTR {
+      highest[s] = hn::Max(highest[s], first_lanes(load(x + i, part), part, highest[s]));
     });
-    highest = Lines::maximum(highest);
-    FloatVec total = splat(0.0f);
-    lines.each([&](int64_t i, auto part) HWY_ATTR {
-      // This pass is bound by arithmetic and the first by memory, so start the next one's loads.
+    for (int64_t s = 0; s < lines.slots(); ++s) highest[s] = Lines::maximum(highest[s]);
+    lines.each([&](int64_t i, int64_t s, auto part) HWY_ATTR {
+      // This pass is bound by arithmetic and leaves memory idle, so fetch what comes next.
       __builtin_prefetch(x + i + lines.distance_to_next());
-      const FloatVec shifted = (first_lanes(load(x + i, part), part, highest) - highest) * factor;
+      __builtin_prefetch(y + i + lines.distance_to_next(), 1);
+      const FloatVec shifted =
+          first_lanes((load(x + i, part) - highest[s]) * factor, part, splat(0.0f));
       const FloatVec power = simd::exp_of_nonpositive(shifted);
-      total += first_lanes(power, part, splat(0.0f));
+      total[s] += first_lanes(power, part, splat(0.0f));
       store(keeps_powers ? power : shifted, y + i, part);
     });
-    total = Lines::total(total);
-    const FloatVec slope = keeps_powers ? splat(1.0f) / total : splat(1.0f);
-    const FloatVec offset = keeps_powers ? splat(0.0f) : simd::log(total);
-    lines.each([&](int64_t i, auto part)
-                   HWY_ATTR { store(hn::MulSub(load(y + i, part), slope, offset), y + i, part); });
+    for (int64_t s = 0; s < lines.slots(); ++s) {
+      const FloatVec sum = Lines::total(total[s]);
+      total[s] = keeps_powers ? splat(1.0f) / sum : simd::log(sum);
+    }
+    lines.each([&](int64_t i, int64_t s, auto part) HWY_ATTR {
+      const FloatVec kept = load(y + i, part);
+      store(keeps_powers ? kept * total[s] : kept - total[s], y + i, part);
+    });
   }
 
   const float* input;
@@ -91,18 +111,19 @@ struct Gradient {
     float* dx = input_gradient + start;
     const FloatVec factor = splat(scale);
     const bool of_logarithm = logarithm;
-    FloatVec total = splat(0.0f);
-    lines.each([&](int64_t i, auto part) HWY_ATTR {
+    FloatVec total[Lines::kSlots];
+    for (int64_t s = 0; s < lines.slots(); ++s) total[s] = splat(0.0f);
+    lines.each([&](int64_t i, int64_t s, auto part) HWY_ATTR {
       const FloatVec weight = of_logarithm ? splat(1.0f) : load(y + i, part);
-      total = hn::MulAdd(load(dy + i, part), weight, total);
+      total[s] = hn::MulAdd(load(dy + i, part), weight, total[s]);
     });
-    total = Lines::total(total);
-    lines.each([&](int64_t i, auto part) HWY_ATTR {
+    for (int64_t s = 0; s < lines.slots(); ++s) total[s] = Lines::total(total[s]);
+    lines.each([&](int64_t i, int64_t s, auto part) HWY_ATTR {
       const FloatVec gradient = load(dy + i, part);
       const FloatVec result = load(y + i, part);
       const FloatVec unscaled =
-          of_logarithm ? hn::NegMulAdd(simd::exp_of_nonpositive(result), total, gradient)
-                       : result * (gradient - total);
+          of_logarithm ? hn::NegMulAdd(simd::exp_of_nonpositive(result), total[s], gradient)
+                       : result * (gradient - total[s]);
       store(unscaled * factor, dx + i, part);
     });
   }
@@ -116,6 +137,11 @@ struct Gradient {
 
 constexpr int64_t kElementsPerTask = 8192;
 
+template <class Function>
+HWY_NOINLINE void on_columns(const Function& function, Columns columns, int64_t start) {
+  function(columns, start);
+}
+
 // The array is (outer, length, inner), row-major.
 template <class Function>
 void for_each_line(const Function& function, int64_t outer, int64_t length, int64_t inner) {
@@ -124,19 +150,16 @@ void for_each_line(const Function& function, int64_t outer, int64_t length, int6
       for (int64_t row = first; row < end; ++row) function(Row{length}, row * length);
     });
   }
-  const int64_t groups = divide_up(inner, kLanes);
-  const int64_t grain = kElementsPerTask / (length * kLanes);
-  parallel_for(outer * groups, grain, [&](int64_t first, int64_t end) HWY_ATTR {
-    for (int64_t group = first; group < end; ++group) {
-      const int64_t column = group % groups * kLanes;
-      const int64_t start = group / groups * length * inner + column;
-      if (column + kLanes <= inner) {
-        function(Columns<Whole>{length, inner}, start);
-      } else {
-        function(Columns<int64_t>{length, inner, inner - column}, start);
-      }
-    }
-  });
+  const int64_t width = std::min(inner, Columns::kMostLines);
+  const int64_t groups = divide_up(inner, width);
+  parallel_for(outer * groups, kElementsPerTask / (length * width),
+               [&](int64_t first, int64_t end) {
+                 for (int64_t group = first; group < end; ++group) {
+                   const int64_t column = group % groups * width;
+                   on_columns(function, {length, inner, std::min(width, inner - column)},
+                              group / groups * length * inner + column);
+                 }
+               });
 }
 
 constexpr int64_t kLongestShortRow = 6;
@@ -144,20 +167,20 @@ constexpr int64_t kLongestShortRow = 6;
 // Rows that would leave most of a vector idle, such as the two classes at each pixel of a detector,
 // are transposed into columns.
 void softmax_of_short_rows(const Forward& whole, int64_t rows, int64_t length) {
-  const int64_t grain = round_up(kElementsPerTask / length, kLanes);
-  parallel_for(rows, grain, [&](int64_t first, int64_t end) HWY_ATTR {
-    float tile[kLongestShortRow * kLanes] = {};
+  constexpr int64_t kWidth = 128;
+  parallel_for(rows, kElementsPerTask / length, [&](int64_t first, int64_t end) {
+    float tile[kLongestShortRow * kWidth];
     const Forward forward = {tile, tile, whole.scale, whole.logarithm};
-    for (int64_t row = first; row < end; row += kLanes) {
-      const int64_t count = std::min(kLanes, end - row);
+    for (int64_t row = first; row < end; row += kWidth) {
+      const int64_t count = std::min(kWidth, end - row);
       const float* x = whole.input + row * length;
       float* y = whole.output + row * length;
       for (int64_t j = 0; j < length; ++j) {
-        for (int64_t i = 0; i < count; ++i) tile[j * kLanes + i] = x[i * length + j];
+        for (int64_t i = 0; i < count; ++i) tile[j * kWidth + i] = x[i * length + j];
       }
-      forward(Columns<Whole>{length, kLanes}, 0);
+      on_columns(forward, {length, kWidth, count}, 0);
       for (int64_t j = 0; j < length; ++j) {
-        for (int64_t i = 0; i < count; ++i) y[i * length + j] = tile[j * kLanes + i];
+        for (int64_t i = 0; i < count; ++i) y[i * length + j] = tile[j * kWidth + i];
       }
     }
   });

@@ -70,7 +70,8 @@ TEST(Layers, PoolingMatchesItsDecomposition) {
 }
 
 TEST(Layers, SoftmaxMatchesItsDecomposition) {
-  for (const Shape& shape : {Shape{37, 2, 1}, {3, 7, 1}, {130, 131, 1}, {2, 1, 5}, {3, 9, 35}}) {
+  for (const Shape& shape :
+       {Shape{37, 2, 1}, {3, 7, 1}, {130, 131, 1}, {2, 1, 5}, {3, 9, 35}, {1, 3, 530}}) {
     expect_kernels_match(
         [](Arrays in) {
           return ArrayList{softmax(in[0], 1, 3), log_softmax(in[0], 1, 0.5)};
