@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from ... import _core
 from ...context import Context
@@ -10,6 +11,10 @@ from ...ndarray import NDArray
 from ...symbol import Symbol
 from ..parameter import Parameter
 from ..parameter.parameter import revision
+from .monitoring import monitored
+
+# A callback, and whether it gets the inputs of operators as well as their results.
+OpHook = tuple[Callable[..., Any], bool]
 
 
 class CompiledGraph:
@@ -20,7 +25,7 @@ class CompiledGraph:
     """
 
     def __init__(
-        self, graph: Symbol, input_names: Sequence[str], parameters: Mapping[str, Parameter]
+        self, graph: Symbol, input_names: Sequence[str], parameters: Mapping[str, Parameter], op_hook: OpHook | None
     ) -> None:
         used = dict.fromkeys(graph.list_inputs())
         needed = [name for name in used if name not in input_names]
@@ -31,7 +36,10 @@ class CompiledGraph:
             )
         self.parameters = [parameters[name] for name in needed]
         self.function: Callable[[list[NDArray]], list[NDArray]]
-        self.function = _core.CompiledSymbol(graph, [*input_names, *needed])
+        if op_hook is None:
+            self.function = _core.CompiledSymbol(graph, [*input_names, *needed])
+        else:
+            self.function = monitored(graph, [*input_names, *needed], *op_hook)
         # A subclass may compute its value anew for each call, as weight dropout does.
         self._can_keep = all(type(p).data is Parameter.data for p in self.parameters)
         self._kept: dict[int, tuple[int, Context, list[NDArray]]] = {}

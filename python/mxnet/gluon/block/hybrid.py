@@ -24,7 +24,7 @@ from ..parameter.dictionary import write_parameters
 from ..parameter.parameter import memory_of
 from ..utils import shape_is_known
 from .base import Block
-from .compiled import CompiledGraph
+from .compiled import CompiledGraph, OpHook
 from .front_ends import as_classic, as_numpy, is_numpy
 from .nesting import Format, _flatten, _regroup, leaves_of, same_arguments
 
@@ -53,7 +53,7 @@ class HybridBlock(Block):
         self._cached_op: CompiledGraph | None = None
         self._in_format: Format = None
         self._out_format: Format = None
-        self._op_hook: tuple[Callable[..., Any], bool] | None = None
+        self._op_hook: OpHook | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_cached_op": None}
@@ -227,9 +227,8 @@ class HybridBlock(Block):
                 return self._cached_op
             variables, graph = self._get_graph(*args)
             parameters = self._parameters_by_name()
-            compiled = CompiledGraph(graph, [variable.name for variable in variables], parameters)
-            if self._op_hook is not None:
-                compiled.watch(*self._op_hook)
+            input_names = [variable.name for variable in variables]
+            compiled = CompiledGraph(graph, input_names, parameters, self._op_hook)
             if unused := parameters.keys() - set(graph.list_inputs()):
                 warnings.warn(f"{self.name} does not use {sorted(unused)}", stacklevel=2)
             self._finish_deferred(compiled.parameters, args)

@@ -27,7 +27,7 @@ def _flatten(args: Any, inout_str: str) -> tuple[list[Any], Format]:
         if isinstance(value, NDArray):
             return 0
         if isinstance(value, Symbol):
-            outputs = len(value.list_outputs())
+            outputs = value._size()
             return outputs if outputs > 1 else 0
         if value is None:
             return -1

@@ -147,10 +147,6 @@ def _infer_dtypes(variables: list[Symbol], graph: Symbol) -> dict[str, Any]:
 
 def _batch_norm_parameters(graph: Symbol) -> list[str]:
     """The variables that stay float32 beside float16 data."""
-    import json
-
-    nodes = json.loads(graph.tojson())["nodes"]
-    inputs = (
-        nodes[i] for node in nodes if "BatchNorm" in node["op"] for i, *_ in node["inputs"][1:]
-    )
-    return [node["name"] for node in inputs if node["op"] == "null"]
+    norms = (node for node in graph._nodes() if "BatchNorm" in str(node._operator_name()))
+    inputs = (value for node in norms for value in Symbol(node._children())[1:])
+    return [value.name for value in inputs if value._operator_name() == "null"]
