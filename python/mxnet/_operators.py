@@ -70,6 +70,8 @@ def extends(cls: type) -> Callable[[type], type]:
 
 def submodule(package: str, name: str) -> ModuleType:
     """Imports a package's submodule on behalf of its `__getattr__`."""
+    if name.startswith("__"):  # importing asks a module for its __path__, which would recurse
+        raise AttributeError(f"module {package!r} has no attribute {name!r}")
     module_name = f"{package}.{name}"
     try:
         return importlib.import_module(module_name)
