@@ -272,7 +272,8 @@ class CTCLoss(Loss):
         loss = F.CTCLoss(
             pred if self._layout == "TNC" else F.swapaxes(pred, dim1=0, dim2=1),
             label if self._label_layout == "NT" else F.swapaxes(label, dim1=0, dim2=1),
-            *(lengths for lengths in (pred_lengths, label_lengths) if lengths is not None),
+            data_lengths=pred_lengths,
+            label_lengths=label_lengths,
             use_data_lengths=pred_lengths is not None,
             use_label_lengths=label_lengths is not None,
             blank_label="last",

@@ -25,7 +25,11 @@ class CompiledGraph:
     """
 
     def __init__(
-        self, graph: Symbol, input_names: Sequence[str], parameters: Mapping[str, Parameter], op_hook: OpHook | None
+        self,
+        graph: Symbol,
+        input_names: Sequence[str],
+        parameters: Mapping[str, Parameter],
+        op_hook: OpHook | None,
     ) -> None:
         used = dict.fromkeys(graph.list_inputs())
         needed = [name for name in used if name not in input_names]
