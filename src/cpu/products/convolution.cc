@@ -88,6 +88,16 @@ int64_t ImageKernel::target_weight_stride() const {
   return problem_.taps() * (problem_.is_backward() ? 1 : problem_.group_channels());
 }
 
+void ImageKernel::prefetch_weight(const float* weight, int64_t sources, int64_t targets,
+                                  int64_t share, int64_t shares) const {
+  const int64_t filters = problem_.is_backward() ? sources : targets;
+  const int64_t channels = problem_.is_backward() ? targets : sources;
+  const int64_t stride = problem_.taps() * problem_.group_channels();
+  const int64_t first = filters * share / shares;
+  prefetch_rows(weight + first * stride, filters * (share + 1) / shares - first, stride,
+                channels * problem_.taps());
+}
+
 void ImageKernel::transpose_weight(const float* weight, int64_t sources, int64_t targets,
                                    float* packed, int64_t source_stride,
                                    const int64_t* tap_offsets) const {

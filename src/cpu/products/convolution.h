@@ -86,6 +86,10 @@ class ImageKernel : public Kernel {
   // `weight`, as packed[source * source_stride + tap_offsets[tap] + target].
   void transpose_weight(const float* weight, int64_t sources, int64_t targets, float* packed,
                         int64_t source_stride, const int64_t* tap_offsets) const;
+  // Draws the same weights into the cache, or one of `shares` equal shares of them. They lie in too
+  // many short rows for the processor to foresee.
+  void prefetch_weight(const float* weight, int64_t sources, int64_t targets, int64_t share = 0,
+                       int64_t shares = 1) const;
   // How far apart in the weight the channels of the two images are.
   int64_t source_weight_stride() const;
   int64_t target_weight_stride() const;

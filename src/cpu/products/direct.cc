@@ -237,11 +237,13 @@ class GatherKernel final : public ImageKernel {
         const int64_t panel = n / steps;
         const int64_t source = n % steps * kSources;
         const int64_t target = panel % panels * width_;
-        transpose_weight(weight + panel / panels * group_weights + source * source_weight_stride() +
-                             target * target_weight_stride(),
-                         std::min(kSources, sources_ - source), std::min(width_, targets_ - target),
-                         packed + panel * panel_floats() + source * width_, width_,
-                         tap_offsets_.data());
+        const int64_t sources = std::min(kSources, sources_ - source);
+        const int64_t targets = std::min(width_, targets_ - target);
+        const float* part = weight + panel / panels * group_weights +
+                            source * source_weight_stride() + target * target_weight_stride();
+        prefetch_weight(part, sources, targets);
+        transpose_weight(part, sources, targets, packed + panel * panel_floats() + source * width_,
+                         width_, tap_offsets_.data());
       }
     });
   }
@@ -436,6 +438,7 @@ class WeightGradientKernel final : public Kernel {
       ProductShape shape = ProductShape::of_matrices(
           {nullptr, 1, problem_.filters}, {filters, channels, images * problem_.input_pixels()},
           channels);
+      shape.a_run = filters;
       shape.b_row_stride = problem_.channels;
       shape.b_column_stride = 1;
       shape.a_batch = {{groups, filters}};
@@ -452,7 +455,8 @@ class WeightGradientKernel final : public Kernel {
         .b_column_stride = 1,
         .a_batch = {{groups, channels}},
         .b_batch = {{groups, filters}},
-        .c_batch = {{groups, filters}}};
+        .c_batch = {{groups, filters}},
+        .a_run = channels};
     shape.a_rows.nest({channels, 1});
     return {std::move(shape), kernels_};
   }

@@ -12,7 +12,7 @@ constexpr int64_t kMostColumns = 1024;
 // For so few rows, packing `b` would cost more than reading it where it lies. It is then read a few
 // rows at a time, as streams that the processor can foresee.
 constexpr int64_t kFewRows = 2 * kTileRows;
-constexpr int64_t kStreamedDepth = 32;
+constexpr int64_t kStreamedDepth = 16;
 
 }  // namespace
 
@@ -39,6 +39,8 @@ Product::Product(ProductShape shape, const TileKernels& kernels)
       width_(kernels.panel_width(shape_.columns)),
       panels_(divide_up(shape_.columns, width_)) {
   divide_work();
+  gathers_a_ = shape_.a_run > 0 && (shape_.a_run >= rows_ || shape_.a_run % kLineFloats == 0) &&
+               shape_.columns >= kWidestPanel * panel_groups_;
 }
 
 void Product::divide_work() {
@@ -51,7 +53,8 @@ void Product::divide_work() {
   if (tasks_ == 1) return;
 
   const int64_t threads = thread_count();
-  const int64_t wanted = divide_up(tasks_, items_);
+  // A thin product is bound by reading `b`, which goes best in long rows.
+  const int64_t wanted = divide_up(rows_ <= kFewRows ? std::min(tasks_, threads) : tasks_, items_);
   if (!is_packed() && wanted > 1 && depth_ >= 4 * std::max(rows_, columns)) {
     constexpr int64_t kMostPartialSums = 64 << 10;  // for each thread
     const int64_t splits = std::min({wanted, depth_ / (kMostDepth / 2),
@@ -94,9 +97,16 @@ int64_t Product::strip_floats() const {
   return is_packed() ? 0 : std::min(depth_, kMostDepth) * kWidestPanel;
 }
 
+int64_t Product::floats_per_thread() const {
+  // Each run of rows that is gathered may start and end within a vector.
+  const int64_t gathered_rows = round_up(std::min(rows_, kMostRows), kLineFloats) + 2 * kLineFloats;
+  return strip_floats() + (gathers_a_ ? gathered_rows * (std::min(depth_, kMostDepth) | 1) : 0);
+}
+
 int64_t Product::scratch_floats() const {
   const int64_t partial_sums = splits_ > 1 ? splits_ * items_ * rows_ * panels_ * width_ : 0;
-  return strip_floats() * (tasks_ > 1 ? thread_count() : 1) + round_up(partial_sums, kLineFloats);
+  return floats_per_thread() * (tasks_ > 1 ? thread_count() : 1) +
+         round_up(partial_sums, kLineFloats);
 }
 
 Product::Piece Product::piece(int64_t number) const {
@@ -122,13 +132,32 @@ const float* Product::first_panel(const Piece& piece, const float* b) const {
   return b + shape_.b_batch[piece.item] + piece.panels.begin * shape_.b_panel_stride;
 }
 
+// Points the block and its tables at a copy of its part of `a`.
+void Product::gather_rows(int64_t first_row, PanelProduct& block, int64_t* a_rows,
+                          int64_t* a_depths, float* buffer) const {
+  const int64_t lanes = kernels_->lanes;
+  const int64_t vector_stride = (block.depth | 1) * lanes;
+  int64_t used = 0;
+  for (int64_t row = 0; row < block.rows;) {
+    const int64_t count =
+        std::min(block.rows - row, shape_.a_run - (first_row + row) % shape_.a_run);
+    kernels_->gather(block.a + shape_.a_rows[first_row + row], a_depths, block.depth, count,
+                     buffer + used);
+    for (const int64_t end = row + count; row < end; used += vector_stride) {
+      for (int64_t lane = 0; lane < lanes && row < end; ++lane) a_rows[row++] = used + lane;
+    }
+  }
+  for (int64_t k = 0; k < block.depth; ++k) a_depths[k] = k * lanes;
+  block.a = buffer;
+}
+
 void Product::compute(int64_t number, const Operands& operands, float* strip) const {
   const Piece own = piece(number);
   int64_t a_rows[kMostRows];
   int64_t c_rows[kMostRows];
   int64_t a_depths[kMostDepth];
   PanelProduct block{.rows = own.rows.size(),
-                     .a = operands.a + shape_.a_batch[own.item],
+
                      .a_rows = a_rows,
                      .a_depths = a_depths,
                      .c_rows = c_rows};
@@ -161,7 +190,9 @@ void Product::compute(int64_t number, const Operands& operands, float* strip) co
   int64_t k = own.depths.begin;
   do {
     block.depth = std::min(block_depth, own.depths.end - k);
+    block.a = operands.a + shape_.a_batch[own.item];
     shape_.a_depths.list(k, block.depth, a_depths);
+    if (gathers_a_) gather_rows(own.rows.begin, block, a_rows, a_depths, strip + strip_floats());
     const bool is_last = k + block.depth == own.depths.end;
     const FloatEpilogue stage = epilogue.stage(k == own.depths.begin, is_last, c);
     int64_t strip_start = own.panels.begin - panels_per_strip;
@@ -183,6 +214,9 @@ void Product::compute(int64_t number, const Operands& operands, float* strip) co
       } else if ((is_one_panel || is_streamed) && block.columns % kernels_->lanes == 0) {
         block.b = b.from(k, column).data;
         block.b_stride = b.row_stride;
+        if (is_streamed && !is_last)
+          prefetch_rows(b.from(k + block.depth, column).data, block.depth, b.row_stride,
+                        block.columns);
         if (is_one_panel) block.upcoming = block.b + block.depth * width_;
       } else {
         if (panel >= strip_start + panels_per_strip) {
@@ -223,13 +257,14 @@ void Product::add_partial_sums(const Operands& operands) const {
 
 void Product::run(const float* a, const float* b, float* c, const FloatEpilogue& epilogue,
                   float* scratch) const {
-  const int64_t strip = strip_floats();
-  const Operands operands{a, b, c, epilogue, scratch + strip * (tasks_ > 1 ? thread_count() : 1)};
+  const int64_t own_floats = floats_per_thread();
+  const Operands operands{a, b, c, epilogue,
+                          scratch + own_floats * (tasks_ > 1 ? thread_count() : 1)};
   const int64_t pieces = piece_count();
   parallel_tasks(tasks_, [&](int64_t task, int thread) {
     const int64_t end = pieces * (task + 1) / tasks_;
     for (int64_t number = pieces * task / tasks_; number < end; ++number) {
-      compute(number, operands, scratch + thread * strip);
+      compute(number, operands, scratch + thread * own_floats);
     }
   });
   if (splits_ > 1) add_partial_sums(operands);

@@ -25,6 +25,9 @@ struct ProductShape {
   Walk b_batch;
   Walk c_batch;
   int64_t channels_per_item = 0;  // how far the epilogue's vectors advance along the batch
+  // If `a_rows` is made of contiguous runs of this length, and its depths lie far apart, blocks of
+  // it are worth copying side by side.
+  int64_t a_run = 0;
 
   // One product of plain matrices, whose `b` is still to be described.
   static ProductShape of_matrices(MatrixView a, ProductExtents extents, int64_t c_row_stride);
@@ -35,6 +38,7 @@ class Product {
   Product(ProductShape shape, const TileKernels& kernels);
 
   // It does not depend on strides.
+
   int64_t scratch_floats() const;
   void run(const float* a, const float* b, float* c, const FloatEpilogue& epilogue,
            float* scratch) const;
@@ -65,6 +69,9 @@ class Product {
   bool is_packed() const { return shape_.b_panel_stride != 0; }
   int64_t piece_count() const { return items_ * splits_ * row_blocks_ * panel_groups_; }
   int64_t strip_floats() const;
+  int64_t floats_per_thread() const;
+  void gather_rows(int64_t first_row, PanelProduct& block, int64_t* a_rows, int64_t* a_depths,
+                   float* buffer) const;
   Piece piece(int64_t number) const;
   const float* first_panel(const Piece& piece, const float* b) const;
   void compute(int64_t number, const Operands& operands, float* strip) const;
@@ -81,6 +88,7 @@ class Product {
   int64_t splits_ = 1;  // of the depth, each with partial sums of its own
   int64_t row_blocks_ = 1;
   int64_t panel_groups_ = 1;
+  bool gathers_a_ = false;
 };
 
 // Packs the whole of a right operand, with panels `depth` rows apart.

@@ -17,8 +17,7 @@ using Activation = FloatEpilogue::Activation;
 
 // Six rows of accumulators, one row of the panel and a broadcast must fit the registers.
 constexpr int kMostVectors = kVectorRegisters == 32 ? 4 : 2;
-// Steps along the depth in one turn of the loop, which also prefetches once.
-constexpr int64_t kSteps = kLanes == 8 ? 4 : kLanes == 16 ? 2 : 1;
+
 static_assert(kMostVectors * kLanes <= kWidestPanel);
 
 void finish(const float* sums, int64_t stride, int64_t rows, int64_t columns,
@@ -45,14 +44,22 @@ void finish(const float* sums, int64_t stride, int64_t rows, int64_t columns,
 
 // Sweeps over the memory that will be read next, as the depth advances.
 struct Prefetcher {
+  static constexpr uintptr_t kLongestStep = 2 * kLineFloats * sizeof(float);
+
   uintptr_t address;
   uintptr_t step;
 
   HWY_INLINE void advance() {
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+    prefetch_far(reinterpret_cast<const float*>(address));
+    prefetch_far(reinterpret_cast<const float*>(address) + kLineFloats);
     address += step;
   }
 };
+
+// Steps along the depth in one turn of the loop, which also prefetches once.
+constexpr int steps_per_turn(int64_t vectors) {
+  return vectors > 2 || kLanes == 1 ? 1 : kLanes == 16 ? 2 : 4;
+}
 
 template <int kRows, int kVectors>
 class Tile {
@@ -80,6 +87,7 @@ class Tile {
 
  private:
   using Sums = FloatVec[kRows][kVectors];
+  static constexpr int kSteps = steps_per_turn(kVectors);
 
   template <class Body>
   static HWY_INLINE void for_each(const Body& body) {
@@ -90,12 +98,17 @@ class Tile {
 
   static HWY_INLINE void prefetch_output(const PanelProduct& block, const int64_t* c_rows) {
     const float* first = block.epilogue.residual ? block.epilogue.residual : block.c;
-    for_each([&](int i, int j) {
-      if (j * kLanes % kLineFloats == 0) __builtin_prefetch(first + c_rows[i] + j * kLanes);
-    });
+    GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) {
+      GLUEBALL_UNROLL for (int64_t j = 0; j < kVectors * kLanes; j += kLineFloats) {
+        __builtin_prefetch(first + c_rows[i] + j);
+      }
+    }
   }
 
-  static HWY_INLINE void step(const float* const* a, int64_t offset, const float* b, Sums& sums) {
+  template <int kCount>
+  static HWY_INLINE void take_steps(const float* const* a, const int64_t*& offsets, const float*& b,
+                                    int64_t b_stride, Sums& sums) {
+    const int64_t offset = *offsets++;
     FloatVec panel[kVectors];
     GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) panel[j] = load(b + j * kLanes);
     GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) {
@@ -104,6 +117,8 @@ class Tile {
         sums[i][j] = hn::MulAdd(factor, panel[j], sums[i][j]);
       }
     }
+    b += b_stride;
+    if constexpr (kCount > 1) take_steps<kCount - 1>(a, offsets, b, b_stride, sums);
   }
 
   static HWY_INLINE void accumulate(const PanelProduct& block, int64_t row, Sums& sums,
@@ -117,13 +132,12 @@ class Tile {
     Prefetcher ahead = prefetcher;
     for (const int64_t* end = offset + block.depth / kSteps * kSteps; offset != end;) {
       ahead.advance();
-      GLUEBALL_UNROLL for (int64_t i = 0; i < kSteps; ++i, b += b_stride)
-          step(a, *offset++, b, sums);
+      take_steps<kSteps>(a, offset, b, b_stride, sums);
     }
     prefetcher.address = ahead.address;
     if constexpr (kSteps > 1) {
-      for (const int64_t* end = block.a_depths + block.depth; offset != end; b += b_stride) {
-        step(a, *offset++, b, sums);
+      for (const int64_t* end = block.a_depths + block.depth; offset != end;) {
+        take_steps<1>(a, offset, b, b_stride, sums);
       }
     }
   }
@@ -172,11 +186,12 @@ void multiply(const PanelProduct& block) {
 
   Prefetcher prefetcher{reinterpret_cast<uintptr_t>(block.b), 0};
   if (block.upcoming) {
-    const auto bytes_per_turn = static_cast<uint32_t>(kSteps * block.b_stride * sizeof(float));
+    const auto bytes_per_turn =
+        static_cast<uint32_t>(steps_per_turn(vectors) * block.b_stride * sizeof(float));
     const auto tiles = static_cast<uint32_t>(divide_up(block.rows, kTileRows));
     prefetcher = {
         reinterpret_cast<uintptr_t>(block.upcoming),
-        std::min<uintptr_t>((bytes_per_turn + tiles - 1) / tiles, kLineFloats * sizeof(float))};
+        std::min<uintptr_t>((bytes_per_turn + tiles - 1) / tiles, Prefetcher::kLongestStep)};
   }
 
   // A tile of one or two rows cannot keep the multipliers busy, so the last two tiles share evenly.
@@ -198,6 +213,7 @@ void dot_rows(MatrixView a, MatrixView b, ProductExtents extents, float* c, int6
               int64_t c_column_stride) {
   constexpr int64_t kTogether = 4;
   constexpr int64_t kRun = 256 * kLanes;  // long sums are made of short ones, to stay accurate
+  const int64_t ahead = extents.depth > kRun ? kRun : kTogether * b.row_stride;
   for (int64_t column = 0; column < extents.columns; column += kTogether) {
     const int64_t count = std::min(kTogether, extents.columns - column);
     const float* others[kTogether];
@@ -212,6 +228,7 @@ void dot_rows(MatrixView a, MatrixView b, ProductExtents extents, float* c, int6
         for_each_vector(std::min(kRun, extents.depth - first), [&](int64_t k, auto part) HWY_ATTR {
           const FloatVec x = load(values + first + k, part);
           GLUEBALL_UNROLL for (int64_t j = 0; j < kTogether; ++j) {
+            prefetch_far(others[j] + first + k + ahead);
             sums[j] = hn::MulAdd(x, load(others[j] + first + k, part), sums[j]);
           }
         });
@@ -285,6 +302,18 @@ void pack(MatrixView b, int64_t depth, int64_t columns, int64_t width, float* pa
   }
 }
 
+void gather(const float* a, const int64_t* a_depths, int64_t depth, int64_t rows, float* packed) {
+  constexpr int64_t kAhead = 8;
+  for (int64_t k = 0; k < depth; ++k) {
+    const float* source = a + a_depths[k];
+    const float* later = a + a_depths[std::min(k + kAhead, depth - 1)];
+    for_each_vector(rows, [&](int64_t i, auto part) HWY_ATTR {
+      __builtin_prefetch(later + i);
+      store(load(source + i, part), packed + (i / kLanes * (depth | 1) + k) * kLanes);
+    });
+  }
+}
+
 void add(const float* values, int64_t count, float* sums) {
   for_each_vector(count, [&](int64_t i, auto part) HWY_ATTR {
     put(load(sums + i, part) + load(values + i, part), sums + i, part);
@@ -293,7 +322,7 @@ void add(const float* values, int64_t count, float* sums) {
 
 const TileKernels* find_tile_kernels() {
   static constexpr TileKernels kKernels{
-      kLanes, kMostVectors * kLanes, multiply, finish, dot_rows, transpose, pack, add};
+      kLanes, kMostVectors * kLanes, multiply, finish, dot_rows, transpose, pack, gather, add};
   return &kKernels;
 }
 

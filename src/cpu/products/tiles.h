@@ -4,7 +4,7 @@
 // packed
 //   panel is its rows one after another. Its columns beyond the matrix's last hold anything, and
 //   their results are never stored.
-// - The left operand is never packed. Its element (i, k) lies at the sum of an offset for i and an
+// - The left operand needs no packing. Its element (i, k) lies at the sum of an offset for i and an
 //   offset for k, which describes a strided matrix, the windows of an image, and their transposes.
 // - Everything here runs on the calling thread.
 #pragma once
@@ -18,6 +18,17 @@ namespace glueball::cpu {
 inline constexpr int64_t kTileRows = 6;
 inline constexpr int64_t kWidestPanel = 64;
 inline constexpr int64_t kLineFloats = 16;  // in a cache line
+
+// These draw memory into the second-level cache.
+[[gnu::always_inline]] inline void prefetch_far(const float* address) {
+  __builtin_prefetch(address, 0, 2);
+}
+[[gnu::always_inline]] inline void prefetch_rows(const float* first, int64_t rows, int64_t stride,
+                                                 int64_t floats) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < floats; i += kLineFloats) prefetch_far(first + row * stride + i);
+  }
+}
 
 // c = epilogue(a times one panel).
 struct PanelProduct {
@@ -68,6 +79,9 @@ struct TileKernels {
   // Packs `depth` rows of `b` as panels of `width` columns, `panel_stride` apart.
   void (*pack)(MatrixView b, int64_t depth, int64_t columns, int64_t width, float* packed,
                int64_t panel_stride);
+  // Copies a[a_depths[k] + i] to packed[(i / lanes * (depth | 1) + k) * lanes + i % lanes].
+  void (*gather)(const float* a, const int64_t* a_depths, int64_t depth, int64_t rows,
+                 float* packed);
   // sums[i] += values[i].
   void (*add)(const float* values, int64_t count, float* sums);
 

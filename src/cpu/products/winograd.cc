@@ -114,6 +114,9 @@ class WinogradKernel final : public ImageKernel {
   static constexpr int64_t kPiecemealDepth = 64;
 
   int64_t panel_floats() const { return points_ * weight_stride_; }
+  int64_t weight_offset(int64_t panel, int64_t source) const {
+    return panel * width_ * target_weight_stride() + source * source_weight_stride();
+  }
 
   // Transforms `count` source channels of a panel, from `first` on.
   void transform_weight(const float* weight, int64_t panel, int64_t first, int64_t count,
@@ -121,7 +124,7 @@ class WinogradKernel final : public ImageKernel {
     constexpr int64_t kAtOnce = 8;
     alignas(64) float windows[kAtOnce * kTaps * kWidestPanel];
     const int64_t targets = std::min(width_, target_.channels - panel * width_);
-    weight += panel * width_ * target_weight_stride() + first * source_weight_stride();
+    weight += weight_offset(panel, first);
     int64_t turned[kTaps];
     for (int64_t tap = 0; tap < kTaps; ++tap) turned[tap] = (kTaps - 1 - tap) * width_;
 
@@ -145,14 +148,16 @@ class WinogradKernel final : public ImageKernel {
     parallel_tasks(panels_ * steps, [&](int64_t task, int /*thread*/) {
       const int64_t panel = task / steps;
       const int64_t first = task % steps * kSources;
-      transform_weight(weight, panel, first, std::min(kSources, source_.channels - first),
+      const int64_t count = std::min(kSources, source_.channels - first);
+      prefetch_weight(weight + weight_offset(panel, first), count, width_);
+      transform_weight(weight, panel, first, count,
                        packed + panel * panel_floats() + first * width_);
     });
   }
 
   void transform_patches(const Operands& operands, int64_t first, int64_t count,
                          float* patches) const {
-    transforms_.of_patches(operands.source, source_, first, count,
+    transforms_.of_patches(operands.source, source_.channels, source_, first, count,
                            {patches, patch_stride_, staggered(source_.channels)});
   }
 
@@ -178,7 +183,12 @@ class WinogradKernel final : public ImageKernel {
       } else {
         weight = operands.weight + panel * panel_floats();
       }
+      const bool is_last = k + depth_ >= source_.channels;
+      const int64_t next_piece =
+          is_last ? weight_offset(panel + 1, 0) : weight_offset(panel, k + depth_);
       for (int64_t point = 0; point < points_; ++point) {
+        if (is_piecemeal_)
+          prefetch_weight(operands.weight + next_piece, depth_, width_, point, points_);
         block.a = patches + point * patch_stride_ + k;
         block.b = weight + point * weight_stride_;
         block.c = sums + point * sum_stride_;
@@ -248,8 +258,9 @@ class WinogradKernel final : public ImageKernel {
   int64_t pieces_ = 0;
 };
 
-// The threads transform a chunk of both images together. Then each takes a block of filters and a
-// panel of channels, sums over the chunk's tiles, and adds the windows to the result.
+// Each task takes some blocks of filters and a share of the tiles, and works alone, so that what it
+// transforms is still in its cache when it is used. Its windows are summed with channels in the
+// lanes, as [panel][filter][tap][channel], and the shares are added and turned round at the end.
 class WinogradWeightGradient final : public Kernel {
  public:
   WinogradWeightGradient(const ConvolutionProblem& problem, int tile)
@@ -258,82 +269,133 @@ class WinogradWeightGradient final : public Kernel {
         output_(target_grid(problem, tile)),
         points_(point_count(tile)),
         tiles_(tile_count(problem, tile)),
-        chunk_(even_part(tiles_, kChunkTiles)),
         width_(kernels_.panel_width(input_.channels)),
         panels_(divide_up(input_.channels, width_)),
         blocks_(divide_up(output_.channels, kFilters)),
-        patch_stride_(staggered(chunk_ * width_)),
-        tile_stride_(staggered(chunk_ * kFilters)),
-        sum_stride_(staggered(kFilters * width_)),
-        filter_rows_(multiples(kFilters, 1)),
-        sum_rows_(multiples(kFilters, width_)),
-        depths_(multiples(chunk_, kFilters)),
-        patches_(scratch_.reserve(panels_ * points_ * patch_stride_)),
-        gradients_(scratch_.reserve(blocks_ * points_ * tile_stride_)),
-        sums_(scratch_.reserve(thread_count() * points_ * sum_stride_)) {}
+        share_floats_(panels_ * output_.channels * kTaps * width_) {
+    // Every group of filters transforms the input again, and every share has windows of its own.
+    const int64_t threads = thread_count();
+    groups_ = divide_up(output_.channels, kGroupFilters);
+    shares_ = std::clamp<int64_t>(tiles_ / kLeastTiles, 1, threads / std::gcd(groups_, threads));
+    if (groups_ * shares_ % threads != 0) groups_ = std::min(blocks_, round_up(groups_, threads));
+    chunk_ = even_part(divide_up(tiles_, shares_), kChunkTiles);
+    is_one_step_ = chunk_ == tiles_;
 
-  size_t scratch_bytes() const override { return scratch_.bytes(); }
+    patch_stride_ = staggered(chunk_ * width_);
+    tile_stride_ = staggered(chunk_ * kFilters);
+    sum_stride_ = staggered(kFilters * width_);
+    filter_rows_ = multiples(kFilters, 1);
+    sum_rows_ = multiples(kFilters, width_);
+    depths_ = multiples(chunk_, kFilters);
+    patches_ = own_.reserve(points_ * patch_stride_);
+    sums_ = own_.reserve(points_ * sum_stride_);
+    gradients_ =
+        own_.reserve((panels_ > 1 ? divide_up(blocks_, groups_) : 1) * points_ * tile_stride_);
+  }
+
+  size_t scratch_bytes() const override {
+    return thread_count() * own_.bytes() +
+           (is_one_step_ ? 0 : shares_ * share_floats_ * sizeof(float));
+  }
 
   void run(const KernelArguments& arguments) const override {
     const FlushDenormals flush;
     auto* scratch = static_cast<float*>(arguments.scratch);
-    for (int64_t first = 0; first < tiles_; first += chunk_) {
-      const int64_t count = std::min(chunk_, tiles_ - first);
-      share_tiles(count, input_.channels + output_.channels, [&](int64_t begin, int64_t part) {
-        transforms_.of_patches(arguments.input<float>(0), input_, first + begin, part,
-                               {scratch + patches_ + begin * width_, patch_stride_, width_, width_,
-                                points_ * patch_stride_});
-        transforms_.of_tiles(arguments.input<float>(1), output_, first + begin, part,
-                             {scratch + gradients_ + begin * kFilters, tile_stride_, kFilters,
-                              kFilters, points_ * tile_stride_});
-      });
-      parallel_tasks(panels_ * blocks_, [&](int64_t task, int thread) {
-        float* sums = scratch + sums_ + thread * points_ * sum_stride_;
-        sum_over_tiles(scratch, count, task / blocks_, task % blocks_, sums);
-        store_windows(sums, task / blocks_, task % blocks_, first > 0, arguments.output<float>());
-      });
-    }
+    const size_t own_floats = own_.bytes() / sizeof(float);
+    float* windows = scratch + thread_count() * own_floats;
+    parallel_tasks(shares_ * groups_, [&](int64_t task, int thread) {
+      const int64_t share = task / groups_;
+      const int64_t begin = tiles_ * share / shares_;
+      const int64_t end = tiles_ * (share + 1) / shares_;
+      for (int64_t first = begin; first < end; first += chunk_) {
+        add_chunk({first, std::min(chunk_, end - first), first > begin}, task % groups_, arguments,
+                  scratch + thread * own_floats, windows + share * share_floats_);
+      }
+    });
+    if (is_one_step_) return;
+
+    constexpr int64_t kLeastFloats = 8 << 10;
+    const int64_t floats = kTaps * width_;
+    parallel_for(output_.channels, divide_up(kLeastFloats, shares_ * panels_ * floats),
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t panel = 0; panel < panels_; ++panel) {
+                     for (int64_t filter = begin; filter < end; ++filter) {
+                       float* sums = windows + (panel * output_.channels + filter) * floats;
+                       for (int64_t i = 1; i < shares_; ++i)
+                         kernels_.add(sums + i * share_floats_, floats, sums);
+                       store_windows(sums, panel, filter, arguments.output<float>());
+                     }
+                   }
+                 });
   }
 
  private:
-  static constexpr int64_t kFilters = 16;
-  static constexpr int64_t kChunkTiles = 128;
+  static constexpr int64_t kFilters = 16;  // in a block
+  static constexpr int64_t kGroupFilters = 128;
+  static constexpr int64_t kLeastTiles = 32;
+  static constexpr int64_t kChunkTiles = 64;
 
-  int64_t filters_in(int64_t block) const {
-    return std::min(kFilters, output_.channels - block * kFilters);
-  }
+  struct Chunk {
+    int64_t first;
+    int64_t tiles;
+    bool follows_another;
+  };
+
   int64_t channels_in(int64_t panel) const {
     return std::min(width_, input_.channels - panel * width_);
   }
 
-  void sum_over_tiles(const float* scratch, int64_t tiles, int64_t panel, int64_t block,
-                      float* sums) const {
+  void add_chunk(const Chunk& chunk, int64_t group, const KernelArguments& arguments, float* own,
+                 float* windows) const {
+    const int64_t first_block = blocks_ * group / groups_;
+    for (int64_t panel = 0; panel < panels_; ++panel) {
+      transforms_.of_patches(arguments.input<float>(0) + panel * width_, channels_in(panel), input_,
+                             chunk.first, chunk.tiles, {own + patches_, patch_stride_, width_});
+      for (int64_t block = first_block; block < blocks_ * (group + 1) / groups_; ++block) {
+        const int64_t first_filter = block * kFilters;
+        const int64_t filters = std::min(kFilters, output_.channels - first_filter);
+        float* gradients =
+            own + gradients_ + (panels_ > 1 ? block - first_block : 0) * points_ * tile_stride_;
+        if (panel == 0) {
+          transforms_.of_tiles(arguments.input<float>(1) + first_filter, filters, output_,
+                               chunk.first, chunk.tiles, {gradients, tile_stride_, kFilters});
+        }
+        sum_over_tiles(gradients, {filters, channels_in(panel), chunk.tiles}, own);
+
+        for (int64_t i = 0; i < filters; ++i) {
+          alignas(64) float latest[kTaps * kWidestPanel];
+          float* total = windows + (panel * output_.channels + first_filter + i) * kTaps * width_;
+          transforms_.to_windows({own + sums_ + i * width_, sum_stride_, width_}, 1, width_,
+                                 is_one_step_ || chunk.follows_another ? latest : total);
+          if (chunk.follows_another) kernels_.add(latest, kTaps * width_, total);
+          if (is_one_step_)
+            store_windows(latest, panel, first_filter + i, arguments.output<float>());
+        }
+      }
+    }
+  }
+
+  void sum_over_tiles(const float* gradients, ProductExtents extents, float* own) const {
     for (int64_t point = 0; point < points_; ++point) {
-      const float* patches = scratch + patches_ + (panel * points_ + point) * patch_stride_;
-      kernels_.multiply({.rows = filters_in(block),
-                         .columns = round_up(channels_in(panel), kernels_.lanes),
-                         .depth = tiles,
-                         .a = scratch + gradients_ + (block * points_ + point) * tile_stride_,
+      const float* patches = own + patches_ + point * patch_stride_;
+      kernels_.multiply({.rows = extents.rows,
+                         .columns = round_up(extents.columns, kernels_.lanes),
+                         .depth = extents.depth,
+                         .a = gradients + point * tile_stride_,
                          .a_rows = filter_rows_.data(),
                          .a_depths = depths_.data(),
                          .b = patches,
                          .b_stride = width_,
-                         .c = sums + point * sum_stride_,
+                         .c = own + sums_ + point * sum_stride_,
                          .c_rows = sum_rows_.data(),
                          .upcoming = patches + patch_stride_});
     }
   }
 
-  void store_windows(float* sums, int64_t panel, int64_t block, bool adds, float* weight) const {
-    alignas(64) float by_tap[kTaps * kWidestPanel];
-    alignas(64) float by_channel[kTaps * kWidestPanel];
-    const int64_t channels = channels_in(panel);
-    for (int64_t i = 0; i < filters_in(block); ++i) {
-      transforms_.to_windows({sums + i * width_, sum_stride_, width_}, 1, width_, by_tap);
-      float* windows = weight + ((block * kFilters + i) * input_.channels + panel * width_) * kTaps;
-      kernels_.transpose({by_tap, kTaps, width_, channels, adds ? by_channel : windows, kTaps});
-      if (adds) kernels_.add(by_channel, channels * kTaps, windows);
-    }
+  void store_windows(const float* windows, int64_t panel, int64_t filter, float* weight) const {
+    float* target = weight + (filter * input_.channels + panel * width_) * kTaps;
+    prefetch_rows(target + input_.channels * kTaps, 1, 0, width_ * kTaps);
+    kernels_.transpose({windows, kTaps, width_, channels_in(panel), target, kTaps});
   }
 
   const TileKernels& kernels_ = tile_kernels();
@@ -342,10 +404,14 @@ class WinogradWeightGradient final : public Kernel {
   TileGrid output_;
   int64_t points_;
   int64_t tiles_;
-  int64_t chunk_;
   int64_t width_;
   int64_t panels_;
   int64_t blocks_;
+  int64_t share_floats_;
+  int64_t groups_;
+  int64_t shares_;
+  int64_t chunk_;
+  bool is_one_step_;  // so that windows are final as soon as they are made
   // Between points.
   int64_t patch_stride_;
   int64_t tile_stride_;
@@ -353,10 +419,10 @@ class WinogradWeightGradient final : public Kernel {
   std::vector<int64_t> filter_rows_;
   std::vector<int64_t> sum_rows_;
   std::vector<int64_t> depths_;
-  ScratchLayout scratch_;
+  ScratchLayout own_;  // a thread's part of the scratch
   int64_t patches_;
-  int64_t gradients_;
   int64_t sums_;
+  int64_t gradients_;
 };
 
 // The time for each pair of channels, in units of one multiplication, when each of `points` weights

@@ -179,25 +179,22 @@ HWY_INLINE void for_each_part(int64_t count, const Body& body) {
 }
 
 template <int kTile, int kSide, auto kRule>
-void of_image(const float* images, const TileGrid& grid, int64_t first, int64_t count,
-              const Points& points) {
+void of_image(const float* images, int64_t channels, const TileGrid& grid, int64_t first,
+              int64_t count, const Points& points) {
   Squares<kTile, kSide> squares(grid, first);
-  const int64_t block = points.block == 0 ? grid.channels : points.block;
+
   const int64_t stride = points.point_stride;
   for (int64_t tile = 0; tile < count; ++tile) {
     const int64_t* offsets = squares.next();
-    float* targets = points.data + tile * points.item_stride;
-    for (int64_t start = 0; start < grid.channels; start += block, targets += points.block_stride) {
-      for_each_part(std::min(block, grid.channels - start), [&](int64_t c, auto part) HWY_ATTR {
-        const float* source = images + start + c;
-        float* target = targets + c;
-        transform_square<kSide, kTile + 2, kRule>(
-            [&](int i)
-                HWY_ATTR { return offsets[i] < 0 ? zeros() : load(source + offsets[i], part); },
-            [&](int /*i*/, FloatVec x)
-                HWY_ATTR { store(x, std::exchange(target, target + stride)); });
-      });
-    }
+    for_each_part(channels, [&](int64_t c, auto part) HWY_ATTR {
+      const float* source = images + c;
+      float* target = points.data + tile * points.item_stride + c;
+      transform_square<kSide, kTile + 2, kRule>(
+          [&](int i)
+              HWY_ATTR { return offsets[i] < 0 ? zeros() : load(source + offsets[i], part); },
+          [&](int /*i*/, FloatVec x)
+              HWY_ATTR { store(x, std::exchange(target, target + stride)); });
+    });
   }
 }
 

@@ -22,23 +22,21 @@ struct TileGrid {
   int64_t left = 0;
 };
 
-// Where transformed values lie. Channels come in blocks, each of whole vectors, and the last vector
-// is there in full even if the channels end before it does.
+// Where transformed values lie. The last vector of channels is there in full, even if the channels
+// end before it does.
 struct Points {
   float* data;
   int64_t point_stride;
   int64_t item_stride;  // between tiles; for weights, between the channels that are not in lanes
-  int64_t block = 0;    // zero if all channels are in one
-  int64_t block_stride = 0;
 };
 
 struct WinogradTransforms {
-  // B' patch B and A tile A', for `count` tiles from `first` on.
-  void (*of_patches)(const float* images, const TileGrid& grid, int64_t first, int64_t count,
-                     const Points& points);
-  void (*of_tiles)(const float* images, const TileGrid& grid, int64_t first, int64_t count,
-                   const Points& points);
-  // A' points A, then the epilogue, for `channels` of the images' channels.
+  // B' patch B and A tile A', for the first `channels` of `count` tiles from `first` on.
+  void (*of_patches)(const float* images, int64_t channels, const TileGrid& grid, int64_t first,
+                     int64_t count, const Points& points);
+  void (*of_tiles)(const float* images, int64_t channels, const TileGrid& grid, int64_t first,
+                   int64_t count, const Points& points);
+  // A' points A, then the epilogue.
   void (*to_tiles)(const Points& points, int64_t channels, const TileGrid& grid, int64_t first,
                    int64_t count, const FloatEpilogue& epilogue, float* images);
   // G window G' and G' points G, for windows laid out as [count][9][width].
