@@ -81,14 +81,20 @@ HWY_INLINE void transpose_square(Vec<T> (&lines)[kLanesOf<T>]) {
   }
 }
 
-template <class T>
+template <class T, bool kStreams = false>
 HWY_NOINLINE void transpose_whole(const T* source, int64_t from, T* target, int64_t to) {
   Vec<T> lines[kLanesOf<T>];
 #pragma GCC unroll 16
   for (int64_t i = 0; i < kLanesOf<T>; ++i) lines[i] = load(source + i * from);
   transpose_square<T>(lines);
 #pragma GCC unroll 16
-  for (int64_t i = 0; i < kLanesOf<T>; ++i) store(lines[i], target + i * to);
+  for (int64_t i = 0; i < kLanesOf<T>; ++i) {
+    if constexpr (kStreams) {
+      hn::Stream(lines[i], Tag<T>(), target + i * to);
+    } else {
+      store(lines[i], target + i * to);
+    }
+  }
 }
 
 template <class T>
@@ -186,16 +192,40 @@ void copy_block(const void* source_elements, BlockStrides from, void* target_ele
   copy_elements(source, from, target, to, columns, rows);
 }
 
+// Transposes that write whole cache lines bypass the caches.
+void stream_block(const void* source, BlockStrides from, void* target, BlockStrides to,
+                  int64_t columns, int64_t rows) {
+  using T = uint32_t;
+#if HWY_TARGET != HWY_SCALAR
+  constexpr int64_t kLine = 64 / sizeof(T);
+  constexpr int64_t kSide = kLanesOf<T>;
+  if (from.row == 1 && to.column == 1 && from.column != 1 && to.row % kLine == 0 &&
+      columns % kLine == 0 && rows % kSide == 0 && reinterpret_cast<uintptr_t>(target) % 64 == 0) {
+    for (int64_t line = 0; line < columns; line += kLine) {
+      for (int64_t row = 0; row < rows; row += kSide) {
+        for (int64_t column = line; column < line + kLine; column += kSide) {
+          transpose_whole<T, true>(static_cast<const T*>(source) + column * from.column + row,
+                                   from.column, static_cast<T*>(target) + row * to.row + column,
+                                   to.row);
+        }
+      }
+    }
+    return;
+  }
+#endif
+  copy_block<T>(source, from, target, to, columns, rows);
+}
+
 }  // namespace
 
-BlockCopy choose_block_copy(size_t element_bytes) {
+BlockCopy choose_block_copy(size_t element_bytes, bool streams) {
   switch (element_bytes) {
     case 1:
       return copy_block<uint8_t>;
     case 2:
       return copy_block<uint16_t>;
     case 4:
-      return copy_block<uint32_t>;
+      return streams ? stream_block : copy_block<uint32_t>;
     default:
       return copy_block<uint64_t>;
   }
@@ -209,8 +239,8 @@ namespace glueball::cpu {
 
 HWY_EXPORT(choose_block_copy);
 
-BlockCopy block_copy_for(size_t element_bytes) {
-  return HWY_DYNAMIC_DISPATCH(choose_block_copy)(element_bytes);
+BlockCopy block_copy_for(size_t element_bytes, bool streams) {
+  return HWY_DYNAMIC_DISPATCH(choose_block_copy)(element_bytes, streams);
 }
 
 }  // namespace glueball::cpu

@@ -16,6 +16,7 @@ struct BlockStrides {
 using BlockCopy = void (*)(const void* source, BlockStrides from, void* target, BlockStrides to,
                            int64_t columns, int64_t rows);
 
-BlockCopy block_copy_for(size_t element_bytes);
+// With `streams`, it may bypass the caches: see `streaming.h`.
+BlockCopy block_copy_for(size_t element_bytes, bool streams = false);
 
 }  // namespace glueball::cpu

@@ -6,6 +6,7 @@
 #include "cpu/block_copy.h"
 #include "cpu/loop_program.h"
 #include "cpu/registry.h"
+#include "cpu/streaming.h"
 #include "cpu/tiling.h"
 
 namespace glueball::cpu {
@@ -55,14 +56,20 @@ class CopyKernel final : public Kernel {
   explicit CopyKernel(std::span<const Layout* const> output_and_input)
       : space_(output_and_input),
         element_bytes_(static_cast<int64_t>(size_of(output_and_input[0]->dtype))),
-        copy_(block_copy_for(element_bytes_)) {
+        streams_(is_worth_streaming(*output_and_input[0])),
+        copy_(block_copy_for(element_bytes_, streams_)) {
     constexpr int64_t kTile = 16384;
-    constexpr int64_t kTransposedSide = 128;
+    constexpr int64_t kLine = 16;  // float32 elements
     int64_t columns = kTile;
-    if (space_.choose_second_axis()) columns /= std::min(space_.extents[1], kTransposedSide);
-    columns = std::min(columns / 64 * 64, space_.extents[0]);
-    const int64_t rows = kTile / columns;
-    tiling_ = Tiling(space_, columns, rows < 64 ? rows : rows / 64 * 64);
+    if (space_.choose_second_axis()) {
+      // Streamed lines may land anywhere, so then the reads get long runs.
+      const bool streams_lines =
+          streams_ && element_bytes_ == 4 && space_.strides[0][1] % kLine == 0;
+      columns =
+          kTile / std::min<int64_t>(space_.extents[1], streams_lines ? 1024 : 128) / kLine * kLine;
+    }
+    const int64_t rows = kTile / std::min(columns, space_.extents[0]);
+    tiling_ = Tiling(space_, columns, rows < kLine ? rows : rows / kLine * kLine);
   }
 
   void run(const KernelArguments& arguments) const override {
@@ -78,6 +85,7 @@ class CopyKernel final : public Kernel {
                            arguments.output<std::byte>() + tile.offsets[0] * element_bytes_, to,
                            tile.columns, tile.rows);
                    }
+                   if (streams_) finish_streaming();
                  });
   }
 
@@ -85,6 +93,7 @@ class CopyKernel final : public Kernel {
   StridedSpace space_;
   Tiling tiling_;
   int64_t element_bytes_;
+  bool streams_;
   BlockCopy copy_;
 };
 
@@ -112,7 +121,7 @@ std::unique_ptr<Kernel> prepare_copy(const spec::Copy& /*spec*/, const KernelReq
         std::memmove(arguments.outputs[0], arguments.inputs[0], bytes);
       });
     }
-    if (input.size() == 1) {
+    if (repeats_one_element(input)) {
       return make_kernel([copy = block_copy_for(size_of(output.dtype)),
                           count = output.size()](const KernelArguments& arguments) {
         copy(arguments.inputs[0], {0, 0}, arguments.outputs[0], {1, 0}, count, 1);

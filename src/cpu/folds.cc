@@ -67,10 +67,36 @@ HWY_INLINE T fold_line(const T* line, int64_t length) {
   return Op::of_lanes(total);
 }
 
+// One result in each lane, from short lines that follow one another.
+template <class Op, int64_t kLength, class T>
+HWY_INLINE Vec<T> fold_packed(const T* lines) {
+  if constexpr (kLength == 1) {
+    return load(lines);
+  } else if constexpr (kLength == 3) {
+    Vec<T> first, second, third;
+    hn::LoadInterleaved3(Tag<T>(), lines, first, second, third);
+    return Op::combine(Op::combine(first, second), third);
+  } else {
+    const Vec<T> low = fold_packed<Op, kLength / 2>(lines);
+    const Vec<T> high = fold_packed<Op, kLength / 2>(lines + kLength / 2 * kLanesOf<T>);
+    return Op::combine(hn::ConcatEven(Tag<T>(), high, low), hn::ConcatOdd(Tag<T>(), high, low));
+  }
+}
+
 // Each line is contiguous.
 template <class Op, class T = typename Op::T>
 void fold_along(const void* source, void* target, const FoldShape& shape) {
-  for (int64_t i = 0; i < shape.count; ++i) {
+  int64_t i = 0;
+  if (shape.has_short_packed_lines()) {
+    for (; i + kLanesOf<T> <= shape.count; i += kLanesOf<T>) {
+      const T* lines = static_cast<const T*>(source) + i * shape.stride;
+      store(shape.length == 2   ? fold_packed<Op, 2>(lines)
+            : shape.length == 3 ? fold_packed<Op, 3>(lines)
+                                : fold_packed<Op, 4>(lines),
+            static_cast<T*>(target) + i);
+    }
+  }
+  for (; i < shape.count; ++i) {
     static_cast<T*>(target)[i * shape.target_stride] =
         fold_line<Op>(static_cast<const T*>(source) + i * shape.stride, shape.length);
   }
@@ -91,6 +117,7 @@ template <class Op, class T = typename Op::T>
 void fold_across(const void* source, void* target, const FoldShape& shape) {
   constexpr int64_t kRows = 8;
   constexpr int64_t kWidth = 4096;
+  constexpr int64_t kShortRow = 256;
   const int64_t step = shape.step;
   HWY_ALIGN T totals[kWidth];
   for (int64_t first = 0; first < shape.count; first += kWidth) {
@@ -99,6 +126,11 @@ void fold_across(const void* source, void* target, const FoldShape& shape) {
     for (int64_t row = 0; row < shape.length;) {
       const T* rows = static_cast<const T*>(source) + first + row * step;
       const bool takes_many = row + kRows <= shape.length;
+      // Short rows are read out of order, which the processor does not foresee.
+      if (takes_many && step == width && width <= kShortRow) {
+        for (int64_t i = 0; i < kRows * width; i += 64 / sizeof(T))
+          __builtin_prefetch(rows + kRows * kShortRow + i);
+      }
       for_each_vector<T>(width, [&](int64_t i, auto part) HWY_ATTR {
         const Vec<T> more =
             takes_many ? fold_rows<Op, kRows>(rows + i, step, part) : load(rows + i, part);
@@ -253,7 +285,7 @@ Fold scalar_extremes(Reduction reduction, DType dtype) {
   });
 }
 
-bool has_vector_lines(const FoldShape& shape) { return shape.step == 1 && shape.length >= 8; }
+bool has_vector_lines(const FoldShape& shape) { return shape.step == 1 && shape.length >= 6; }
 bool has_vector_rows(const FoldShape& shape) {
   return shape.stride == 1 && shape.target_stride == 1 && shape.count > 1;
 }
@@ -281,8 +313,9 @@ HWY_EXPORT(choose_fold);
 HWY_EXPORT(choose_search);
 
 Fold vector_fold(Reduction reduction, DType dtype, const FoldShape& shape) {
-  if (!has_vector_lines(shape) && !has_vector_rows(shape)) return nullptr;
-  return HWY_DYNAMIC_DISPATCH(choose_fold)(reduction, dtype, has_vector_lines(shape));
+  const bool along_lines = has_vector_lines(shape) || shape.has_short_packed_lines();
+  if (!along_lines && !has_vector_rows(shape)) return nullptr;
+  return HWY_DYNAMIC_DISPATCH(choose_fold)(reduction, dtype, along_lines);
 }
 
 Fold vector_search(Reduction reduction, DType dtype, const FoldShape& shape) {

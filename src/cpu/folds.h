@@ -12,6 +12,11 @@ struct FoldShape {
   int64_t count;
   int64_t stride;  // between lines
   int64_t target_stride;
+
+  bool has_short_packed_lines() const {
+    return length >= 2 && length <= 4 && step == 1 && stride == length && target_stride == 1 &&
+           count >= 16;
+  }
 };
 
 using Fold = void (*)(const void* source, void* target, const FoldShape& shape);

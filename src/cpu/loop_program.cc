@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "core/thread_pool.h"
 #include "cpu/block_copy.h"
+#include "cpu/streaming.h"
 #include "cpu/tiling.h"
 
 namespace glueball::cpu {
@@ -16,6 +17,8 @@ constexpr int64_t kLargestFlatLoop = 4096;
 constexpr int64_t kStrip = 512;
 constexpr int64_t kBufferedTile = 2048;
 constexpr int64_t kTransposedTile = 4096;
+constexpr int64_t kDistantTransposedTile = 65536;  // for runs long enough to be prefetched
+constexpr int64_t kDistantElements = 1 << 20;
 constexpr int64_t kDirectTile = 8192;
 constexpr int64_t kCacheLine = 64;
 
@@ -59,6 +62,7 @@ class TiledKernel final : public Kernel {
     choose_tiles(program.steps_.size());
     place_operands(operands);
     assign_slots(program);
+    streams_ = is_worth_streaming(*operands[0]);
     grain_ = tiling_.tiles_of(kTaskCost / program.cost_);
     threads_ = tiling_.count() >= 2 * grain_ ? thread_count() : 1;
   }
@@ -90,7 +94,7 @@ class TiledKernel final : public Kernel {
     Loop loop;
     int32_t operands[3];
     int32_t result;
-    unsigned repeated;
+    unsigned flags;
     bool is_repeated;  // so that one element of the result is enough
   };
   using Addresses = SmallVector<std::byte*, 24>;
@@ -122,8 +126,10 @@ class TiledKernel final : public Kernel {
     int64_t capacity = joins_rows_ || is_scattered ? kBufferedTile : kDirectTile;
     int64_t width = std::min(columns, capacity);
     if (is_transposed) {
-      capacity = kTransposedTile;
-      if (!joins_rows_) width = std::min<int64_t>(width, space_.extents[1] < 8 ? 512 : 128);
+      const bool is_distant = element_count(space_.extents) >= kDistantElements && !joins_rows_;
+      capacity = is_distant ? kDistantTransposedTile : kTransposedTile;
+      if (!joins_rows_)
+        width = std::min<int64_t>(width, is_distant || space_.extents[1] < 8 ? 512 : 128);
     }
     const int64_t rows = capacity / width;
     tiling_ = Tiling(space_, width, rows < 16 ? rows : rows / 16 * 16);
@@ -196,7 +202,7 @@ class TiledKernel final : public Kernel {
       for (size_t k = 0; k < operands.size(); ++k) {
         const Value& operand = values[operands[k]];
         instruction.operands[k] = operand.slot;
-        instruction.repeated |= static_cast<unsigned>(operand.is_repeated) << k;
+        instruction.flags |= static_cast<unsigned>(operand.is_repeated) << k;
         result.is_repeated &= operand.is_repeated;
         if (operand.last_reader == step && operand.slot >= first_temporary &&
             std::find(free_slots.begin(), free_slots.end(), operand.slot) == free_slots.end()) {
@@ -204,6 +210,8 @@ class TiledKernel final : public Kernel {
         }
       }
       instruction.is_repeated = result.is_repeated;
+      const bool is_final = result.slot < first_temporary && result.last_reader == 0;
+      if (is_final && operands_[result.slot].copy == nullptr) instruction.flags |= kStreamsOutput;
       instructions_.push_back(instruction);
     }
   }
@@ -215,6 +223,12 @@ class TiledKernel final : public Kernel {
     Addresses starts(count);
     Addresses slots(count);
     for (const int64_t offset : temporaries_) slots.push_back(scratch + offset);
+
+    // In place, the output is in the cache already.
+    const void* const* inputs_end = arguments.inputs + (count - output_count_);
+    const bool streams =
+        streams_ && std::find(arguments.inputs, inputs_end, arguments.outputs[0]) == inputs_end;
+    const unsigned allowed = streams ? ~0U : ~kStreamsOutput;
 
     Tile tile;
     bool buffers_are_full = false;
@@ -238,9 +252,10 @@ class TiledKernel final : public Kernel {
       buffers_are_full = tile.rows == tiling_.rows() && tile.columns == tiling_.columns();
 
       if (joins_rows_) {
-        run_row(starts, 0, tile.rows * tile.columns, slots);
+        run_row(starts, 0, tile.rows * tile.columns, allowed, slots);
       } else {
-        for (int64_t row = 0; row < tile.rows; ++row) run_row(starts, row, tile.columns, slots);
+        for (int64_t row = 0; row < tile.rows; ++row)
+          run_row(starts, row, tile.columns, allowed, slots);
       }
 
       for (size_t i = 0; i < output_count_; ++i) {
@@ -248,9 +263,11 @@ class TiledKernel final : public Kernel {
         operands_[i].copy(starts[i], packed, corners[i], strides_of(i), tile.columns, tile.rows);
       }
     }
+    if (streams) finish_streaming();
   }
 
-  void run_row(const Addresses& starts, int64_t row, int64_t length, Addresses& slots) const {
+  void run_row(const Addresses& starts, int64_t row, int64_t length, unsigned allowed_flags,
+               Addresses& slots) const {
     const int64_t strip = instructions_.size() == 1 ? length : kStrip;
     for (int64_t column = 0; column < length; column += strip) {
       for (size_t i = 0; i < operands_.size(); ++i) {
@@ -260,7 +277,8 @@ class TiledKernel final : public Kernel {
       for (const Instruction& step : instructions_) {
         const void* inputs[] = {slots[step.operands[0]], slots[step.operands[1]],
                                 slots[step.operands[2]]};
-        step.loop(inputs, slots[step.result], step.is_repeated ? 1 : count, step.repeated);
+        step.loop(inputs, slots[step.result], step.is_repeated ? 1 : count,
+                  step.flags & allowed_flags);
       }
     }
   }
@@ -268,6 +286,7 @@ class TiledKernel final : public Kernel {
   StridedSpace space_;
   Tiling tiling_;
   bool joins_rows_ = false;
+  bool streams_ = false;
   size_t output_count_;
   SmallVector<Operand, 4> operands_;
   SmallVector<Instruction, 4> instructions_;
@@ -315,7 +334,7 @@ std::unique_ptr<Kernel> prepare_flat_loop(Loop loop, const KernelRequest& reques
   if (loop == nullptr || count > kLargestFlatLoop || !output.is_dense()) return nullptr;
   unsigned repeated = 0;
   for (size_t i = 0; i < request.inputs.size(); ++i) {
-    if (request.input(i).size() == 1) {
+    if (repeats_one_element(request.input(i))) {
       repeated |= 1U << i;
     } else if (!request.input(i).has_strides_of(output)) {
       return nullptr;

@@ -8,9 +8,11 @@
 
 namespace glueball::cpu {
 
-// `repeated` has a bit for each input that is one element, which stands for all `count`. The output
-// may be the very memory of an input of its dtype that is not repeated.
-using Loop = void (*)(const void* const* inputs, void* output, int64_t count, unsigned repeated);
+// Bit k of `flags` says that input k is repeated: it is one element, which stands for all `count`.
+// The output may be the very memory of an input of its dtype that is not repeated.
+using Loop = void (*)(const void* const* inputs, void* output, int64_t count, unsigned flags);
+// A flag that lets the output bypass the caches: see `streaming.h`.
+inline constexpr unsigned kStreamsOutput = 1U << 3;
 
 // The dtype whose scalar loops serve `dtype`.
 constexpr DType widest_of_kind(DType dtype) {

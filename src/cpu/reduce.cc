@@ -16,7 +16,8 @@ namespace {
 
 constexpr int64_t kTileElements = 16384;
 constexpr int64_t kTaskElements = 65536;
-constexpr int64_t kWidestTile = 4096;
+constexpr int64_t kWideTile = 4096;
+constexpr int64_t kNarrowTile = 1024;  // if there are no chunks to share among threads
 
 // The operands of a pass's space. The target has stride zero on the axes that are reduced.
 constexpr size_t kSource = 0;
@@ -29,7 +30,9 @@ struct Pass {
     // Lines that lie side by side are taken many at once, to read whole rows.
     const bool reads_rows = std::abs(space.strides[kSource][0]) != 1;
     const int64_t lines = kTileElements / std::min(chunk, space.extents[0]);
-    tiling = Tiling(space, chunk, reads_rows ? std::max(lines, kWidestTile) : lines);
+    const bool has_chunks = space.extents[0] > chunk;
+    tiling = Tiling(space, chunk,
+                    reads_rows ? std::max(lines, has_chunks ? kWideTile : kNarrowTile) : lines);
   }
 
   FoldShape shape_of(int64_t length, int64_t count) const {
@@ -160,8 +163,9 @@ std::unique_ptr<Kernel> prepare_reduce(const spec::Reduce& spec, const KernelReq
   const int64_t size = input.size();
   const int64_t results = request.output().size();
   if (size == 0) return one_fold(scalar_fold(spec.reduction, input.dtype), {0, 0, results, 0, 1});
-  if (results == 1 && size <= kTileElements && input.is_dense()) {
-    const FoldShape line{size, 1, 1, 0, 0};
+  const bool repeats = repeats_one_element(input);
+  if (results == 1 && size <= kTileElements && (repeats || input.is_dense())) {
+    const FoldShape line{size, repeats ? 0 : 1, 1, 0, 0};
     return one_fold(best_fold(spec.reduction, input.dtype, line), line);
   }
   return std::make_unique<ReduceKernel>(spec.reduction, request);

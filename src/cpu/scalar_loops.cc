@@ -14,7 +14,7 @@ using std::numbers::pi;
 using std::numbers::sqrt2;
 
 template <class In, class Out, class Function>
-void run_loop(const void* const* inputs, void* output, int64_t count, unsigned repeated) {
+void run_loop(const void* const* inputs, void* output, int64_t count, unsigned flags) {
   constexpr int kOperands = std::is_invocable_v<Function, In>       ? 1
                             : std::is_invocable_v<Function, In, In> ? 2
                                                                     : 3;
@@ -23,7 +23,7 @@ void run_loop(const void* const* inputs, void* output, int64_t count, unsigned r
 #pragma GCC unroll 3
   for (int k = 0; k < kOperands; ++k) {
     sources[k] = static_cast<const In*>(inputs[k]);
-    masks[k] = (repeated >> k & 1) != 0 ? 0 : -1;
+    masks[k] = (flags >> k & 1) != 0 ? 0 : -1;
   }
   Out* results = static_cast<Out*>(output);
   for (int64_t i = 0; i < count; ++i) {

@@ -7,6 +7,13 @@
 
 namespace glueball::cpu {
 
+inline bool repeats_one_element(const Layout& layout) {
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    if (layout.strides[axis] != 0 && layout.shape[axis] != 1) return false;
+  }
+  return true;
+}
+
 // The axes that some operands share, fastest first, with each operand's strides in elements.
 struct StridedSpace {
   // The operands broadcast to the first, whose strides give the order. Axes of extent 1 are

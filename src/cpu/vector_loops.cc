@@ -26,71 +26,96 @@ namespace {
 
 using enum ElementOp;
 
-// Out of line, since a hundred loops share them and each needs them once at most.
+// Loops take two vectors at a time.
 template <class T>
-HWY_NOINLINE void copy_part(const T* source, T* target, int64_t count) {
-  store(load(source, count), target, count);
+constexpr int64_t kPair = 2 * kLanesOf<T>;
+
+// For a tail, which is less than a pair. Out of line, since all loops share them.
+template <class T>
+HWY_NOINLINE void read_tail(const T* source, T* pair, int64_t count) {
+  constexpr int64_t kHalf = kLanesOf<T>;
+  store(load(source, std::min(count, kHalf)), pair);
+  store(count > kHalf ? load(source + kHalf, count - kHalf) : load(pair), pair + kHalf);
 }
 template <class T>
-HWY_NOINLINE void fill_vector(const T* source, T* lanes, int64_t count) {
-  store(load(source, count), lanes);
+HWY_NOINLINE void write_tail(const T* pair, T* target, int64_t count) {
+  for_each_vector<T>(
+      count, [&](int64_t i, auto part) HWY_ATTR { store(load(pair + i), target + i, part); });
 }
 
-// One operand of a loop. A repeated one is read from a vector of its own at offset zero, so that
+// One operand of a loop. A repeated one is read from a pair of its own and never advances, so that
 // one loop serves arrays and scalars.
 template <class T>
 class Source {
  public:
-  HWY_INLINE void open(const void* elements, bool is_repeated, T* lanes) {
-    elements_ = static_cast<const T*>(elements);
-    mask_ = is_repeated ? 0 : -1;
+  HWY_INLINE void open(const void* elements, bool is_repeated, T* pair) {
+    next_ = static_cast<const T*>(elements);
+    step_ = is_repeated ? 0 : kPair<T>;
     if (is_repeated) {
-      store(splat(*elements_), lanes);
-      elements_ = lanes;
+      const Vec<T> value = splat(*next_);
+      store(value, pair);
+      store(value, pair + kLanesOf<T>);
+      next_ = pair;
     }
   }
-  // From now on, every position gives the `count` elements from `first`.
-  HWY_INLINE void hold_tail(int64_t first, int64_t count, T* lanes) {
-    if (mask_ != 0) fill_vector(elements_ + first, lanes, count);
-    elements_ = lanes;
-    mask_ = 0;
+  HWY_INLINE void move_tail_to(T* pair, int64_t count) {
+    if (step_ != 0) read_tail(next_, pair, count);
+    next_ = pair;
   }
-  HWY_INLINE Vec<T> at(int64_t position) const { return load(elements_ + (position & mask_)); }
+  HWY_INLINE Vec<T> half(int64_t which) const { return load(next_ + which * kLanesOf<T>); }
+  HWY_INLINE void advance() { next_ += step_; }
 
  private:
-  const T* elements_;
-  int64_t mask_;
+  const T* next_ = nullptr;
+  int64_t step_ = 0;
 };
+
+template <int kOperands, class Function, class T>
+HWY_INLINE Vec<T> evaluate(const Source<T>& a, const Source<T>& b, const Source<T>& c,
+                           int64_t which) {
+  if constexpr (kOperands == 1) {
+    return Function()(a.half(which));
+  } else if constexpr (kOperands == 2) {
+    return Function()(a.half(which), b.half(which));
+  } else {
+    return Function()(a.half(which), b.half(which), c.half(which));
+  }
+}
 
 // The tail goes through the same instructions as the rest, which halves the code.
 template <class T, int kOperands, class Function>
-void run_loop(const void* const* inputs, void* output, int64_t count, unsigned repeated) {
-  constexpr int64_t kStep = kLanesOf<T>;
-  HWY_ALIGN T lanes[kOperands + 1][kStep];
+void run_loop(const void* const* inputs, void* output, int64_t count, unsigned flags) {
+  HWY_ALIGN T pairs[kOperands + 1][kPair<T>];
   Source<T> a, b, c;
-  a.open(inputs[0], (repeated & 1) != 0, lanes[1]);
-  if constexpr (kOperands > 1) b.open(inputs[1], (repeated & 2) != 0, lanes[2]);
-  if constexpr (kOperands > 2) c.open(inputs[2], (repeated & 4) != 0, lanes[3]);
+  a.open(inputs[0], (flags & 1) != 0, pairs[1]);
+  if constexpr (kOperands > 1) b.open(inputs[1], (flags & 2) != 0, pairs[2]);
+  if constexpr (kOperands > 2) c.open(inputs[2], (flags & 4) != 0, pairs[3]);
 
-  const int64_t rest = count & (kStep - 1);
-  const int64_t whole = count - rest;
+  const int64_t rest = count & (kPair<T> - 1);
   T* target = static_cast<T*>(output);
-  for (int64_t end = whole;; end = kStep) {
-    for (int64_t i = 0; i < end; i += kStep) {
-      if constexpr (kOperands == 1) {
-        store(Function()(a.at(i)), target + i);
-      } else if constexpr (kOperands == 2) {
-        store(Function()(a.at(i), b.at(i)), target + i);
+  T* const tail = target + (count - rest);
+  bool streams =
+      (flags & kStreamsOutput) != 0 && reinterpret_cast<uintptr_t>(target) % sizeof(Vec<T>) == 0;
+  T* end = tail;
+  for (bool is_tail = false;; is_tail = true, streams = false) {
+    for (; target != end; target += kPair<T>, a.advance(), b.advance(), c.advance()) {
+      const Vec<T> first = evaluate<kOperands, Function>(a, b, c, 0);
+      const Vec<T> second = evaluate<kOperands, Function>(a, b, c, 1);
+      if (HWY_UNLIKELY(streams)) {
+        hn::Stream(first, Tag<T>(), target);
+        hn::Stream(second, Tag<T>(), target + kLanesOf<T>);
       } else {
-        store(Function()(a.at(i), b.at(i), c.at(i)), target + i);
+        store(first, target);
+        store(second, target + kLanesOf<T>);
       }
     }
     if (rest == 0) return;
-    if (target != output) return copy_part(target, static_cast<T*>(output) + whole, rest);
-    a.hold_tail(whole, rest, lanes[1]);
-    if constexpr (kOperands > 1) b.hold_tail(whole, rest, lanes[2]);
-    if constexpr (kOperands > 2) c.hold_tail(whole, rest, lanes[3]);
-    target = lanes[0];
+    if (is_tail) return write_tail(pairs[0], tail, rest);
+    a.move_tail_to(pairs[1], rest);
+    if constexpr (kOperands > 1) b.move_tail_to(pairs[2], rest);
+    if constexpr (kOperands > 2) c.move_tail_to(pairs[3], rest);
+    target = pairs[0];
+    end = target + kPair<T>;
   }
 }
 
@@ -319,10 +344,10 @@ HWY_INLINE bool cast_block(const From* HWY_RESTRICT source, To* HWY_RESTRICT tar
 }
 
 template <class From, class To>
-void run_cast(const void* const* inputs, void* output, int64_t count, unsigned repeated) {
+void run_cast(const void* const* inputs, void* output, int64_t count, unsigned flags) {
   const From* source = static_cast<const From*>(inputs[0]);
   To* target = static_cast<To*>(output);
-  if (repeated != 0) return void(std::fill_n(target, count, convert<To>(*source)));
+  if ((flags & 1) != 0) return void(std::fill_n(target, count, convert<To>(*source)));
   for (int64_t first = 0; first < count; first += kCastBlock) {
     const int64_t last = std::min(first + kCastBlock, count);
     if (last - first == kCastBlock && cast_block(source + first, target + first)) continue;

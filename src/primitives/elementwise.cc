@@ -29,15 +29,19 @@ int64_t distinct_elements(const Layout& layout) {
 // Dense, with the axis order of the operand that takes the most memory.
 Layout result_layout(Arrays operands, DType dtype) {
   const Layout* leader = &operands[0].layout();
+  int64_t most = distinct_elements(*leader);
   bool shapes_agree = true;
   for (const Array& operand : operands.subspan(1)) {
     if (operand.rank() == 0) continue;
     shapes_agree &= operand.shape() == leader->shape;
-    if (distinct_elements(operand.layout()) > distinct_elements(*leader)) {
+    if (const int64_t count = distinct_elements(operand.layout()); count > most) {
+      most = count;
       leader = &operand.layout();
     }
   }
-  if (shapes_agree) return Layout::dense_like(*leader, dtype);
+  if (shapes_agree) {
+    return most == 1 ? Layout::row_major(leader->shape, dtype) : Layout::dense_like(*leader, dtype);
+  }
 
   Shape shape = operands[0].shape();
   for (const Array& operand : operands.subspan(1)) shape = broadcast_shapes(shape, operand.shape());

@@ -95,9 +95,9 @@ class Sampler {
 };
 
 const std::vector<Shape> kShapes = {
-    {},         {5},           {2, 2},         {67, 3},   {3, 67},
-    {19, 50},   {9, 131},      {5, 530},       {130, 17}, {2, 3, 2, 7},
-    {4, 3, 70}, {3, 7, 7, 33}, {2, 1, 300, 5}, {40001},   {257, 290}};
+    {},         {5},           {2, 2},         {67, 3},  {50, 2},   {3, 37, 4},
+    {3, 67},    {19, 50},      {9, 131},       {5, 530}, {130, 17}, {2, 3, 2, 7},
+    {4, 3, 70}, {3, 7, 7, 33}, {2, 1, 300, 5}, {40001},  {257, 290}};
 
 // Large shapes are for the tiles and the threads, and get fewer layouts.
 template <class Check>
@@ -182,6 +182,23 @@ TEST(Map, BroadcastsOperandsOfAnyLayout) {
     const Array target = copy_as(a, sampler.dense(shape, dtype).layout());
     update(target, kAdd, b * c);
     ASSERT_TRUE(values_of(target) == sums);
+  });
+}
+
+// These are large enough to bypass the caches.
+TEST(Map, StreamsLargeResults) {
+  constexpr int64_t kRows = 4112;
+  constexpr int64_t kColumns = 2056;
+  const Array x = reshape(arange(0, 1, kRows * kColumns, DType::kFloat32, {}), {kRows, kColumns});
+  const auto all_equal = [](const Array& a, const Array& b) {
+    return reduce(Reduction::kMin, map(kEqual, a, b), {0, 1}).item().real() == 1;
+  };
+  on_every_simd_target([&] {
+    const Array flipped = row_major(transpose(x, {1, 0}));
+    EXPECT_EQ(static_cast<const float*>(flipped.data())[kRows * kColumns - 2],
+              (kRows - 1) * kColumns - 1);
+    EXPECT_TRUE(all_equal(flipped, transpose(x, {1, 0})));
+    EXPECT_TRUE(all_equal(x - slice_axis(x, 1, 0, 1), slice_axis(x, 0, 0, 1)));
   });
 }
 

@@ -23,10 +23,15 @@ def as_float(function):
 
 # Smooth functions that NumPy has under the same name, and where to try them.
 SHARED = {
-    **dict.fromkeys("negative square exp expm1 log1p sin cos tan arcsin arccos".split(), SIGNED),
-    **dict.fromkeys("arctan sinh cosh tanh arcsinh arctanh degrees radians".split(), SIGNED),
-    **dict.fromkeys("sqrt log log2 log10".split(), POSITIVE),
-    **dict.fromkeys("abs sign reciprocal cbrt".split(), (2, 3)),
+    **dict.fromkeys(
+        ["negative", "square", "exp", "expm1", "log1p", "sin", "cos", "tan", "arcsin", "arccos"],
+        SIGNED,
+    ),
+    **dict.fromkeys(
+        ["arctan", "sinh", "cosh", "tanh", "arcsinh", "arctanh", "degrees", "radians"], SIGNED
+    ),
+    **dict.fromkeys(["sqrt", "log", "log2", "log10"], POSITIVE),
+    **dict.fromkeys(["abs", "sign", "reciprocal", "cbrt"], (2, 3)),
     "arccosh": uniform((2, 3), 1.1, 3),
 }
 CLASSIC_ONLY = [
@@ -115,10 +120,21 @@ for name, function in TESTS:
         Case(op(f"np.{function.__name__}"), function, SMALL, integers((4, 1), 0, 3)),
         *with_number(f"np.{function.__name__}", function, 1, SMALL),
     ]
-for name in (
-    "add subtract multiply true_divide floor_divide mod fmod power maximum minimum hypot arctan2 "
-    "copysign"
-).split():
+for name in [
+    "add",
+    "subtract",
+    "multiply",
+    "true_divide",
+    "floor_divide",
+    "mod",
+    "fmod",
+    "power",
+    "maximum",
+    "minimum",
+    "hypot",
+    "arctan2",
+    "copysign",
+]:
     CASES += [Case(op(f"np.{name}"), getattr(np, name), POSITIVE, (3,), second_order=True)]
     CASES += with_number(f"np.{name}", getattr(np, name), 1.3, POSITIVE)
 for name in ("lcm", "bitwise_and", "bitwise_or", "bitwise_xor"):
@@ -164,8 +180,8 @@ CASES += [
     Case(op("amp_cast", dtype="float16"), lambda x: x, int32(1, 2)),
     Case(
         op("amp_multicast", num_outputs=2),
-        lambda a, b: [a, b.astype("float64")],
-        (2,),
+        lambda a, b: [a, b.astype("float32")],
+        np.array([0.1], "float32"),
         np.array([1.5], "float16"),
     ),
     # Gradients that are not derivatives.
