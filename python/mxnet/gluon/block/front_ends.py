@@ -33,6 +33,11 @@ def as_numpy(value: Any) -> Any:
     return value.as_np_ndarray() if isinstance(value, NDArray | Symbol) else value
 
 
+def numpy_name(function: str) -> str | None:
+    """In NumPy mode, the name that a layer's one unnamed call of `function` gives its node."""
+    return f"{function}0" if is_np_array() else None
+
+
 def for_both_front_ends(function: _Function) -> _Function:
     """Lets a method take NumPy values. Its results are of the same kind as its first value."""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ... import initializer
 from ..block import HybridBlock
-from ..block.front_ends import for_both_front_ends
+from ..block.front_ends import for_both_front_ends, numpy_name
 
 _QUARTER = initializer.Constant(0.25)
 
@@ -69,7 +69,7 @@ class ELU(HybridBlock):
 
     @for_both_front_ends
     def hybrid_forward(self, F: Any, x: Any) -> Any:
-        return F.LeakyReLU(x, act_type="elu", slope=self._alpha)
+        return F.LeakyReLU(x, act_type="elu", slope=self._alpha, name=numpy_name("leaky_relu"))
 
 
 class SELU(HybridBlock):

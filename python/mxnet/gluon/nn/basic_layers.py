@@ -10,7 +10,7 @@ from ... import ndarray as nd
 from ...util import is_np_array
 from ..block import HybridBlock
 from ..block.base import Block, describe_tree
-from ..block.front_ends import for_both_front_ends
+from ..block.front_ends import for_both_front_ends, numpy_name
 from .activations import Activation
 
 
@@ -137,7 +137,7 @@ class Dropout(HybridBlock):
     @for_both_front_ends
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         if self._rate == 0:
-            return F.identity(x)
+            return F.identity(x, name=numpy_name("copy"))
         return F.Dropout(x, p=self._rate, axes=self._axes, name="fwd")
 
 
@@ -192,7 +192,7 @@ class Flatten(HybridBlock):
 
     @for_both_front_ends
     def hybrid_forward(self, F: Any, x: Any) -> Any:
-        return F.Flatten(x)
+        return F.Flatten(x, name=numpy_name("batch_flatten"))
 
 
 def _operator(F: Any, name: str) -> Callable[..., Any]:

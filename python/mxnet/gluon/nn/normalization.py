@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..block import HybridBlock
-from ..block.front_ends import for_both_front_ends
+from ..block.front_ends import for_both_front_ends, numpy_name
 from ..parameter import Parameter, ParameterDict
 
 
@@ -157,7 +157,9 @@ class LayerNorm(_Norm):
 
     @for_both_front_ends
     def hybrid_forward(self, F: Any, data: Any, gamma: Any, beta: Any) -> Any:
-        return F.LayerNorm(data, gamma, beta, axis=self._axis, eps=self._epsilon)
+        return F.LayerNorm(
+            data, gamma, beta, axis=self._axis, eps=self._epsilon, name=numpy_name("layer_norm")
+        )
 
 
 class GroupNorm(_Norm):

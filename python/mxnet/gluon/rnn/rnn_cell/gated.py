@@ -14,6 +14,12 @@ from ...parameter import Parameter, ParameterDict
 from .base import HybridRecurrentCell
 
 
+def _activate(F: Any, x: Any, activation: Any, name: str) -> Any:
+    if isinstance(activation, str):
+        return F.Activation(x, act_type=activation, name=name)
+    return activation(x)
+
+
 class GatedCell(HybridRecurrentCell):
     """A cell with the parameters of the two maps. Subclasses supply `_map` and `_step`."""
 
@@ -90,7 +96,7 @@ class LSTMRule(GatedCell):
         memory = F.elemwise_add(
             kept, F.elemwise_mul(admit, candidate, name=t + "mul1"), name=t + "state"
         )
-        squashed = self._get_activation(F, memory, self._activation, name=t + "activation0")
+        squashed = _activate(F, memory, self._activation, t + "activation0")
         output = F.elemwise_mul(show, squashed, name=t + self._hidden_name)
         return output, [output, memory]
 
@@ -103,16 +109,19 @@ class GRURule(GatedCell):
     def _step(self, F: Any, i2h: Any, h2h: Any, states: Any, t: str) -> tuple[Any, list[Any]]:
         input_r, input_z, input_n = self._split_gates(F, i2h, t + "i2h_slice")
         state_r, state_z, state_n = self._split_gates(F, h2h, t + "h2h_slice")
-        reset = F.sigmoid(F.elemwise_add(input_r, state_r, name=t + "plus0"), name=t + "r_act")
-        keep = F.sigmoid(F.elemwise_add(input_z, state_z, name=t + "plus1"), name=t + "z_act")
-        total = F.elemwise_add(
-            input_n, F.elemwise_mul(reset, state_n, name=t + "mul0"), name=t + "plus2"
-        )
-        candidate = self._get_activation(F, total, self._activation, name=t + "h_act")
-        change = F.elemwise_sub(states[0], candidate, name=t + "minus0")
-        output = F.elemwise_add(
-            candidate, F.elemwise_mul(keep, change, name=t + "mul1"), name=t + "out"
-        )
+
+        def gate(first: Any, second: Any, activation: Any, sum_name: str, name: str) -> Any:
+            total = F.elemwise_add(first, second, name=t + sum_name)
+            return _activate(F, total, activation, t + name)
+
+        reset = gate(input_r, state_r, "sigmoid", "plus0", "r_act")
+        keep = gate(input_z, state_z, "sigmoid", "plus1", "z_act")
+        recalled = F.elemwise_mul(reset, state_n, name=t + "mul0")
+        candidate = gate(input_n, recalled, self._activation, "plus2", "h_act")
+        admit = F.elemwise_sub(F.ones_like(keep, name=t + "ones_like0"), keep, name=t + "minus0")
+        new = F.elemwise_mul(admit, candidate, name=t + "mul1")
+        old = F.elemwise_mul(keep, states[0], name=t + "mul20")
+        output = F.elemwise_add(new, old, name=t + "out")
         return output, [output]
 
 
