@@ -101,6 +101,7 @@ class Block:
 
     def name_scope(self) -> _BlockScope:
         """For a `with` statement around the making of children, which then take this prefix."""
+        self._scope._prefix, self._scope._params = self._prefix, self.params
         return self._scope
 
     def register_child(self, block: Block, name: str | None = None) -> None:

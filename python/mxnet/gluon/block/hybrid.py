@@ -116,12 +116,13 @@ class HybridBlock(Block):
         self._cached_op = None
         super().register_op_hook(callback, monitor_all)
 
-    def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+    def hybrid_forward(self, F: Any, *args: Any, **kwargs: Any) -> Any:
         """Computes the block's output with the operators of `F`."""
         raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward")
 
     def forward(self, x: Any, *args: Any) -> Any:
         """Runs `hybrid_forward` on arrays or symbols, or its compiled graph if hybridized."""
+        ctx: Context | None
         if isinstance(x, NDArray) and not args:
             ctx = x.context
         else:

@@ -41,7 +41,7 @@ def describe_convolution(layer: Any, weight_shape: Any, settings: dict[str, Any]
         settings["no_bias"] and "bias=False",
         layer.act is not None and repr(layer.act),
     ]
-    return f"{type(layer).__name__}({', '.join(filter(None, parts))})"
+    return f"{type(layer).__name__}({', '.join(part for part in parts if part)})"
 
 
 class _Conv(HybridBlock):

@@ -177,7 +177,7 @@ class Parameter:
         self.cast(dtype)
 
     @property
-    def shape(self) -> Shape | None:
+    def shape(self) -> Any:
         """The shape, as far as it is known. Assigning it can only fill in unknown extents."""
         if self._shape is not None and self._data is None and is_np_shape():
             return tuple(extent or -1 for extent in self._shape)
@@ -225,7 +225,7 @@ class Parameter:
 
     def _first_value(self, init: Any, default_init: Any) -> NDArray:
         with autograd.pause():
-            value = in_current_mode(nd.zeros(self._shape, ctx=cpu(), dtype=self._dtype))
+            value = in_current_mode(nd.zeros(self._shape or (), ctx=cpu(), dtype=self._dtype))
             if isinstance(init, initializer.Mixed | initializer.Load):
                 init(initializer.InitDesc(self.name), value)
                 return value
@@ -320,7 +320,7 @@ class Parameter:
         with autograd.pause():
             for array in self._data:
                 data.copyto(array)
-        trainer = self._trainer and self._trainer()
+        trainer = None if self._trainer is None else self._trainer()
         if trainer is not None and trainer._kv_initialized and trainer._update_on_kvstore:
             trainer._reset_kvstore()
 
@@ -360,7 +360,8 @@ class Parameter:
     def _check_and_get(self, arr_list: list[NDArray] | None, ctx: Any) -> Any:
         """The entry of `arr_list` for `ctx`, or all of them if `ctx` is the class `list`."""
         if arr_list is None:
-            if self._deferred_init:
+            # Another thread may have finished the initialization since `arr_list` was read.
+            if self._deferred_init or self._data is not None:
                 raise DeferredInitializationError(
                     f"Parameter '{self.name}' has the unknown shape {self.shape} until the first "
                     "forward pass: run one batch through the network first, or give its layer "

@@ -87,7 +87,7 @@ class _RNNLayer(HybridBlock):
             self._dropout != 0 and f"dropout={self._dropout}",
             self._dir == 2 and "bidirectional",
         ]
-        return f"{type(self).__name__}({', '.join(filter(None, parts))})"
+        return f"{type(self).__name__}({', '.join(part for part in parts if part)})"
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
         """Files name the parameters after the stack of cells that these layers once held."""

@@ -154,7 +154,7 @@ class Estimator:
         return sorted(given + added, key=lambda handler: getattr(handler, "priority", 0))
 
     def _prepare_default_handlers(self, val_data: Any, event_handlers: Any) -> list[EventHandler]:
-        defaults = [
+        defaults: list[EventHandler] = [
             GradientUpdateHandler(),
             MetricHandler(self.train_metrics),
             *([] if val_data is None else [ValidationHandler(val_data, self.evaluate)]),

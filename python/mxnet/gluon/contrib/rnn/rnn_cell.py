@@ -142,7 +142,7 @@ class LSTMPCell(LSTMRule):
         i2h_bias: Any,
         h2h_bias: Any,
     ) -> Any:
-        hidden, (_, memory) = super().hybrid_forward(
+        hidden, (_, memory) = self._advance(
             F, inputs, states, i2h_weight, h2h_weight, i2h_bias, h2h_bias
         )
         output = F.FullyConnected(

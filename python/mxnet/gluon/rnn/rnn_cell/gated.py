@@ -45,8 +45,7 @@ class GatedCell(HybridRecurrentCell):
     def _split_gates(self, F: Any, x: Any, name: str) -> Any:
         return F.SliceChannel(x, num_outputs=self._gates, axis=self._channel_axis, name=name)
 
-    @for_both_front_ends
-    def hybrid_forward(
+    def _advance(
         self,
         F: Any,
         inputs: Any,
@@ -55,11 +54,13 @@ class GatedCell(HybridRecurrentCell):
         h2h_weight: Any,
         i2h_bias: Any,
         h2h_bias: Any,
-    ) -> Any:
+    ) -> tuple[Any, list[Any]]:
         t = f"t{self._counter}_"
         i2h = self._map(F, "i2h", inputs, i2h_weight, i2h_bias, t + "i2h")
         h2h = self._map(F, "h2h", states[0], h2h_weight, h2h_bias, t + "h2h")
         return self._step(F, i2h, h2h, states, t)
+
+    hybrid_forward: Any = for_both_front_ends(_advance)
 
 
 class ElmanRule(GatedCell):
