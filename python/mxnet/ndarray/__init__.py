@@ -1,6 +1,6 @@
 """`mx.nd`: the classic arrays, and the operators on them."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._operators import populate, submodule
 from . import _internal, op
@@ -25,6 +25,9 @@ from .ndarray import (
     to_dlpack_for_write,
     waitall,
 )
+
+if TYPE_CHECKING:
+    from .._generated.ndarray import *  # noqa: F403
 
 populate(globals(), "nd")
 

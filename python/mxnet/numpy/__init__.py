@@ -1,5 +1,7 @@
 """`mx.np`: arrays that follow NumPy's rules, with gradients. The default dtype is float32."""
 
+from typing import TYPE_CHECKING
+
 from numpy import (
     bool_,
     dtype,
@@ -27,6 +29,9 @@ from numpy import (
 from .._operators import populate
 from .multiarray import array, asarray, empty, ndarray
 from .selection import nan_to_num, where
+
+if TYPE_CHECKING:
+    from .._generated.numpy import *  # noqa: F403
 
 bool = bool_
 NAN = NaN = nan

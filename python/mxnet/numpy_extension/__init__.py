@@ -1,10 +1,15 @@
 """`mx.npx`: what deep learning needs beyond NumPy's functions, for `mx.np` arrays."""
 
+from typing import TYPE_CHECKING
+
 from .._operators import populate
 from ..context import Context, cpu, cpu_pinned, current_context, gpu, gpu_memory_info, num_gpus
 from ..ndarray import waitall
 from ..ndarray.files import load_numpy as load
 from ..ndarray.files import save_numpy as save
 from ..util import get_cuda_compute_capability, is_np_array, is_np_shape, reset_np, set_np, use_np
+
+if TYPE_CHECKING:
+    from .._generated.numpy_extension import *  # noqa: F403
 
 __getattr__ = populate(globals(), "npx")

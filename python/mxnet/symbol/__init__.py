@@ -1,11 +1,16 @@
 """Symbols: graphs of operators, which are built first and run later."""
 
+from typing import TYPE_CHECKING
+
 from .. import _operators
 from . import _internal, contrib, image, linalg, op, random, sparse
 from . import numpy as np
 from . import numpy_extension as npx
 from .functions import *  # noqa: F403
 from .symbol import Group, Symbol, Variable, load, load_json, var
+
+if TYPE_CHECKING:
+    from .._generated.symbol import *  # noqa: F403
 
 __getattr__ = _operators.populate(globals(), "nd", symbolic=True)
 __all__ = [name for name in globals() if not name.startswith("_")]

@@ -1,0 +1,78 @@
+import bz2
+import logging
+import os
+import zipfile
+
+import numpy
+import pytest
+
+import mxnet as mx
+from mxnet import nd, test_utils
+
+
+def test_tolerances_follow_the_coarser_dtype():
+    assert test_utils.almost_equal(nd.array([1]), numpy.array([1.0005]))
+    assert not test_utils.almost_equal(numpy.array([1.0]), numpy.array([1.0005]))
+    assert test_utils.almost_equal_ignore_nan(nd.array([1, numpy.nan]), [1, 2])
+    with pytest.raises(AssertionError, match="shapes"):
+        test_utils.assert_almost_equal(nd.ones(2), nd.ones(1), use_broadcast=False)
+
+
+def test_same_array_tells_aliases_from_copies():
+    x = nd.array([0, 3])
+    assert test_utils.same_array(x, x.detach()) and not test_utils.same_array(x, x.copy())
+    assert test_utils.same(x, [0, 3])
+
+
+def test_checks_of_graphs_catch_wrong_answers():
+    x, data = mx.sym.var("x"), numpy.array([0.5, 2])
+    test_utils.check_numeric_gradient(x * x, [data], rtol=1e-2)
+    with pytest.raises(AssertionError):
+        test_utils.check_numeric_gradient(x * mx.sym.BlockGrad(x), [data], rtol=1e-2)
+    with pytest.raises(AssertionError):
+        test_utils.check_symbolic_backward(x * x, [data], [numpy.ones(2)], [data])
+    assert test_utils.simple_forward(x * x, x=data).tolist() == [0.25, 4]
+
+
+def test_environment_is_restored():
+    with test_utils.environment("GLUEBALL_PROBE", "1"):
+        assert mx.util.getenv("GLUEBALL_PROBE") == "1"
+    assert "GLUEBALL_PROBE" not in os.environ
+
+
+def test_archives_are_unpacked(tmp_path, monkeypatch):
+    def write_archive(url, path, **options):
+        if path.endswith(".zip"):
+            with zipfile.ZipFile(path, "w") as archive:
+                archive.writestr("zipped.txt", url)
+        else:
+            with bz2.open(path, "wt") as file:
+                file.write(url)
+
+    monkeypatch.setattr(mx.gluon.utils, "download", write_archive)
+    test_utils.get_zip_data(str(tmp_path), "first", "a.zip")
+    test_utils.get_bz2_data(str(tmp_path), "plain.txt", "second", "b.bz2")
+    assert [(tmp_path / name).read_text() for name in ("zipped.txt", "plain.txt")] == [
+        "first",
+        "second",
+    ]
+
+
+def test_features_and_refusals():
+    features = mx.runtime.Features()
+    assert features.is_enabled("int64_tensor_size") and not features.is_enabled("CUDA")
+    with pytest.raises(mx.MXNetError, match="WARP"):
+        features.is_enabled("WARP")
+    with pytest.raises(NotImplementedError, match="CustomOp"):
+        mx.library.load("extension.so")
+    with mx.engine.bulk(7):
+        assert mx.engine.set_bulk_size(1) == 7
+
+
+def test_a_logger_is_set_up_once(tmp_path):
+    path = tmp_path / "log.txt"
+    for _ in range(2):
+        logger = mx.log.get_logger("probe", str(path), level=logging.INFO)
+    logger.info("hello")
+    logger.handlers.pop().close()
+    assert path.read_text().count("hello") == 1
