@@ -212,3 +212,31 @@ def zeros_of_exact_shape(shape: Sequence[int], dtype: Any, context: Context, /) 
 def load_arrays(path: str, is_numpy: bool, /) -> tuple[list[Any], list[str]]: ...
 def parse_arrays(contents: bytes, /) -> tuple[list[Any], list[str]]: ...
 def save_arrays(path: str, arrays: list[Any], names: list[str], /) -> None: ...
+
+# Optimizers
+def sgd_step(
+    weights: list[NDArray],
+    gradients: list[NDArray],
+    states: list[Any],
+    rates: list[float],
+    decays: list[float],
+    rescale: float,
+    clip: float,
+    momentum: float,
+    is_nesterov: bool,
+    /,
+) -> None: ...
+def adam_step(
+    weights: list[NDArray],
+    gradients: list[NDArray],
+    states: list[Any],
+    rates: list[float],
+    decays: list[float],
+    rescale: float,
+    clip: float,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+    steps: Sequence[int],
+    /,
+) -> None: ...

@@ -153,6 +153,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   glueball::BlockingScope::set_hooks({release_gil, acquire_gil});
   bind_arrays(module);
   bind_operators(module);
+  bind_optimizers(module);
   bind_symbols(module);
   define_custom_operator();
   bind_autograd(module);

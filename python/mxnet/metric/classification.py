@@ -24,7 +24,7 @@ def _label_probabilities(label: np.ndarray, pred: np.ndarray, axis: int = -1) ->
 @register
 @alias("acc")
 class Accuracy(EvalMetric):
-    """The share of right classes. Predictions are scores along `axis`, or shaped like the labels."""
+    """The share of right classes. Predictions are scores along `axis`, or classes already."""
 
     def __init__(
         self,
