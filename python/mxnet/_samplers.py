@@ -1,5 +1,6 @@
 """The samplers of `nd.random` and `sym.random`, which choose an operator by their arguments."""
 
+import math
 from typing import Any
 
 from . import _operators
@@ -151,3 +152,17 @@ class Samplers:
     def shuffle(self, data: Any, **kwargs: Any) -> Any:
         """A copy with the first axis in a random order."""
         return self._operators["_shuffle"](data, **kwargs)
+
+
+def rand_zipfian(
+    random: Any, true_classes: Any, num_sampled: int, range_max: int, **kwargs: Any
+) -> tuple[Any, Any, Any]:
+    """`contrib.rand_zipfian`, for the front end whose `random` module is given."""
+    log_range = math.log(range_max + 1)
+    exponents = random.uniform(0, log_range, shape=(num_sampled,), dtype="float64", **kwargs)
+    sampled = exponents.expm1().astype("int64") % range_max
+
+    def expected_count(classes: Any) -> Any:
+        return (1 / (classes.astype("float64") + 1)).log1p() * (num_sampled / log_range)
+
+    return sampled, expected_count(true_classes), expected_count(sampled)

@@ -194,6 +194,8 @@ Array equal_bins(const Array& data, int64_t count, const Floats& range) {
   return concatenate({steps * ((high - low) / count) + low, reshape(high, {1})}, 0);
 }
 
+DType summed_dtype(DType dtype) { return dtype == DType::kBool ? DType::kInt64 : dtype; }
+
 void define_orderings(Table& table) {
   table
       .define("sort", "data, axis=-1, is_ascend=True",
@@ -225,12 +227,16 @@ void define_orderings(Table& table) {
       .define("_np_cumsum", "a, axis=None, dtype=None",
               "Running sums along an axis, or else over the flattened array.",
               [](const Array& a, OptionalAxis axis, std::optional<DType> dtype) {
-                const DType own = a.dtype() == DType::kBool ? DType::kInt64 : a.dtype();
                 const Array x = flat_unless(a, a.rank() == 0 ? std::nullopt : axis);
-                return cumulative_sum(cast(x, dtype.value_or(own)), axis.value_or(0));
+                return cumulative_sum(cast(x, dtype.value_or(summed_dtype(a.dtype()))),
+                                      axis.value_or(0));
               })
       .aliases("cumsum")
-      .expose("np.cumsum, ndarray.cumsum");
+      .expose("np.cumsum, ndarray.cumsum")
+      .infer_dtypes([](Inference& inference) {
+        const std::optional<DType> input = inference.inputs[0].dtype;
+        if (input) dtype_attribute_or(summed_dtype(*input))(inference);
+      });
   table
       .define("_histogram", "data, bins=None, bin_cnt=None, range=()",
               "Counts the values between the edges `bins`, or in `bin_cnt` equal bins over "

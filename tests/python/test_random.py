@@ -46,17 +46,17 @@ def assert_follows(samples, distribution):
 def test_samplers_follow_their_distributions(name, parameters, distribution, dtype):
     sampler = getattr(mx.nd.random, name)
     samples = sampler(*parameters, shape=COUNT, dtype=dtype)
-    assert (samples.shape, samples.dtype) == ((COUNT,), dtype)
+    assert (samples.shape, samples.dtype.__name__) == ((COUNT,), dtype)
     assert_follows(samples, distribution)
 
     arrays = [mx.nd.array([[0.5, value]]) for value in parameters]
     samples = sampler(*arrays, shape=(2, COUNT // 2), dtype=dtype)
-    assert (samples.shape, samples.dtype) == ((1, 2, 2, COUNT // 2), dtype)
+    assert (samples.shape, samples.dtype.__name__) == ((1, 2, 2, COUNT // 2), dtype)
     assert_follows(samples[0, 1], distribution)
 
     numbers = (1 / parameters[0],) if name == "exponential" else parameters
     samples = getattr(mx.nd.random, f"{name}_like")(mx.nd.ones((2, 999), dtype=dtype), *numbers)
-    assert (samples.shape, samples.dtype) == ((2, 999), dtype)
+    assert (samples.shape, samples.dtype.__name__) == ((2, 999), dtype)
     assert_follows(samples, distribution)
 
 
@@ -107,6 +107,14 @@ def test_unique_zipfian():
     assert draws.min().asscalar() >= 10 < draws.max().asscalar()
     chances = np.diff(np.log(np.arange(1, 52))) / np.log(51)
     assert_follows(classes[:, 0], stats.rv_discrete(values=(range(50), chances)))
+
+
+def test_zipfian_candidates():
+    chances = np.diff(np.log(np.arange(1, 22))) / np.log(21)
+    drawn, true_counts, drawn_counts = mx.nd.contrib.rand_zipfian(mx.nd.array([3, 0]), COUNT, 20)
+    assert_follows(drawn, stats.rv_discrete(values=(range(20), chances)))
+    np.testing.assert_allclose(true_counts.asnumpy(), COUNT * chances[[3, 0]])
+    np.testing.assert_allclose(drawn_counts.asnumpy(), COUNT * chances[drawn.asnumpy()])
 
 
 def test_the_seed_decides_all_draws():

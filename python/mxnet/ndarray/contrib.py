@@ -1,11 +1,21 @@
 """Operators that MXNet called experimental."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from .. import _samplers
 from .._control_flow import cond, foreach, while_loop  # noqa: F401
 from .._operators import populate
+from . import random
 
 if TYPE_CHECKING:
     from .._generated.ndarray_contrib import *  # noqa: F403
 
 __getattr__ = populate(globals(), "nd.contrib")
+
+
+def rand_zipfian(true_classes: Any, num_sampled: int, range_max: int, ctx: Any = None) -> Any:
+    """Draws classes below `range_max`, with chances in proportion to `log((k + 2) / (k + 1))`.
+
+    Also gives how often each true class, and each drawn one, is expected among the draws.
+    """
+    return _samplers.rand_zipfian(random, true_classes, num_sampled, range_max, ctx=ctx)

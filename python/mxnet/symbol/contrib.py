@@ -1,11 +1,20 @@
 """Further operators, and control flow."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from .. import _operators
+from .. import _operators, _samplers
+from . import random
 from .control_flow import cond, foreach, while_loop  # noqa: F401
 
 if TYPE_CHECKING:
     from .._generated.symbol_contrib import *  # noqa: F403
 
 __getattr__ = _operators.populate(globals(), "nd.contrib", symbolic=True)
+
+
+def rand_zipfian(true_classes: Any, num_sampled: int, range_max: int) -> Any:
+    """Draws classes below `range_max`, with chances in proportion to `log((k + 2) / (k + 1))`.
+
+    Also gives how often each true class, and each drawn one, is expected among the draws.
+    """
+    return _samplers.rand_zipfian(random, true_classes, num_sampled, range_max)

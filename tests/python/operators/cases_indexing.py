@@ -138,6 +138,22 @@ LOOKUPS = [
         integers((9,), 0, 24, "int64"),
     ),
     Refused(op("unravel_index", (2, 0)), LENGTHS, match="positive extents"),
+    Case(
+        op("contrib.boolean_mask"),
+        lambda x, m: x[m != 0],
+        (4, 2),
+        constant([1, 0, -2, 1]),
+        static_shape=False,
+    ),
+    Refused(op("contrib.boolean_mask"), (4, 2), LENGTHS, match=r"mask of shape \(4,\)"),
+    Case(op("contrib.index_copy"), lambda x, i, v: put(x, [i], v), (5, 2), LENGTHS, (3, 2)),
+    Refused(op("contrib.index_copy"), (4, 2), LENGTHS, (3, 2), match="index 4 is out of bounds"),
+    Case(op("contrib.index_array"), lambda x: np.stack(np.indices(x.shape), -1), constant((2, 3))),
+    Case(
+        op("contrib.index_array", (-1, 0)),
+        lambda x: np.stack(np.indices(x.shape)[[2, 0]], -1),
+        constant((2, 3, 2)),
+    ),
 ]
 
 ORDERINGS = [

@@ -1,0 +1,72 @@
+// What object detectors need beyond arithmetic and sorting. All operands are row-major, and the
+// floating ones share a dtype.
+#pragma once
+
+#include <string_view>
+
+#include "glueball/layout.h"
+
+namespace glueball::spec {
+
+// (corners (batch, n, 4), int64 classes (batch, n), bool is_candidate (batch, n)) -> bool is_kept.
+// In order, keeps each candidate that overlaps no kept box of its class, up to `limit` of them.
+struct SuppressOverlaps {
+  static constexpr std::string_view kName = "suppress_overlaps";
+  double threshold;  // of intersection over union
+  bool suppresses_at_threshold;
+  int64_t limit;
+  bool operator==(const SuppressOverlaps&) const = default;
+};
+
+// scores (batch, rows, columns) -> int64 partners of the rows and of the columns, or -1. Pairs the
+// free row and column with the best score above `threshold`, up to `limit` times. The first of
+// equal scores wins.
+struct GreedyMatch {
+  static constexpr std::string_view kName = "greedy_match";
+  double threshold;
+  int64_t limit;
+  bool operator==(const GreedyMatch&) const = default;
+};
+
+// How regions of images are divided into bins. Images are (batch, map rows, map columns, height,
+// width, channels): the maps divide the bins evenly among them. A region is (image, left, top,
+// right, bottom), and one of an image that does not exist is empty. Bins are (regions, rows,
+// columns, channels).
+struct RegionBins {
+  enum class Method : uint8_t {
+    kBilinear,          // a mean of samples, in a region of at least one pixel
+    kCenteredBilinear,  // the same with pixels centred on halves, and no least size
+    kWholePixels,       // a mean of the pixels that a bin touches
+  };
+  int64_t rows;
+  int64_t columns;
+  double scale;  // from a region's coordinates to pixels
+  Method method = Method::kWholePixels;
+  int64_t samples = 0;  // along each side of a bin; 0 takes about one for each pixel
+  bool operator==(const RegionBins&) const = default;
+};
+
+// (images, regions) -> bins.
+struct AverageRegions {
+  static constexpr std::string_view kName = "average_regions";
+  RegionBins bins;
+  bool operator==(const AverageRegions&) const = default;
+};
+
+// (bins, regions) -> images: the transpose of `AverageRegions`.
+struct SpreadRegions {
+  static constexpr std::string_view kName = "spread_regions";
+  RegionBins bins;
+  Shape images;
+  bool operator==(const SpreadRegions&) const = default;
+};
+
+// (images of one map, regions) -> int64 bins: the flat position of the first largest element in
+// each, or -1 if it is empty. Regions are rounded to whole pixels, and include both ends.
+struct LocateRegionMaxima {
+  static constexpr std::string_view kName = "locate_region_maxima";
+  RegionBins bins;
+  bool operator==(const LocateRegionMaxima&) const = default;
+};
+
+}  // namespace glueball::spec
