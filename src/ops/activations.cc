@@ -168,10 +168,9 @@ void define_softmax_family(Table& table) {
 
   table
       .define("SoftmaxActivation", "data, mode{instance|channel}=instance",
-              "A softmax over all of each sample, or over the channels at each of its positions.",
+              "A softmax along the last axis, or along axis 1 if `mode` is 'channel'.",
               [](const Array& data, const std::string& mode) {
-                if (mode == "channel") return softmax(data, 1);
-                return reshape(softmax(as_rows(data), 1), data.shape());
+                return softmax(data, mode == "channel" ? 1 : -1);
               })
       .infer_shapes(same_shapes);
 }

@@ -26,11 +26,6 @@ void require_given_if(bool wanted, std::string_view flag, std::string_view name,
 
 Array widened(const Array& x) { return is_half(x.dtype()) ? cast(x, DType::kFloat32) : x; }
 
-Array as_rows(const Array& x) {
-  require(x.rank() > 0, "expected data with at least one axis");
-  return reshape(x, {x.extent(0), extent_product(x.shape(), 1, x.rank())});
-}
-
 Ints per_axis(std::string_view name, const Ints& values, size_t rank, int64_t least) {
   if (values.empty()) return Ints(rank, least);
   require(values.size() == rank, "expected {} to have {} entries, got {}", name, rank, values);

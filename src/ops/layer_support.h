@@ -20,8 +20,6 @@ void require_given_if(bool wanted, std::string_view flag, std::string_view name,
 
 // float16 is only stored: sums over it are made in float32.
 Array widened(const Array& x);
-// `x` as (batch, everything else).
-Array as_rows(const Array& x);
 
 // An attribute with one entry for each of `rank` spatial axes, none below `least`. If it is empty,
 // all are `least`.

@@ -106,7 +106,7 @@ Array softmax_output(const Array& data, const Array& label, double grad_scale, d
           data.shape(), label.shape());
   const auto predict = [&](const Array& x) {
     if (multi_output || preserve_shape) return softmax(x, multi_output ? 1 : -1);
-    return reshape(softmax(as_rows(x), 1), x.shape());
+    return reshape(softmax(reshape(x, grouped), 1), x.shape());
   };
   return output_layer(data, label, predict, layer);
 }

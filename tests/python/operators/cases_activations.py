@@ -191,7 +191,7 @@ CASES = [
     ),
     Refused(op("softmax", axis=2), (2, 3), match="axis"),
     Refused(op("softmax", use_length=True), (2, 3), (3,), match=r"length of shape \(2,\)"),
-    Case(op("SoftmaxActivation"), lambda x: softmax(x, (1, 2, 3)), IMAGE),
+    Case(op("SoftmaxActivation"), lambda x: softmax(x, -1), IMAGE),
     Case(op("SoftmaxActivation", mode="channel"), lambda x: softmax(x, 1), IMAGE),
     batch_norm(IMAGE, fix_gamma=False),
     batch_norm(IMAGE),
