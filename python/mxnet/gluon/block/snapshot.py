@@ -62,7 +62,9 @@ def load(network: Block, prefix: str) -> None:
         return parent[name]
 
     def visit(block: Block, entry: dict[str, Any], path: str) -> None:
-        by_saved_path.update({path + key: p for key, p in block._reg_params.items()})
+        for key, parameter in block._collect_params_with_prefix().items():
+            if key.partition(".")[0] not in block._children:
+                by_saved_path[path + key] = parameter
         if entry.get("hybridized") and isinstance(block, HybridBlock):
             traced.append(block)
         # Keys may be made from names, which differ from one build of a network to the next.
