@@ -124,7 +124,7 @@ def grad(
     create_graph: bool = False,
     train_mode: bool = True,
 ) -> Any:
-    """Returns the gradients of `variables` as new arrays, and leaves their `grad` alone.
+    """Returns a list of the gradients of `variables`, even of one, and leaves their `grad` alone.
 
     With `create_graph` the result can be differentiated in turn, and by default the graph is kept.
     """
@@ -134,8 +134,7 @@ def grad(
     results = _core.gradients(
         arrays, targets, gradients, retain, bool(create_graph), bool(train_mode)
     )
-    results = [_like(target, result) for target, result in zip(targets, results)]
-    return results[0] if isinstance(variables, NDArray) else results
+    return [_like(target, result) for target, result in zip(targets, results)]
 
 
 def _like(model: NDArray, array: NDArray) -> NDArray:

@@ -162,7 +162,7 @@ Loop comparing_loop(ElementOp op) {
     case kRelu:
       return loop<T>([](T x) { return is_negative(x) ? 0 : x; });
     case kReluGradient:
-      return loop<T>([](T gradient, T y) { return y > 0 ? gradient : 0; });
+      return loop<T>([](T gradient, T y) { return y > 0 ? gradient : std::isnan(y) ? y : 0; });
     case kMaximum:
       return loop<T>([](T a, T b) { return a < b || std::isnan(b) ? b : a; });
     case kMinimum:

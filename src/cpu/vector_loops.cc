@@ -272,7 +272,9 @@ Loop float32_loop(ElementOp op) {
       return binary<T>([](V x, V slope)
                            HWY_ATTR { return hn::IfThenElse(is_positive(x), x, x * slope); });
     case kReluGradient:
-      return binary<T>([](V g, V y) HWY_ATTR { return hn::IfThenElseZero(is_positive(y), g); });
+      return binary<T>([](V g, V y) HWY_ATTR {
+        return hn::IfThenElse(is_positive(y), g, at_least(y, splat(0.0f)));
+      });
     case kSigmoidGradient:
       return binary<T>([](V g, V y) HWY_ATTR { return g * y * (splat(1.0f) - y); });
     case kTanhGradient:

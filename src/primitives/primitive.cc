@@ -55,7 +55,9 @@ Array apply_view(const Primitive& primitive, const Array& input, bool is_abstrac
 
 class PrimitiveNode final : public TapeNode {
  public:
-  explicit PrimitiveNode(const Primitive& primitive) : primitive_(primitive.clone()) {}
+  explicit PrimitiveNode(const Primitive& primitive) : primitive_(primitive.clone()) {
+    is_view = primitive.is_view();
+  }
   void differentiate(Backward& backward, bool /*is_last_use*/) override {
     const profiler::Scope timed(profiler::kOperator,
                                 [this] { return "_backward_" + primitive_->describe(); });

@@ -74,12 +74,16 @@ Array conform(Array gradient, const Array& owner) {
 class Pass {
  public:
   // Without `wanted`, gradients go to every variable that the heads depend on.
-  Pass(Arrays heads, std::optional<Arrays> wanted, BackwardOptions options) : options_(options) {
+  Pass(Arrays heads, std::optional<Arrays> wanted, BackwardOptions options)
+      : options_(options), keeps_views_(wanted.has_value()) {
     uint64_t oldest_wanted = wanted ? UINT64_MAX : 0;
     for (const Array& array : wanted.value_or(Arrays())) {
       if (is_tracked(array)) oldest_wanted = std::min(oldest_wanted, node_of(array)->sequence);
     }
     collect(heads, oldest_wanted);
+    for (const Array& head : heads) {
+      if (Visit* visit = find(node_of(head))) visit->is_head = true;
+    }
     for (const Array& array : wanted.value_or(Arrays())) {
       if (Visit* visit = find(node_of(array))) visit->is_wanted = true;
     }
@@ -117,7 +121,10 @@ class Pass {
       if (!visit->leads_on) continue;
       if (!visit->gradients.empty()) differentiate(*visit);
       if (!visit->is_wanted) visit->gradients.clear();
-      if (!options_.retain_graph) visit->node->release_saved();
+      // Other results may share a view that an operator made of its input, such as transposed
+      // weights.
+      const bool is_shared = keeps_views_ && visit->node->is_view && !visit->is_head;
+      if (!options_.retain_graph && !is_shared) visit->node->release_saved();
     }
   }
 
@@ -158,6 +165,7 @@ class Pass {
   struct Visit {
     Ref<TapeNode> node;
     VariableNode* variable = nullptr;
+    bool is_head = false;
     bool is_wanted = false;
     bool leads_on = false;  // to a node that is wanted
     ArrayList gradients;    // of the node's outputs; empty until one arrives
@@ -235,6 +243,7 @@ class Pass {
   }
 
   BackwardOptions options_;
+  bool keeps_views_;
   std::vector<Visit> visits_;  // oldest first
   std::unordered_map<const TapeNode*, size_t> positions_;
 };

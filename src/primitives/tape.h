@@ -26,6 +26,7 @@ class TapeNode : public RefCounted {
 
   const uint64_t sequence;  // greater than that of every node that it reads
   bool is_released = false;
+  bool is_view = false;            // so that it holds no values
   SmallVector<TapeEdge, 4> edges;  // one for each input
   ArrayList inputs;
   ArrayList outputs;

@@ -56,10 +56,19 @@ def test_marked_variables_and_head_gradients():
 def test_second_derivative(make):
     x = variable([1, 2], make=make)
     with autograd.record():
-        first = autograd.grad(x**3, x, create_graph=True)
+        (first,) = autograd.grad(x**3, x, create_graph=True)
     assert type(first) is type(x) and values(x.grad) == [0, 0]
     first.backward()
     numpy.testing.assert_allclose([values(first), values(x.grad)], [[3, 12], [6, 12]], rtol=1e-6)
+
+
+def test_freeing_a_gradients_graph_spares_the_forward_graph():
+    x, weight = variable([[1, 2]]), variable([[3, 4]])
+    with autograd.record():
+        y = nd.FullyConnected(x, weight, num_hidden=1, no_bias=True)
+        (of_x,) = autograd.grad(y, x, create_graph=True)
+        assert values(autograd.grad(of_x, weight)[0]) == [[1, 1]]
+        assert values(autograd.grad(y, weight)[0]) == [[1, 2]]
 
 
 def test_gradient_flows_through_assignment_into_a_fresh_array():

@@ -183,6 +183,7 @@ CASES += [
         lambda a, b: [a, b.astype("float32")],
         np.array([0.1], "float32"),
         np.array([1.5], "float16"),
+        symbolic=False,  # JSON leaves these casts out
     ),
     # Gradients that are not derivatives.
     Case(op("BlockGrad"), lambda x: x, SIGNED, gradient=lambda head, x: [0 * x]),
@@ -201,7 +202,9 @@ CASES += [
         for name in ("broadcast_maximum", "broadcast_minimum")
     ),
     Case(op("clip", 0, 1), lambda x: x, values([0, 1]), gradient=lambda head, x: [head]),
-    Case(op("relu"), lambda x: x, values([0]), gradient=lambda head, x: [x]),
+    Case(op("cast_storage", "default"), lambda x: x, SIGNED),
+    Refused(op("cast_storage", "csr"), (2, 3), match="dense"),
+    Case(op("relu"), lambda x: x, values([0, np.nan]), gradient=lambda head, x: [x]),
     Case(op("power", 0), np.ones_like, values([0]), gradient=lambda head, x: [x]),
     # Integers.
     Case(lambda F, x: x * 2.5, lambda x: x * 2, int32(1, -3)),
