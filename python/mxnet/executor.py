@@ -124,13 +124,26 @@ class Binder:
             items[place] = item
         return items
 
+    def output(self, ctx: Context, shape: Any, dtype: Any, old: Any = None) -> Any:
+        """An array for an output, in the memory of an old one if that fits. None without a shape."""
+        if not isinstance(ctx, Context):
+            raise TypeError(f"ctx must be a Context, not {type(ctx).__name__}")
+        if not inference.is_complete(shape):
+            return None
+        array = _front_part(old, shape)
+        if array is None:
+            array = _core.zeros_of_exact_shape(shape, dtype or numpy.float32, ctx)
+        return array.as_np_ndarray() if isinstance(self.symbol, _Symbol) else array
+
     def bind(self, ctx: Context, args: Any, args_grad: Any, grad_req: Any, states: Any) -> Executor:
         """See `Symbol.bind`."""
         args = _in_order("args", args, self.arg_names)
         states = _in_order("aux_states", states, self.aux_names)
         grads = _in_order("args_grad", args_grad, self.arg_names, optional=True)
         known = [(array.shape, array.dtype) for array in self.interleave(args, states)]
-        outputs = self.symbol._infer(known, True, True, None)[1]
+        outputs = [
+            self.output(ctx, *each) for each in self.symbol._infer(known, True, True, None)[1]
+        ]
         requests = requests_for(self.arg_names, grad_req)
         return Executor(self, ctx, args, grads, requests, states, outputs)
 
@@ -154,7 +167,8 @@ class Binder:
         reuse: Reuse,
     ) -> Executor:
         """See `Symbol.simple_bind`."""
-        inputs, outputs = self.infer(shapes, dtypes or {})
+        inputs, results = self.infer(shapes, dtypes or {})
+        outputs = [self.output(ctx, *result) for result in results]
 
         def array(role: str, place: int) -> Any:
             name, (shape, dtype) = self.input_names[place], inputs[place]
@@ -195,17 +209,15 @@ class Executor:
         grads: list[Any],
         requests: list[str],
         states: list[Any],
-        outputs: Sequence[tuple[Any, Any]],
+        outputs: list[Any],
     ) -> None:
-        if not isinstance(ctx, Context):
-            raise TypeError(f"ctx must be a Context, not {type(ctx).__name__}")
         self._binder = binder
         self._symbol = binder.symbol
         self._ctx = ctx
         self._requests = requests
         self._is_numpy = isinstance(binder.symbol, _Symbol)
         self.arg_arrays, self.grad_arrays, self.aux_arrays = args, grads, states
-        self.outputs: list[Any] = [self._new_output(shape, dtype) for shape, dtype in outputs]
+        self.outputs = outputs
         # Work derived from these is kept for as long as they stay unchanged.
         for array in compress(binder.interleave(args, states), binder.weight_flags):
             _core.mark_parameter(array)
@@ -214,12 +226,6 @@ class Executor:
             [(state, None, 0, True) for state in states],
         )
         self._engine = _core.Executor(binder.compiled, rows, self.outputs, ctx)
-
-    def _new_output(self, shape: Any, dtype: Any) -> Any:
-        if not inference.is_complete(shape):
-            return None
-        output = _core.zeros_of_exact_shape(shape, dtype or numpy.float32, self._ctx)
-        return output.as_np_ndarray() if self._is_numpy else output
 
     @cached_property
     def arg_dict(self) -> dict[str, Any]:
@@ -308,7 +314,7 @@ class Executor:
         binder = self._binder
         old = binder.interleave(self.arg_arrays, self.aux_arrays)
         dtypes = {name: array.dtype for name, array in zip(binder.input_names, old)}
-        inputs, outputs = binder.infer(kwargs, dtypes)
+        inputs, results = binder.infer(kwargs, dtypes)
 
         def resized(array: Any, place: int) -> Any:
             name, shape = binder.input_names[place], inputs[place][0]
@@ -326,6 +332,7 @@ class Executor:
         args = list(map(resized, self.arg_arrays, binder.arg_places))
         grads = list(map(resized, self.grad_arrays, binder.arg_places))
         states = list(map(resized, self.aux_arrays, binder.aux_places))
+        outputs = [binder.output(self._ctx, *new, old) for new, old in zip(results, self.outputs)]
         return Executor(binder, self._ctx, args, grads, self._requests, states, outputs)
 
     def debug_str(self) -> str:

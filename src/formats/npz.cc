@@ -71,12 +71,14 @@ void expect_signature(Reader& reader, std::string_view signature) {
 
 // Goes to the central directory, and returns how many members it lists.
 uint64_t find_directory(Reader& reader) {
-  constexpr uint64_t kLongestEndRecord = 22 + 0xFFFF;
+  constexpr uint64_t kEndRecordBytes = 22;
+  constexpr uint64_t kLongestEndRecord = kEndRecordBytes + 0xFFFF;  // with a comment
   constexpr uint64_t kLocatorBytes = 20;
   const uint64_t tail = reader.size() - std::min(reader.size(), kLongestEndRecord);
   reader.seek(tail);
   const size_t found = reader.read_string(reader.remaining()).rfind("PK\5\6");
-  require(found != std::string::npos, "it is a zip archive that is cut short");
+  require(found != std::string::npos && tail + found + kEndRecordBytes <= reader.size(),
+          "it is a zip archive that is cut short");
   const uint64_t end_record = tail + found;
 
   reader.seek(end_record - std::min(end_record, kLocatorBytes));

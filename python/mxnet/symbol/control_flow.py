@@ -59,7 +59,7 @@ class _NodeBuilder:
 
 def _variables_for(inputs: range, sources: list[int], what: str) -> list[int]:
     if not set(inputs) <= set(sources):
-        raise ValueError(f"the body of the loop must use each of its {what}")
+        raise AssertionError(f"the body of the loop must use each of its {what}")
     return [sources.index(place) for place in inputs]
 
 

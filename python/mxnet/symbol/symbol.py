@@ -244,6 +244,10 @@ class Symbol(Graph):
             shape = (shape,)
         return _FUNCTIONS["reshape"](self, *shape, **kwargs)
 
+    def broadcast_like(self, *args: Any, **kwargs: Any) -> Any:
+        """Like `sym.broadcast_like`."""
+        return _FUNCTIONS["broadcast_like"](self, *args, **kwargs)
+
     def split_v2(self, *args: Any, **kwargs: Any) -> Any:
         """Like `sym.split_v2`."""
         from . import split_v2
@@ -278,6 +282,12 @@ class Symbol(Graph):
             if not isinstance(value, str):
                 raise ValueError(f"attributes must be strings, but {key} is {value!r}")
         self._set_attributes(kwargs)
+
+    def _gen_atomic_symbol(self) -> Symbol:
+        """The node's operator and attributes, on new variables."""
+        return Symbol(
+            Graph._apply(str(self._operator_name()), self.name, [], self._attributes(), ())
+        )
 
     def get_internals(self) -> Any:
         """A group of the outputs of all nodes."""

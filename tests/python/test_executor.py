@@ -1,0 +1,155 @@
+"""Executors: binding, gradients, and the reuse of memory."""
+
+import numpy as np
+import pytest
+
+import mxnet as mx
+from mxnet import nd, sym
+
+X, Y = sym.var("x"), sym.var("y")
+
+
+def listed(array):
+    return array.asnumpy().tolist()
+
+
+def product(grad_req="write"):
+    args = {"x": nd.array([1, 2]), "y": nd.array([3, 4])}
+    return (X * Y).bind(mx.cpu(), args, [nd.ones(2), nd.ones(2)], grad_req)
+
+
+def test_outputs_exist_at_once_and_are_reused():
+    executor = product()
+    (output,) = executor.outputs
+    assert output.shape == (2,)
+    assert executor.forward()[0] is output
+    kept = output.copy()
+    executor.arg_dict["x"][:] = 2
+    executor.forward(y=np.array([5, 6]))
+    assert (listed(kept), listed(output)) == ([3, 8], [10, 12])
+
+
+@pytest.mark.parametrize("is_train", [False, True])
+def test_gradient_requests(is_train):
+    executor = product({"x": "add", "y": "write"})
+    executor.forward(is_train=is_train)
+    executor.backward(nd.array([1, 10]))
+    executor.backward()
+    assert [listed(grad) for grad in executor.grad_arrays] == [[1 + 3 + 3, 1 + 40 + 4], [1, 2]]
+
+
+def test_unreached_gradients_are_zeroed_and_null_ones_untouched():
+    args = [nd.array([1, 2]) for _ in range(3)]
+    net = sym.Group([sym.BlockGrad(X), Y * sym.var("z")])
+    executor = net.bind(mx.cpu(), args, [nd.ones(2) for _ in args], ["write", "null", "write"])
+    executor.forward(is_train=True)
+    executor.backward()
+    assert [listed(grad) for grad in executor.grad_arrays] == [[0, 0], [1, 1], [1, 2]]
+
+
+def test_variables_of_one_name_share_their_arrays():
+    gradient = nd.zeros(1)
+    executor = (X * sym.var("x")).bind(mx.cpu(), {"x": nd.array([3])}, {"x": gradient})
+    executor.forward(is_train=True)
+    executor.backward()
+    assert listed(gradient) == [6]
+
+
+def test_an_output_that_is_an_input_is_a_copy():
+    x = nd.ones(2)
+    (output,) = X.bind(mx.cpu(), [x]).forward()
+    output += 1
+    assert listed(x) == [1, 1]
+
+
+def test_the_callers_autograd_is_left_alone():
+    x, y = nd.array([2]), nd.array([5])
+    x.attach_grad()
+    y.attach_grad()
+    executor = (X * Y).bind(mx.cpu(), [x, y], {"x": nd.zeros(1)})
+    with mx.autograd.record():
+        square = x * x
+        executor.forward(is_train=True)
+        executor.backward()
+    square.backward()
+    assert [listed(g) for g in (executor.grad_dict["x"], x.grad, y.grad)] == [[5], [4], [0]]
+
+
+def test_backward_uses_the_dropout_mask_of_forward():
+    executor = sym.Dropout(X, p=0.5).simple_bind(mx.cpu(), x=(64,))
+    assert set(listed(executor.forward(x=nd.ones(64))[0])) == {1}
+    mask = listed(executor.forward(is_train=True)[0])
+    assert set(mask) == {0, 2}
+    for _ in range(2):
+        executor.backward()
+        assert listed(executor.grad_dict["x"]) == mask
+
+
+@pytest.mark.parametrize("group2ctx", [None, {"far": mx.cpu(1)}])
+def test_running_statistics_are_updated_in_place(group2ctx):
+    with mx.AttrScope(ctx_group="far"):
+        net = sym.BatchNorm(X, name="bn", momentum=0.5)
+    executor = net.simple_bind(mx.cpu(), group2ctx=group2ctx, x=(2, 1))
+    executor.forward(is_train=True, x=nd.array([[2], [6]]))
+    executor.backward()
+    assert executor.aux_dict["bn_moving_mean"].context == mx.cpu(1 if group2ctx else 0)
+    assert [listed(state) for state in executor.aux_arrays] == [[2], [2]]
+
+
+def test_simple_bind_infers_dtypes():
+    net = sym.FullyConnected(X.astype("float16"), num_hidden=2, no_bias=True)
+    executor = net.simple_bind(mx.cpu(), x=(1, 3))
+    assert [array.dtype for array in executor.arg_arrays] == [np.float32, np.float16]
+    assert executor.outputs[0].dtype == np.float16
+
+
+def test_reshape_shares_weights_and_plans():
+    small = sym.FullyConnected(X, num_hidden=1, name="fc").simple_bind(mx.cpu(), "null", x=(2, 3))
+    with pytest.raises(mx.MXNetError, match="allow_up_sizing"):
+        small.reshape(x=(4, 3))
+    with pytest.raises(mx.MXNetError, match="partial_shaping"):
+        small.reshape(x=(2, 2))
+    large = small.reshape(allow_up_sizing=True, x=(4, 3))
+    for value in (1, 2):
+        small.arg_dict["fc_weight"][:] = value
+        assert listed(large.forward(x=nd.ones((4, 3)))[0]) == [[3 * value]] * 4
+    small.reshape(x=(1, 3)).arg_dict["x"][:] = 7
+    assert listed(small.arg_dict["x"]) == [[7] * 3, [0] * 3]
+    assert small._binder.compiled.statistics().compilations == 1
+
+
+def test_a_failed_copy_changes_nothing():
+    executor = product()
+    with pytest.raises(mx.MXNetError, match=r"'y' must have the shape \(2,\)"):
+        executor.copy_params_from({"x": nd.zeros(2), "y": nd.zeros(1)})
+    assert listed(executor.arg_dict["x"]) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "use, error, message",
+    [
+        (lambda: (X * Y).bind(mx.cpu(), {"x": nd.ones(2)}), ValueError, "lacks 'y'"),
+        (lambda: (X * Y).bind(mx.cpu(), [nd.ones(2), nd.ones(3)]), mx.MXNetError, "shape"),
+        (lambda: X.bind(mx.cpu(), [nd.ones(2)], [nd.ones(3)]), mx.MXNetError, "gradient array"),
+        (lambda: X.bind(mx.cpu(), [np.ones(2)]), TypeError, "NDArrays"),
+        (lambda: sym.dot(X, Y).simple_bind(mx.cpu(), x=(2, 2)), mx.MXNetError, r"\['y'\]"),
+        (lambda: product("keep"), ValueError, "grad_req"),
+        (lambda: product().forward(x=nd.ones(3)), ValueError, "bound with the shape"),
+        (lambda: product().backward(nd.ones(3)), mx.MXNetError, "shape"),
+    ],
+)
+def test_misuse_is_explained(use, error, message):
+    with pytest.raises(error, match=message):
+        use()
+
+
+def test_a_monitor_sees_each_operator():
+    executor = sym.relu(sym.negative(X, name="a"), name="b").simple_bind(mx.cpu(), x=(1,))
+    monitor = mx.monitor.Monitor(2, stat_func=lambda array: array, pattern="a|x")
+    monitor.install(executor)
+    seen = []
+    for value in (3, 4):
+        monitor.tic()
+        executor.forward(x=nd.array([value]))
+        seen.append(monitor.toc())
+    assert seen == [[(1, "a_output", "-3.0\t"), (1, "x", "3.0\t")], []]
