@@ -125,7 +125,7 @@ class Binder:
         return items
 
     def output(self, ctx: Context, shape: Any, dtype: Any, old: Any = None) -> Any:
-        """An array for an output, in the memory of an old one if that fits. None without a shape."""
+        """An array for an output, in the memory of an old one if it fits. None without a shape."""
         if not isinstance(ctx, Context):
             raise TypeError(f"ctx must be a Context, not {type(ctx).__name__}")
         if not inference.is_complete(shape):

@@ -46,6 +46,16 @@ std::optional<int64_t> graph_attribute(const Json& graph, const char* key) {
   return pair->back().get<int64_t>();
 }
 
+// `node_row_ptr` is a running count of outputs, which early releases did not write.
+int64_t stated_output_count(const Json& graph, size_t node) {
+  const Json* counts = find(graph, "node_row_ptr");
+  if (counts == nullptr || !counts->is_array() || node + 1 >= counts->size()) return 1;
+  const Json& before = (*counts)[node];
+  const Json& after = (*counts)[node + 1];
+  if (!before.is_number_unsigned() || !after.is_number_unsigned()) return 1;
+  return static_cast<int64_t>(after.get<uint64_t>() - before.get<uint64_t>());
+}
+
 class GraphReader {
  public:
   explicit GraphReader(const Json& document)
@@ -59,7 +69,7 @@ class GraphReader {
     for (const Json& entry : list_at(graph, "nodes")) {
       const auto node = std::make_shared<SymbolNode>();
       try {
-        read_node(entry, nodes, depth, *node);
+        read_node(entry, nodes, stated_output_count(graph, nodes.size()), depth, *node);
       } catch (const Error& error) {
         fail(error.kind(), "node {} ('{}'): {}", nodes.size(), node->name, error.what());
       }
@@ -100,8 +110,8 @@ class GraphReader {
     return attributes;
   }
 
-  void read_node(const Json& entry, const std::vector<NodePointer>& earlier, int depth,
-                 SymbolNode& node) const {
+  void read_node(const Json& entry, const std::vector<NodePointer>& earlier, int64_t output_count,
+                 int depth, SymbolNode& node) const {
     node.name = string_at(entry, "name");
     const std::string& op = string_at(entry, "op");
     node.attributes = read_attributes(entry);
@@ -123,6 +133,7 @@ class GraphReader {
     }
     const auto operation = std::make_shared<Operation>(op, node.attributes, node.subgraphs);
     operation->choose_inputs(node.inputs.size());
+    operation->assume_output_count(output_count);
     node.operation = operation;
     add_unwritten_inputs(node);
     for (const InputAnnotation& annotation : for_inputs) annotate_input(node, annotation);

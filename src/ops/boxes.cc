@@ -415,6 +415,7 @@ void define_boxes(Table& table) {
               "one of their class, and fills the end with -1.",
               box_nms)
       .aliases("_contrib_box_non_maximum_suppression")
+      .output_names("output0")
       .stored_outputs(2)
       .infer_shapes(same_shapes);
   table.define("_contrib_box_iou", "lhs, rhs, format{corner|center}=corner",

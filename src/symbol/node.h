@@ -27,6 +27,8 @@ class Operation {
   // Decides which inputs the node has, if it is given `count` of which these are `named`.
   void choose_inputs(size_t count, const std::vector<std::string_view>& named = {});
   void set_inputs(std::vector<Slot> slots) { slots_ = std::move(slots); }
+  // For an operator that does not say how many outputs it has, as an unregistered `Custom` cannot.
+  void assume_output_count(int64_t count);
 
   const Operator& op() const { return *op_; }
   Attributes attributes() const { return {*op_, pointers_}; }
@@ -49,6 +51,7 @@ class Operation {
 
  private:
   std::vector<std::string> list_names(size_t count) const;
+  void set_output_count(int64_t count);
 
   std::shared_ptr<const Operator> made_by_factory_;
   const Operator* op_;

@@ -117,10 +117,17 @@ Operation::Operation(std::string_view name, const TextAttributes& attributes,
     arguments_.push_back(parse_setting(*op_, parameter, attributes));
   }
   for (const Argument& argument : arguments_) pointers_.push_back(&argument);
-  if (op_->count_outputs) output_count_ = op_->count_outputs(this->attributes());
-  constexpr int kMostOutputs = 1 << 20;
-  require(output_count_ >= 0 && output_count_ <= kMostOutputs, "{} cannot have {} outputs", name,
-          output_count_);
+  if (op_->count_outputs) set_output_count(op_->count_outputs(this->attributes()));
+}
+
+void Operation::set_output_count(int64_t count) {
+  constexpr int64_t kMost = 1 << 20;
+  require(count > 0 && count <= kMost, "{} cannot have {} outputs", op_->name, count);
+  output_count_ = static_cast<int>(count);
+}
+
+void Operation::assume_output_count(int64_t count) {
+  if (made_by_factory_ && !op_->count_outputs) set_output_count(count);
 }
 
 // Two operators give names of their own to the members of their list.

@@ -252,6 +252,7 @@ void Symbol::set_attributes(const TextAttributes& attributes) const {
     const Operation& old = *node->operation;
     const auto operation = std::make_shared<Operation>(old.op().name, merged, node->subgraphs);
     operation->choose_inputs(node->inputs.size());
+    operation->assume_output_count(old.output_count());
     require(operation->inputs().size() == node->inputs.size() &&
                 operation->output_count() == old.output_count(),
             "these attributes would change the inputs or outputs of '{}'", node->name);

@@ -262,6 +262,15 @@ def test_json_as_editors_save_it(tmp_path, encoding, newline):
 X = node("null", "x")
 
 
+def test_an_unregistered_custom_operator_keeps_its_outputs():
+    nodes = [X, node("Custom", "mine", 0, attrs={"op_type": "absent"})]
+    text = json.dumps({"nodes": nodes, "node_row_ptr": [0, 1, 3], "heads": [[1, 1]]})
+    net = mx.sym.load_json(mx.sym.load_json(text).tojson())
+    assert net.list_outputs() == ["mine_output1"]
+    with pytest.raises(mx.MXNetError):
+        net.eval(x=mx.nd.ones(1))
+
+
 @pytest.mark.parametrize(
     "text, cause",
     [
