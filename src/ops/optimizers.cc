@@ -184,6 +184,7 @@ void define_adaptive(Table& table) {
                 assign(history, total);
                 return weight - lr * (g / sqrt(total + epsilon) + wd * weight);
               })
+      .aliases("_adagrad_update")
       .infer_shapes(same_shapes);
   table.define(
       "_contrib_group_adagrad_update",

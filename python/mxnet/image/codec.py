@@ -9,19 +9,18 @@ import numpy as np
 
 from ..base import MXNetError
 
-_ORIENTATION_TAG = 0x0112
-
 
 def decode(encoded: Any, flag: int, source: str = "the image") -> np.ndarray:
-    """Gives colour for a positive `flag`, grey for 0, and the stored channels for a negative."""
-    from PIL import Image, ImageOps
+    """Gives colour for a positive `flag`, grey for 0, and the stored channels for a negative.
+
+    As in MXNet, an EXIF orientation is not applied: labelled boxes refer to the stored pixels.
+    """
+    from PIL import Image
 
     try:
         picture: Any = Image.open(io.BytesIO(encoded))
         if flag == 0:
             picture.draft("L", None)  # a JPEG's luma needs no colour decoding
-        if flag >= 0 and picture.getexif().get(_ORIENTATION_TAG, 1) != 1:
-            picture = ImageOps.exif_transpose(picture)
         if picture.mode.startswith("I"):
             picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
         mode = "RGB" if flag > 0 else "L"

@@ -13,6 +13,7 @@ from .. import ndarray as nd
 from ..base import MXNetError
 from ..io.base import BatchSource, DataBatch, DataDesc
 from ..io.files import ListedImage, read_bytes, read_image_list
+from ..io.schedule import part_of
 from ..ndarray import NDArray
 from ..util import is_np_array
 
@@ -21,7 +22,7 @@ from .augmenters import *  # noqa: F403
 from .augmenters import CreateAugmenter
 from .functions import *  # noqa: F403
 from .functions import _get_interp_method, imdecode  # noqa: F401
-from .sources import RecordSource, part_of
+from .sources import RecordSource
 
 
 class ImageIter(BatchSource):
@@ -169,7 +170,7 @@ class ImageIter(BatchSource):
 
     def _read_batch(self) -> DataBatch | None:
         samples, self._held = self._held, []
-        pad = len(samples)
+        pad = self.batch_size - len(samples) if samples else 0
         self._fill(samples)
         if len(samples) < self.batch_size:
             if self.last_batch_handle == "roll_over":

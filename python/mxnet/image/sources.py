@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from .. import recordio
 from ..base import MXNetError
 from ..io.files import FilePath, ListedImage
-
-_Item = TypeVar("_Item")
 
 
 class RecordSource:
@@ -39,10 +36,3 @@ class RecordSource:
                 f"the image list lacks the id {header.id}, which is in {self.reader.uri}"
             )
         return header._replace(label=self.listed[header.id].label), encoded
-
-
-def part_of(items: Sequence[_Item], num_parts: int, part_index: int) -> Sequence[_Item]:
-    """One of `num_parts` consecutive parts, which together hold every item."""
-    if not 0 <= part_index < num_parts:
-        raise MXNetError(f"there is no part {part_index} among {num_parts}")
-    return items[len(items) * part_index // num_parts : len(items) * (part_index + 1) // num_parts]

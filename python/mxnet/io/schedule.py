@@ -2,9 +2,21 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+
+from ..base import MXNetError
+
+_Item = TypeVar("_Item")
+
+
+def part_of(items: Sequence[_Item], num_parts: int, part_index: int) -> Sequence[_Item]:
+    """One of `num_parts` consecutive parts, which together hold every item."""
+    if not 0 <= part_index < num_parts:
+        raise MXNetError(f"there is no part {part_index} among {num_parts}")
+    return items[len(items) * part_index // num_parts : len(items) * (part_index + 1) // num_parts]
 
 
 class Selection(NamedTuple):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from .. import _samplers
 from .._control_flow import cond, foreach, while_loop  # noqa: F401
 from .._operators import populate
+from ._optimizers import *  # noqa: F403
 from . import random
 
 if TYPE_CHECKING:

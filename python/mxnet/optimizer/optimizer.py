@@ -434,7 +434,7 @@ class AdaGrad(Optimizer):
         return zeros_like(weight)
 
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        nd.sparse.adagrad_update(
+        nd._internal._adagrad_update(
             weight,
             grad,
             state,
