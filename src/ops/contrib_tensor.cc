@@ -6,6 +6,7 @@
 #include "core/axes.h"
 #include "core/check.h"
 #include "ops/creation.h"
+#include "ops/indexing.h"
 #include "ops/table.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
@@ -134,7 +135,50 @@ Array evaluate(const Density& density, const Array& sample, const Array& first, 
   return cast(is_log ? logarithm : exp(logarithm), sample.dtype());
 }
 
+// A Hawkes process for each mark, whose rate is `base + alpha * beta * state`. The state decays at
+// the rate beta, and grows by 1 at each event with that mark.
+ArrayList hawkes_log_likelihood(const Array& base, const Array& alpha, const Array& beta,
+                                const Array& first_state, const Array& lags, const Array& marks,
+                                const Array& valid_length, const Array& max_time) {
+  require(base.rank() == 2 && first_state.shape() == base.shape() &&
+              alpha.shape() == Shape{base.extent(1)} && beta.shape() == alpha.shape(),
+          "expected lda and state of shape (batch, marks), and alpha and beta of shape (marks,)");
+  const Shape batch = {base.extent(0)};
+  require(lags.rank() == 2 && lags.extent(0) == batch[0] && marks.shape() == lags.shape() &&
+              valid_length.shape() == batch && max_time.shape() == batch,
+          "expected lags and marks of shape ({0}, events), and valid_length and max_time of shape "
+          "({0},)",
+          batch[0]);
+  const Array is_valid =
+      test(kLess, positions_along(lags, 1), expand_dims(cast(valid_length, DType::kInt64), 1));
+  const Array waits = select(is_valid, lags, 0);
+  const Array events = one_hot(select(is_valid, marks, -1), base.extent(1), 1, 0, base.dtype());
+  const Ints single_steps(lags.extent(1), 1);
+  const ArrayList each_wait = split(waits, 1, single_steps);
+  const ArrayList each_event = unstack(swap_axes(events, 0, 1));
+
+  Array state = first_state;
+  Array log_rates = zeros_like(base);
+  for (size_t step = 0; step < each_wait.size(); ++step) {
+    state = state * exp(-beta * each_wait[step]);
+    log_rates = log_rates + log(select(each_event[step], base + alpha * beta * state, 1));
+    state = state + each_event[step];
+  }
+  const Array duration = expand_dims(max_time, 1);
+  state = state * exp(-beta * (duration - sum(waits, {1}, true)));
+  // All that entered the state and is gone has been integrated into the expected count.
+  const Array expected = base * duration + alpha * (first_state + sum(events, {1}) - state);
+  return {sum(log_rates - expected, {1}), state};
+}
+
 void define_densities(Table& table) {
+  table
+      .define("_contrib_hawkesll", "lda, alpha, beta, state, lags, marks, valid_length, max_time",
+              "The log-likelihood of sequences of marked events under Hawkes processes with "
+              "exponential decay, and their state at `max_time`.",
+              hawkes_log_likelihood)
+      .outputs(2)
+      .infer_dtypes(dtype_of_input(0));
   for (const Density& density : kDensities) {
     const auto define = [&](auto body) {
       table

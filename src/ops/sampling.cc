@@ -128,6 +128,12 @@ Array warp_grid(const Array& flow) {
   return concatenate(xy, 1);
 }
 
+// Unlike that of `abs`, its gradient at equal values is 1, as in MXNet's Correlation.
+Array distance(const Array& a, const Array& b) {
+  const Array difference = a - b;
+  return maximum(difference, -difference);
+}
+
 Array correlation(const Array& data1, const Array& data2, int64_t kernel_size, int64_t reach,
                   int64_t stride1, int64_t stride2, int64_t padding, bool is_multiply) {
   require_images(data1);
@@ -159,7 +165,7 @@ Array correlation(const Array& data1, const Array& data2, int64_t kernel_size, i
   for (int64_t down = -radius; down <= radius; ++down) {
     for (int64_t right = -radius; right <= radius; ++right) {
       const Array moved = window(second, reach, down * stride2, right * stride2, early_step);
-      planes.push_back(mean(is_multiply ? fixed * moved : abs(fixed - moved), {1}));
+      planes.push_back(mean(is_multiply ? fixed * moved : distance(fixed, moved), {1}));
     }
   }
   Array likeness = stack(planes, 1);

@@ -18,6 +18,21 @@ def dirichlet(samples, alphas):
     return np.array([stats.dirichlet.logpdf(x.T, alpha) for x, alpha in zip(samples, alphas)])
 
 
+def hawkes(base, alpha, beta, state, lags, marks, lengths, ends):
+    likelihoods, states = np.zeros(len(base)), np.zeros_like(state)
+    for i, k in np.ndindex(base.shape):
+        valid = slice(int(lengths[i]))
+        times = np.cumsum(lags[i, valid])[marks[i, valid] == k]
+        starts, sizes = np.append(0, times), np.append(state[i, k], np.ones_like(times))
+        for count, time in enumerate(times, 1):
+            memory = sizes[:count] @ np.exp(beta[k] * (starts[:count] - time))
+            likelihoods[i] += np.log(base[i, k] + alpha[k] * beta[k] * memory)
+        left = np.exp(beta[k] * (starts - ends[i]))
+        likelihoods[i] -= base[i, k] * ends[i] + alpha[k] * sizes @ (1 - left)
+        states[i, k] = sizes @ left
+    return likelihoods, states
+
+
 COUNTS = integers((2, 5), 0, 6)
 SIMPLEX = constant([[[0.25, 0.25, 0.5], [0.125, 0.5, 0.375]]] * 2)
 
@@ -62,5 +77,17 @@ CASES = [
         positive(2),
     ),
     Case(op("random_pdf_dirichlet", is_log=True), dirichlet, SIMPLEX, positive(2, 3)),
+    Case(
+        op("contrib.hawkesll"),
+        hawkes,
+        positive(2, 3),
+        positive(3),
+        positive(3),
+        positive(2, 3),
+        positive(2, 5),
+        integers((2, 5), 0, 3, "int32"),
+        constant([5, 3]),
+        constant([10, 7]),
+    ),
     Refused(op("random_pdf_poisson"), COUNTS, positive(3), match="do not fit parameters"),
 ]
