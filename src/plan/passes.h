@@ -10,12 +10,15 @@ void fuse_batch_norms(Program& program);
 // Moves per-channel scales and shifts (so BatchNorm with stored statistics), residual additions and
 // activations into the product before them.
 void fuse_epilogues(Program& program);
+// Joins pointwise, depthwise and pointwise convolutions, so that the images between are not stored.
+void fuse_inverted_residuals(Program& program);
 // Joins the elementwise operations that remain, so that each group passes over memory once.
 void fuse_maps(Program& program);
 
 inline void optimize(Program& program) {
   fuse_batch_norms(program);
   fuse_epilogues(program);
+  fuse_inverted_residuals(program);
   fuse_maps(program);
 }
 

@@ -63,9 +63,7 @@ void check_dtypes(Arrays inputs) {
 
 void check_epilogue(const spec::Epilogue& epilogue, Arrays inputs, const Layout& output,
                     int channel_axis) {
-  const bool is_leaky = epilogue.activation == Activation::kLeaky;
-  const size_t count =
-      size_t{2} + epilogue.has_scale + epilogue.has_bias + epilogue.has_residual + is_leaky;
+  const size_t count = 2 + epilogue.input_count();
   require(inputs.size() == count, "expected {} operands, got {}", count, inputs.size());
   require(epilogue.activation == Activation::kNone || is_floating(output.dtype),
           "an activation needs floating operands, got {}", output.dtype);
@@ -84,7 +82,7 @@ void check_epilogue(const spec::Epilogue& epilogue, Arrays inputs, const Layout&
     require(residual == output, "expected a residual laid out like the output {}, got {}", output,
             residual);
   }
-  if (is_leaky) check_vector("slope vector");
+  if (epilogue.activation == Activation::kLeaky) check_vector("slope vector");
 }
 
 // The epilogue as separate primitives.
@@ -181,47 +179,6 @@ Array apply_matmul(const Array& a, const Array& b, const Epilogue& epilogue) {
   ArrayList inputs{a, b};
   const spec::MatMul spec{attach(epilogue, inputs, [&] { return matmul_layout(a, b); })};
   return apply_one(spec, inputs);
-}
-
-Shape convolution_shape(const Shape& input, const Shape& weight, const Geometry& geometry) {
-  const size_t axes = geometry.stride.size();
-  require(
-      axes >= 1 && axes <= 3 && geometry.padding.size() == axes && geometry.dilation.size() == axes,
-      "expected a stride, padding and dilation for each of 1 to 3 axes, got {}, {} and {}",
-      geometry.stride, geometry.padding, geometry.dilation);
-  require(input.size() == axes + 2 && weight.size() == axes + 2,
-          "a {}-D convolution needs an input and a weight of rank {}, got shapes {} and {}", axes,
-          axes + 2, input, weight);
-  const int64_t groups = geometry.groups;
-  require(groups >= 1 && input[1] % groups == 0 && weight[0] % groups == 0,
-          "cannot divide {} channels and {} filters into {} groups", input[1], weight[0], groups);
-  require(
-      weight[1] == input[1] / groups,
-      "expected a weight with {} channels for an input of shape {} in {} group(s), got shape {}",
-      input[1] / groups, input, groups, weight);
-
-  constexpr int64_t kLimit = std::numeric_limits<int32_t>::max();  // products cannot overflow
-  Shape output{input[0], weight[0]};
-  for (size_t axis = 0; axis < axes; ++axis) {
-    const int64_t window = weight[axis + 2];
-    const int64_t stride = geometry.stride[axis];
-    const int64_t padding = geometry.padding[axis];
-    const int64_t dilation = geometry.dilation[axis];
-    require(window >= 1 && window <= kLimit, "expected a window with elements, got a weight {}",
-            weight);
-    require(stride >= 1 && stride <= kLimit, "expected a positive 32-bit stride, got {}",
-            geometry.stride);
-    require(dilation >= 1 && dilation <= kLimit, "expected a positive 32-bit dilation, got {}",
-            geometry.dilation);
-    require(padding >= 0 && padding <= kLimit, "expected a non-negative 32-bit padding, got {}",
-            geometry.padding);
-    const int64_t slack = input[axis + 2] + 2 * padding - (window - 1) * dilation - 1;
-    require(slack >= 0,
-            "the window of a weight {} with dilation {} exceeds an input {} with padding {}",
-            weight, geometry.dilation, input, geometry.padding);
-    output.push_back(slack / stride + 1);
-  }
-  return output;
 }
 
 void check_floating(Arrays inputs) {
@@ -383,6 +340,47 @@ Array matmul(const Array& a, const Array& b, const Epilogue& epilogue) {
   if (flat.residual) flat.residual = reshape(broadcast_to(flat.residual, shape), {rows, n});
   const Array matrix = b.rank() == 2 ? b : reshape(b, {k, n});
   return reshape(apply_matmul(reshape(a, {rows, k}), matrix, flat), shape);
+}
+
+Shape convolution_shape(const Shape& input, const Shape& weight, const Geometry& geometry) {
+  const size_t axes = geometry.stride.size();
+  require(
+      axes >= 1 && axes <= 3 && geometry.padding.size() == axes && geometry.dilation.size() == axes,
+      "expected a stride, padding and dilation for each of 1 to 3 axes, got {}, {} and {}",
+      geometry.stride, geometry.padding, geometry.dilation);
+  require(input.size() == axes + 2 && weight.size() == axes + 2,
+          "a {}-D convolution needs an input and a weight of rank {}, got shapes {} and {}", axes,
+          axes + 2, input, weight);
+  const int64_t groups = geometry.groups;
+  require(groups >= 1 && input[1] % groups == 0 && weight[0] % groups == 0,
+          "cannot divide {} channels and {} filters into {} groups", input[1], weight[0], groups);
+  require(
+      weight[1] == input[1] / groups,
+      "expected a weight with {} channels for an input of shape {} in {} group(s), got shape {}",
+      input[1] / groups, input, groups, weight);
+
+  constexpr int64_t kLimit = std::numeric_limits<int32_t>::max();  // products cannot overflow
+  Shape output{input[0], weight[0]};
+  for (size_t axis = 0; axis < axes; ++axis) {
+    const int64_t window = weight[axis + 2];
+    const int64_t stride = geometry.stride[axis];
+    const int64_t padding = geometry.padding[axis];
+    const int64_t dilation = geometry.dilation[axis];
+    require(window >= 1 && window <= kLimit, "expected a window with elements, got a weight {}",
+            weight);
+    require(stride >= 1 && stride <= kLimit, "expected a positive 32-bit stride, got {}",
+            geometry.stride);
+    require(dilation >= 1 && dilation <= kLimit, "expected a positive 32-bit dilation, got {}",
+            geometry.dilation);
+    require(padding >= 0 && padding <= kLimit, "expected a non-negative 32-bit padding, got {}",
+            geometry.padding);
+    const int64_t slack = input[axis + 2] + 2 * padding - (window - 1) * dilation - 1;
+    require(slack >= 0,
+            "the window of a weight {} with dilation {} exceeds an input {} with padding {}",
+            weight, geometry.dilation, input, geometry.padding);
+    output.push_back(slack / stride + 1);
+  }
+  return output;
 }
 
 Array convolution(const Array& input, const Array& weight, const Geometry& geometry,

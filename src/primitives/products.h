@@ -21,6 +21,8 @@ struct Epilogue {
 Array matmul(const Array& a, const Array& b, const Epilogue& epilogue = {});
 
 // Shapes are (batch, channels, spatial...) and (filters, channels / groups, window...).
+Shape convolution_shape(const Shape& input, const Shape& weight,
+                        const spec::ConvolutionGeometry& geometry);
 Array convolution(const Array& input, const Array& weight,
                   const spec::ConvolutionGeometry& geometry, const Epilogue& epilogue = {});
 Array convolution_input_gradient(const Array& output_gradient, const Array& weight,

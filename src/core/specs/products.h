@@ -24,6 +24,10 @@ struct Epilogue {
   Activation activation = Activation::kNone;
   float low = 0;
   float high = 0;
+
+  size_t input_count() const {
+    return size_t{activation == Activation::kLeaky} + has_scale + has_bias + has_residual;
+  }
   bool operator==(const Epilogue&) const = default;
 };
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "core/thread_pool.h"
 #include "cpu/products/tiles.h"
 
 namespace glueball::cpu {
@@ -49,6 +50,23 @@ class ScratchLayout {
 
  private:
   int64_t floats_ = 0;
+};
+
+// A number for each thread, in scratch, that says what its buffers hold. Each starts as -1.
+class ThreadNotes {
+ public:
+  static int64_t floats() { return thread_count() * kLineFloats; }
+
+  explicit ThreadNotes(float* scratch) : notes_(reinterpret_cast<int64_t*>(scratch)) {
+    for (int thread = 0; thread < thread_count(); ++thread) notes_[thread * kStride] = -1;
+  }
+  int64_t exchange(int thread, int64_t note) const {
+    return std::exchange(notes_[thread * kStride], note);
+  }
+
+ private:
+  static constexpr int64_t kStride = kLineFloats * sizeof(float) / sizeof(int64_t);
+  int64_t* notes_;
 };
 
 // The next odd number of cache lines. Rows that far apart do not compete for the same cache sets.

@@ -23,10 +23,11 @@ struct BoundEpilogue {
   float low = 0;
   float high = 0;
 
-  // `operands` points at the first of the epilogue's inputs, and is moved past the last.
-  static BoundEpilogue take(const spec::Epilogue& spec, const void* const*& operands) {
+  // Its operands are the inputs from `first` on.
+  static BoundEpilogue of(const spec::Epilogue& spec, const KernelArguments& arguments,
+                          size_t first = 2) {
     const auto next_if = [&](bool is_present) {
-      return is_present ? static_cast<const T*>(*operands++) : nullptr;
+      return is_present ? arguments.input<T>(first++) : nullptr;
     };
     return {next_if(spec.has_scale),
             next_if(spec.has_bias),
@@ -35,10 +36,6 @@ struct BoundEpilogue {
             spec.activation,
             spec.low,
             spec.high};
-  }
-  static BoundEpilogue of(const spec::Epilogue& spec, const KernelArguments& arguments) {
-    const void* const* operands = arguments.inputs + 2;
-    return take(spec, operands);
   }
 
   // For the part of the output that starts at this channel, `offset` elements in.

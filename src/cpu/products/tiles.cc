@@ -44,6 +44,7 @@ void finish(const float* sums, int64_t stride, int64_t rows, int64_t columns,
 
 // Sweeps over the memory that will be read next, as the depth advances.
 struct Prefetcher {
+  // Half of what a turn of the loop can read, so two tiles are enough to cover a panel.
   static constexpr uintptr_t kLongestStep = 2 * kLineFloats * sizeof(float);
 
   uintptr_t address;
@@ -56,7 +57,7 @@ struct Prefetcher {
   }
 };
 
-// Steps along the depth in one turn of the loop, which also prefetches once.
+// Steps along the depth in one turn of the loop, which also prefetches.
 constexpr int steps_per_turn(int64_t vectors) {
   return vectors > 2 || kLanes == 1 ? 1 : kLanes == 16 ? 2 : 4;
 }
@@ -114,7 +115,7 @@ class Tile {
     GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) {
       const FloatVec factor = splat(a[i][offset]);
       GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) {
-        sums[i][j] = hn::MulAdd(factor, panel[j], sums[i][j]);
+        sums[i][j] = add_product(sums[i][j], factor, panel[j]);
       }
     }
     b += b_stride;
@@ -150,11 +151,13 @@ class Tile {
       if (kHasCheapMasks && j == kVectors - 1) return load(source + j * kLanes, last_lanes);
       return load(source + j * kLanes);
     };
-    if (const float* scale = epilogue.scale) {
-      for_each([&](int i, int j) HWY_ATTR { sums[i][j] = sums[i][j] * read(scale, j); });
-    }
-    if (const float* bias = epilogue.bias) {
-      for_each([&](int i, int j) HWY_ATTR { sums[i][j] = sums[i][j] + read(bias, j); });
+    if (epilogue.scale || epilogue.bias) {
+      GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) {
+        const FloatVec scale = epilogue.scale ? read(epilogue.scale, j) : splat(1.0f);
+        const FloatVec bias = epilogue.bias ? read(epilogue.bias, j) : zeros();
+        GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) sums[i][j] =
+            hn::MulAdd(sums[i][j], scale, bias);
+      }
     }
     if (const float* residual = epilogue.residual) {
       for_each([&](int i, int j) HWY_ATTR { sums[i][j] += read(residual + c_rows[i], j); });

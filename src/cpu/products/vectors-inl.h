@@ -24,6 +24,18 @@ inline constexpr bool kHasCheapMasks = kLanes == 16;
 
 HWY_INLINE FloatVec zeros() { return hn::Zero(Tag<float>()); }
 
+// Keeps the sum in its register. Left to choose, GCC moves sums about until it runs out of
+// AVX2's 16.
+HWY_INLINE FloatVec add_product(FloatVec sum, FloatVec x, FloatVec y) {
+#if HWY_TARGET == HWY_AVX2
+  auto raw = sum.raw;
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(raw) : "x"(x.raw), "x"(y.raw));
+  return {raw};
+#else
+  return hn::MulAdd(x, y, sum);
+#endif
+}
+
 // Like `store`, but without AVX2's masked store, which takes dozens of steps on AMD processors.
 HWY_INLINE void put(FloatVec values, float* target, Whole /*part*/ = {}) { store(values, target); }
 HWY_INLINE void put(FloatVec values, float* target, int64_t count) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <initializer_list>
+#include <vector>
 
 #include "glueball/small_vector.h"
 
@@ -63,5 +64,11 @@ class Walk {
   SmallVector<Loop, 4> loops_;
   int64_t size_ = 1;
 };
+
+inline std::vector<int64_t> multiples(int64_t count, int64_t stride) {
+  std::vector<int64_t> offsets(count);
+  Walk{{count, stride}}.list(0, count, offsets.data());
+  return offsets;
+}
 
 }  // namespace glueball::cpu

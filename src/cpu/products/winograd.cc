@@ -46,24 +46,10 @@ int64_t tile_count(const ConvolutionProblem& problem, int tile) {
 // The size of the fewest equal parts of `total` that are at most `most`.
 int64_t even_part(int64_t total, int64_t most) { return divide_up(total, divide_up(total, most)); }
 
-std::vector<int64_t> multiples(int64_t count, int64_t stride) {
-  std::vector<int64_t> offsets(count);
-  Walk{{count, stride}}.list(0, count, offsets.data());
-  return offsets;
-}
-
-// Calls `transform(first, count)` on parts of `tiles`, in parallel.
-template <class Transform>
-void share_tiles(int64_t tiles, int64_t channels, const Transform& transform) {
-  constexpr int64_t kLeastChannels = 512;
-  parallel_for(tiles, divide_up(kLeastChannels, channels),
-               [&](int64_t begin, int64_t end) { transform(begin, end - begin); });
-}
-
-// The forward pass and the input gradient. Tiles are taken in chunks:
-// - With many tiles and a small weight, a thread takes a chunk through all the steps by itself.
-// - Otherwise the threads transform a chunk together, and then share out the weight's panels. If
-//   the weight is large and not constant, each is transformed piecemeal just before its use.
+// The forward pass and the input gradient. A task makes one panel's channels of a chunk of tiles.
+// Each thread transforms a chunk's patches for itself, and keeps them while its tasks stay on that
+// chunk: passing them between cores would cost more than that. A large weight that is not constant
+// is transformed piecemeal, just before each use.
 //
 // The packed weight is [panel][point][source channel][target channel].
 class WinogradKernel final : public ImageKernel {
@@ -85,21 +71,24 @@ class WinogradKernel final : public ImageKernel {
     depth_ = is_piecemeal_ ? even_part(source_.channels, kPiecemealDepth) : source_.channels;
     weight_stride_ = staggered(depth_ * width_);
 
-    shares_chunks_ = !is_small || (tiles_ < threads * 3 * kTileRows && panels_ >= threads);
-    if (shares_chunks_) {
-      chunk_ = even_part(tiles_, kSharedTiles);
-    } else {
-      chunks_ = std::min(tiles_, round_up(divide_up(tiles_, kOwnTiles), threads));
-      chunk_ = divide_up(tiles_, chunks_);
+    chunks_ = divide_up(tiles_, is_small ? kTilesForSmallWeight : kTilesForLargeWeight);
+    const bool has_tiles_for_all = is_small && tiles_ >= 3 * kTileRows * threads;
+    const int64_t tasks = chunks_ * panels_;
+    if (has_tiles_for_all || (tasks % threads != 0 && tasks < 4 * threads)) {
+      chunks_ =
+          round_up(chunks_, has_tiles_for_all ? threads : threads / std::gcd(panels_, threads));
+      chunks_ = std::min(chunks_, divide_up(tiles_, kTileRows));
     }
+    const int64_t chunk = divide_up(tiles_, chunks_);
 
-    patch_rows_ = multiples(chunk_, staggered(source_.channels));
-    sum_rows_ = multiples(chunk_, width_);
+    patch_rows_ = multiples(chunk, staggered(source_.channels));
+    sum_rows_ = multiples(chunk, width_);
     depths_ = multiples(depth_, 1);
-    patch_stride_ = staggered(chunk_ * staggered(source_.channels));
-    sum_stride_ = staggered(chunk_ * width_);
-    patches_ = scratch_.reserve((shares_chunks_ ? 1 : threads) * points_ * patch_stride_);
+    patch_stride_ = staggered(chunk * staggered(source_.channels));
+    sum_stride_ = staggered(chunk * width_);
+    patches_ = scratch_.reserve(threads * points_ * patch_stride_);
     sums_ = scratch_.reserve(threads * points_ * sum_stride_);
+    chunks_at_hand_ = scratch_.reserve(ThreadNotes::floats());
     if (is_piecemeal_) {
       pieces_ = scratch_.reserve(threads * panel_floats());
     } else {
@@ -109,8 +98,8 @@ class WinogradKernel final : public ImageKernel {
 
  private:
   static constexpr int64_t kSmallWeight = 1 << 20;  // floats, once transformed
-  static constexpr int64_t kOwnTiles = 5 * kTileRows;
-  static constexpr int64_t kSharedTiles = 12 * kTileRows;
+  static constexpr int64_t kTilesForSmallWeight = 5 * kTileRows;
+  static constexpr int64_t kTilesForLargeWeight = 12 * kTileRows;
   static constexpr int64_t kPiecemealDepth = 64;
 
   int64_t panel_floats() const { return points_ * weight_stride_; }
@@ -155,12 +144,6 @@ class WinogradKernel final : public ImageKernel {
     });
   }
 
-  void transform_patches(const Operands& operands, int64_t first, int64_t count,
-                         float* patches) const {
-    transforms_.of_patches(operands.source, source_.channels, source_, first, count,
-                           {patches, patch_stride_, staggered(source_.channels)});
-  }
-
   // Makes one panel's channels of `count` tiles, from their transformed patches.
   void make_tiles(const Operands& operands, const float* patches, int64_t first, int64_t count,
                   int64_t panel, int thread) const {
@@ -202,35 +185,18 @@ class WinogradKernel final : public ImageKernel {
   }
 
   void compute(const Operands& operands) const override {
-    float* patches = operands.scratch + patches_;
-    if (!shares_chunks_) {
-      return parallel_tasks(chunks_, [&](int64_t chunk, int thread) {
-        const int64_t first = tiles_ * chunk / chunks_;
-        const int64_t count = tiles_ * (chunk + 1) / chunks_ - first;
-        float* own = patches + thread * points_ * patch_stride_;
-        transform_patches(operands, first, count, own);
-        for (int64_t panel = 0; panel < panels_; ++panel) {
-          make_tiles(operands, own, first, count, panel, thread);
-        }
-      });
-    }
-    for (int64_t first = 0; first < tiles_; first += chunk_) {
-      const int64_t count = std::min(chunk_, tiles_ - first);
-      share_tiles(count, source_.channels, [&](int64_t begin, int64_t part) {
-        transform_patches(operands, first + begin, part, patches + patch_rows_[begin]);
-      });
-      // If the panels cannot be shared evenly, the tiles are divided as well.
-      const int64_t threads = thread_count();
-      const bool is_even = panels_ % threads == 0 || panels_ >= 4 * threads;
-      const int64_t parts =
-          is_even ? 1 : std::min(divide_up(count, kTileRows), threads / std::gcd(panels_, threads));
-      parallel_tasks(parts * panels_, [&](int64_t task, int thread) {
-        const int64_t begin = count * (task % parts) / parts;
-        const int64_t end = count * (task % parts + 1) / parts;
-        make_tiles(operands, patches + patch_rows_[begin], first + begin, end - begin, task / parts,
-                   thread);
-      });
-    }
+    const ThreadNotes chunks_at_hand(operands.scratch + chunks_at_hand_);
+    parallel_tasks(chunks_ * panels_, [&](int64_t task, int thread) {
+      const int64_t chunk = task / panels_;
+      const int64_t first = tiles_ * chunk / chunks_;
+      const int64_t count = tiles_ * (chunk + 1) / chunks_ - first;
+      float* patches = operands.scratch + patches_ + thread * points_ * patch_stride_;
+      if (chunks_at_hand.exchange(thread, chunk) != chunk) {
+        transforms_.of_patches(operands.source, source_.channels, source_, first, count,
+                               {patches, patch_stride_, staggered(source_.channels)});
+      }
+      make_tiles(operands, patches, first, count, task % panels_, thread);
+    });
   }
 
   const WinogradTransforms& transforms_;
@@ -239,12 +205,11 @@ class WinogradKernel final : public ImageKernel {
   int64_t points_;
   int64_t tiles_;
   bool is_piecemeal_;
-  bool shares_chunks_;
+
   int64_t width_;
   int64_t panels_;
   int64_t depth_;
-  int64_t chunks_ = 0;
-  int64_t chunk_;
+  int64_t chunks_;
   // Between points.
   int64_t weight_stride_;
   int64_t patch_stride_;
@@ -255,6 +220,7 @@ class WinogradKernel final : public ImageKernel {
   // In scratch.
   int64_t patches_;
   int64_t sums_;
+  int64_t chunks_at_hand_;
   int64_t pieces_ = 0;
 };
 
