@@ -14,7 +14,7 @@ file(GLOB_RECURSE glueball_sources CONFIGURE_DEPENDS
 add_library(glueball_objects OBJECT ${glueball_sources})
 target_include_directories(glueball_objects PUBLIC include src)
 target_link_libraries(glueball_objects
-                      PUBLIC glueball_compiler fmt::fmt hwy::hwy Threads::Threads
+                      PUBLIC glueball_compiler fmt::fmt hwy::hwy Threads::Threads LAPACK::LAPACK
                       PRIVATE nlohmann_json::nlohmann_json)
 
 if(GLUEBALL_PYTHON)

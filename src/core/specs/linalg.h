@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace glueball::spec {
+
+// Works on each matrix of a batch. All operands are row-major with equal batch axes. For an m by n
+// matrix, k is the smaller of the two.
+struct Linalg {
+  static constexpr std::string_view kName = "linalg";
+  enum class Routine : uint8_t {
+    kCholesky,        // (a) -> lower factor; reads the lower triangle
+    kSolveLower,      // (a, b) -> x with a x = b; reads the lower triangle
+    kSolveUpper,      // the same with the upper
+    kSolve,           // (a, b) -> x; throws if a is singular
+    kSolveOrZero,     // the same, but x is then zero
+    kLogDeterminant,  // (a) -> sign, log of the magnitude
+    kQr,              // (a) -> q (m, k), r (k, n)
+    kSymmetricEigen,  // (a) -> ascending values, vectors in columns; reads the lower triangle
+    kEigen,           // (a) -> values, vectors in columns; throws if they are complex
+    kSvd,             // (a) -> u (m, k), descending values (k), transposed v (k, n)
+  };
+  Routine routine;
+  bool operator==(const Linalg&) const = default;
+};
+
+}  // namespace glueball::spec

@@ -1,0 +1,268 @@
+// Factorisations on LAPACK. Each matrix is copied to LAPACK's column-major order anyway, and is
+// widened to double on the way, so one set of routines serves both dtypes.
+#include "core/specs/linalg.h"
+
+#include <climits>
+#include <cmath>
+
+#include "core/axes.h"
+#include "core/element_types.h"
+#include "cpu/registry.h"
+
+// Fortran passes everything by address, and then the lengths of its strings.
+extern "C" {
+void dpotrf_(const char* triangle, const int* n, double* a, const int* lda, int* info, size_t);
+void dtrsm_(const char* side, const char* triangle, const char* transpose, const char* diagonal,
+            const int* m, const int* n, const double* alpha, const double* a, const int* lda,
+            double* b, const int* ldb, size_t, size_t, size_t, size_t);
+void dgetrf_(const int* m, const int* n, double* a, const int* lda, int* pivots, int* info);
+void dgetrs_(const char* transpose, const int* n, const int* columns, const double* a,
+             const int* lda, const int* pivots, double* b, const int* ldb, int* info, size_t);
+void dgeqrf_(const int* m, const int* n, double* a, const int* lda, double* tau, double* work,
+             const int* work_size, int* info);
+void dorgqr_(const int* m, const int* n, const int* k, double* a, const int* lda, const double* tau,
+             double* work, const int* work_size, int* info);
+void dsyevd_(const char* job, const char* triangle, const int* n, double* a, const int* lda,
+             double* values, double* work, const int* work_size, int* integers,
+             const int* integer_count, int* info, size_t, size_t);
+void dgeev_(const char* left_job, const char* right_job, const int* n, double* a, const int* lda,
+            double* real, double* imaginary, double* left, const int* ldl, double* right,
+            const int* ldr, double* work, const int* work_size, int* info, size_t, size_t);
+void dgesdd_(const char* job, const int* m, const int* n, double* a, const int* lda, double* values,
+             double* u, const int* ldu, double* vt, const int* ldvt, double* work,
+             const int* work_size, int* integers, int* info, size_t);
+[[gnu::weak]] void openblas_set_num_threads(int count);
+}
+
+namespace glueball::cpu {
+namespace {
+
+using Routine = spec::Linalg::Routine;
+
+// One matrix of each operand, and LAPACK's memory for it.
+class Problem {
+ public:
+  struct Sizes {
+    Sizes(Routine routine, const KernelRequest& request) {
+      const Shape& shape = request.input(0).shape;
+      const int64_t rows = shape[shape.size() - 2];
+      const int64_t columns = shape.back();
+      const int64_t right = request.inputs.size() > 1 ? request.input(1).shape.back() : 0;
+      const int64_t least = std::min(rows, columns);
+      // The documented minima, with room for blocks of 64 columns.
+      const int64_t squares = routine == Routine::kSvd              ? 4
+                              : routine == Routine::kSymmetricEigen ? 2
+                                                                    : 0;
+      const int64_t doubles = squares * least * least + 72 * (rows + columns) + 1;
+      require(std::max({doubles, rows * columns, rows * right}) <= INT_MAX,
+              "matrices of shape {} are too large for LAPACK", shape);
+      m = static_cast<int>(rows), n = static_cast<int>(columns), k = static_cast<int>(least);
+      right_columns = static_cast<int>(right);
+      work = static_cast<int>(doubles);
+      integers = 8 * k + 3;
+      const bool has_vectors = routine == Routine::kSvd || routine == Routine::kEigen;
+      second = has_vectors ? least * (rows + columns) : rows * right;
+    }
+    size_t bytes() const {
+      return (int64_t{m} * n + second + 2 * k + work + integers) * sizeof(double);
+    }
+
+    int m, n, k, right_columns, work, integers;
+    int64_t second;
+  };
+
+  Problem(const Sizes& sizes, DType dtype, const KernelArguments& arguments, int64_t index)
+      : sizes_(sizes),
+        dtype_(dtype),
+        arguments_(arguments),
+        index_(index),
+        a_(static_cast<double*>(arguments.scratch)),
+        b_(a_ + int64_t{m_} * n_),
+        values_(b_ + sizes.second),
+        work_(values_ + 2 * k_),
+        integers_(reinterpret_cast<int*>(work_ + sizes.work)) {}
+
+  void solve(Routine routine) {
+    load(0, a_, m_, n_);
+    switch (routine) {
+      case Routine::kCholesky:
+        return cholesky();
+      case Routine::kSolveLower:
+        return solve_triangular("L");
+      case Routine::kSolveUpper:
+        return solve_triangular("U");
+      case Routine::kSolve:
+        return solve_general(true);
+      case Routine::kSolveOrZero:
+        return solve_general(false);
+      case Routine::kLogDeterminant:
+        return log_determinant();
+      case Routine::kQr:
+        return qr();
+      case Routine::kSymmetricEigen:
+        return symmetric_eigen();
+      case Routine::kEigen:
+        return eigen();
+      case Routine::kSvd:
+        return svd();
+    }
+  }
+
+ private:
+  void load(size_t input, double* matrix, int64_t rows, int64_t columns) const {
+    visit_real(dtype_, [&]<class T>() {
+      const T* source = arguments_.input<T>(input) + index_ * rows * columns;
+      for (int64_t i = 0; i < rows; ++i) {
+        for (int64_t j = 0; j < columns; ++j) matrix[j * rows + i] = *source++;
+      }
+    });
+  }
+
+  template <class Element>
+  void store_each(size_t output, int64_t rows, int64_t columns, Element element) const {
+    visit_real(dtype_, [&]<class T>() {
+      T* target = arguments_.output<T>(output) + index_ * rows * columns;
+      for (int64_t i = 0; i < rows; ++i) {
+        for (int64_t j = 0; j < columns; ++j) *target++ = static_cast<T>(element(i, j));
+      }
+    });
+  }
+
+  void store(size_t output, const double* matrix, int64_t rows, int64_t columns) const {
+    store_each(output, rows, columns, [&](int64_t i, int64_t j) { return matrix[j * rows + i]; });
+  }
+
+  double& a(int64_t row, int64_t column) const { return a_[column * m_ + row]; }
+
+  // Iterative routines may never end on NaN.
+  void check_finite() const {
+    require(std::all_of(a_, b_, [](double value) { return std::isfinite(value); }),
+            "expected finite values, but matrix {} of the batch has NaN or infinity", index_);
+  }
+
+  void check_converged() const {
+    require(info_ == 0, "the iteration did not converge on matrix {} of the batch", index_);
+  }
+
+  void cholesky() {
+    dpotrf_("L", &n_, a_, &n_, &info_, 1);
+    require(info_ == 0, "matrix {} of the batch is not positive definite: see its row {}", index_,
+            info_ - 1);
+    store_each(0, n_, n_, [&](int64_t i, int64_t j) { return j <= i ? a(i, j) : 0; });
+  }
+
+  void solve_triangular(const char* triangle) {
+    const int columns = sizes_.right_columns;
+    const double one = 1;
+    load(1, b_, n_, columns);
+    dtrsm_("L", triangle, "N", "N", &n_, &columns, &one, a_, &n_, b_, &n_, 1, 1, 1, 1);
+    store(0, b_, n_, columns);
+  }
+
+  void solve_general(bool must_be_regular) {
+    const int columns = sizes_.right_columns;
+    dgetrf_(&n_, &n_, a_, &n_, integers_, &info_);
+    if (info_ == 0) {
+      load(1, b_, n_, columns);
+      dgetrs_("N", &n_, &columns, a_, &n_, integers_, b_, &n_, &info_, 1);
+    } else {
+      require(!must_be_regular, "matrix {} of the batch is singular", index_);
+      std::fill(b_, values_, 0);
+    }
+    store(0, b_, n_, columns);
+  }
+
+  void log_determinant() {
+    if (n_ != 0) dgetrf_(&n_, &n_, a_, &n_, integers_, &info_);
+    double sign = info_ == 0 ? 1 : 0;
+    double logarithm = 0;
+    for (int i = 0; i < n_; ++i) {
+      if (info_ == 0 && (a(i, i) < 0) != (integers_[i] != i + 1)) sign = -sign;
+      logarithm += std::log(std::abs(a(i, i)));
+    }
+    store(0, &sign, 1, 1);
+    store(1, &logarithm, 1, 1);
+  }
+
+  void qr() {
+    dgeqrf_(&m_, &n_, a_, &m_, values_, work_, &sizes_.work, &info_);
+    store_each(1, k_, n_, [&](int64_t i, int64_t j) { return j >= i ? a(i, j) : 0; });
+    dorgqr_(&m_, &k_, &k_, a_, &m_, values_, work_, &sizes_.work, &info_);
+    store(0, a_, m_, k_);
+  }
+
+  void symmetric_eigen() {
+    for (int j = 0; j < n_; ++j) std::fill_n(&a(0, j), j, 0);  // not read, so not checked either
+    check_finite();
+    dsyevd_("V", "L", &n_, a_, &n_, values_, work_, &sizes_.work, integers_, &sizes_.integers,
+            &info_, 1, 1);
+    check_converged();
+    store(0, values_, 1, n_);
+    // MXNet's choice of sign: the first element of the greatest magnitude is positive.
+    for (double* vector = a_; vector != b_; vector += n_) {
+      const auto is_smaller = [](double x, double y) { return std::abs(x) < std::abs(y); };
+      if (*std::max_element(vector, vector + n_, is_smaller) > 0) continue;
+      std::transform(vector, vector + n_, vector, std::negate());
+    }
+    store(1, a_, n_, n_);
+  }
+
+  void eigen() {
+    check_finite();
+    double* imaginary = values_ + n_;
+    dgeev_("N", "V", &n_, a_, &n_, values_, imaginary, b_, &n_, b_, &n_, work_, &sizes_.work,
+           &info_, 1, 1);
+    check_converged();
+    require(std::count(imaginary, imaginary + n_, 0) == n_,
+            "matrix {} of the batch has complex eigenvalues, and there is no complex dtype",
+            index_);
+    store(0, values_, 1, n_);
+    store(1, b_, n_, n_);
+  }
+
+  void svd() {
+    check_finite();
+    double* vt = b_ + int64_t{m_} * k_;
+    dgesdd_("S", &m_, &n_, a_, &m_, values_, b_, &m_, vt, &k_, work_, &sizes_.work, integers_,
+            &info_, 1);
+    check_converged();
+    store(0, b_, m_, k_);
+    store(1, values_, 1, k_);
+    store(2, vt, k_, n_);
+  }
+
+  const Sizes& sizes_;
+  const int m_ = sizes_.m;
+  const int n_ = sizes_.n;
+  const int k_ = sizes_.k;
+  DType dtype_;
+  const KernelArguments& arguments_;
+  int64_t index_;
+  double* a_;
+  double* b_;
+  double* values_;
+  double* work_;
+  int* integers_;
+  int info_ = 0;
+};
+
+std::unique_ptr<Kernel> prepare_linalg(const spec::Linalg& linalg, const KernelRequest& request) {
+  // OpenBLAS's workers would spin beside ours after each call.
+  if (openblas_set_num_threads != nullptr) openblas_set_num_threads(1);
+  const Layout& matrices = request.input(0);
+  const Problem::Sizes sizes(linalg.routine, request);
+  return make_kernel(
+      [sizes, routine = linalg.routine, dtype = matrices.dtype,
+       count = extent_product(matrices.shape, 0, matrices.rank() - 2)](
+          const KernelArguments& arguments) {
+        for (int64_t index = 0; index < count; ++index) {
+          Problem(sizes, dtype, arguments, index).solve(routine);
+        }
+      },
+      sizes.bytes());
+}
+
+const Registration<spec::Linalg> kLinalg(prepare_linalg, reals_only);
+
+}  // namespace
+}  // namespace glueball::cpu
