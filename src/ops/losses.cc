@@ -234,7 +234,14 @@ Array ctc_layer(const Array& data, const Array& label, const Array& data_lengths
   }
   const Array step_counts = steps ? counts("data_lengths", steps)
                                   : full(batch, data.extent(0), DType::kInt64, data.device());
-  const Array loss = ctc_loss(log_softmax(widened(data), 2), labels, step_counts, label_counts,
+  Array scores = widened(data);
+  if (steps) {
+    // The steps beyond a sample's end may hold anything, even NaN.
+    const Array times = arange(0, 1, data.extent(0), DType::kInt64, data.device());
+    scores = select(test(ElementOp::kLess, along_axis(times, 0, 3), along_axis(step_counts, 1, 3)),
+                    scores, 0);
+  }
+  const Array loss = ctc_loss(log_softmax(scores, 2), labels, step_counts, label_counts,
                               is_blank_first ? 0 : data.extent(2) - 1);
   return cast(loss, data.dtype());
 }

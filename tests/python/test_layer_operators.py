@@ -82,6 +82,16 @@ def test_rnn_drops_out_only_between_layers(layers, drops):
         assert np.allclose(run(), inferred) != drops
 
 
+def test_ctc_loss_ignores_what_lies_beyond_a_length():
+    scores = nd.array([[[0, 0]], [[np.nan, np.inf]]])
+    scores.attach_grad()
+    with autograd.record():
+        loss = nd.CTCLoss(scores, nd.ones((1, 1)), nd.ones(1), use_data_lengths=True)
+    loss.backward()
+    assert loss.asscalar() == pytest.approx(np.log(2))
+    assert_allclose(scores.grad.asnumpy(), [[[0.5, -0.5]], [[0, 0]]], atol=1e-6)
+
+
 def test_rnn_states_take_their_batch_size_from_the_data():
     state = sym.zeros((2, 0, 8))
     graph = sym.RNN(
