@@ -120,7 +120,8 @@ class TiledKernel final : public Kernel {
       is_scattered |= strides.column != 0 && strides.column != 1;
     }
     const int64_t columns = space_.extents[0];
-    const int64_t long_row = joining_is_cheap ? 512 : step_count == 1 ? 48 : 128;
+    const bool rows_are_cheap = step_count == 1 && columns % 32 == 0;  // with no tails
+    const int64_t long_row = joining_is_cheap ? 512 : rows_are_cheap ? 64 : 192;
     joins_rows_ = columns < long_row && space_.extents[1] > 1;
 
     int64_t capacity = joins_rows_ || is_scattered ? kBufferedTile : kDirectTile;

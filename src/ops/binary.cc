@@ -380,6 +380,20 @@ Array all_close(const Array& a, const Array& b, double rtol, double atol, bool e
   return cast(all, DType::kInt32);
 }
 
+Array polynomial_value(const Array& p, const Array& x) {
+  require(p.rank() == 1, "expected a vector of coefficients, got the shape {}", p.shape());
+  const DType dtype = promoted(p.dtype(), x.dtype());
+  const DType wide = is_half(dtype) ? DType::kFloat32 : dtype;
+  const Array points = cast(x, wide);
+  if (p.size() == 0) return cast(zeros_like(points), dtype);
+  const ArrayList coefficients = split(cast(p, wide), 0, Ints(p.size(), 1));
+  Array total = broadcast_to(reshape(coefficients[0], {}), x.shape());
+  for (size_t i = 1; i < coefficients.size(); ++i) {
+    total = multiply_add(total, points, reshape(coefficients[i], {}));
+  }
+  return cast(total, dtype);
+}
+
 void define_binary_operators(Table& table) {
   for (const Classic& row : kClassicOperators) define_classic(table, row);
   for (const Numpy& row : kNumpyOperators) define_numpy(table, row);
@@ -393,6 +407,12 @@ void define_binary_operators(Table& table) {
   table.define("add_n", "*args, num_args=None", "The sum of arrays of one shape.", add_all)
       .aliases("ElementWiseSum")
       .infer_shapes(same_shapes);
+  table
+      .define("_npi_polyval", "p, x",
+              "A polynomial's values, given its coefficients from the highest power down.",
+              polynomial_value)
+      .infer_dtypes(promoting(unchanged))
+      .expose("np.polyval");
   table
       .define("_contrib_allclose", "a, b, rtol=1e-05, atol=1e-08, equal_nan=True",
               "1 if |a - b| <= atol + rtol |b| everywhere, else 0.", all_close)

@@ -222,6 +222,12 @@ Array numpy_position(const Array& data, std::optional<int64_t> axis, bool keepdi
   return position_of(kExtreme, data, axis, keepdims);
 }
 
+Array check_constraint(const Array& input, const std::string& msg) {
+  Array holds = of_truth_values<kProduct>(input, std::nullopt, false);
+  if (holds.item().real() == 0) fail(ErrorKind::kValue, "{}", msg);
+  return holds;
+}
+
 void define_accumulations(Table& table) {
   constexpr std::string_view kSignature = "a, axis=None, dtype=None, keepdims=False, initial=None";
   constexpr std::string_view kNumpyOrder = "a, axis, dtype, out, keepdims, initial";
@@ -299,6 +305,13 @@ void define_extremes(Table& table) {
       .infer_dtypes(fixed_dtype(DType::kBool))
       .expose("np.any, np.sometrue", kOutLast)
       .expose("ndarray.any", kOutFirst);
+  table
+      .define("_npx_constraint_check", "input, msg=Constraint violated.",
+              "Gives True if every element is nonzero, and otherwise raises a ValueError.",
+              check_constraint)
+      .infer_shapes([](Inference& inference) { inference.outputs[0].refine(Shape()); })
+      .infer_dtypes(fixed_dtype(DType::kBool))
+      .expose("npx.constraint_check");
 }
 
 const Family kClassicReductions(define_classic_reductions);

@@ -155,9 +155,6 @@ Array routed(const Array& g, const Array& condition, bool where_true) {
   return where_true ? select(condition, g, 0) : select(condition, 0, g);
 }
 
-// For operations that only floats have, in the gradient of one that integers have too.
-Array in_floats(const Array& x) { return is_floating(x.dtype()) ? x : cast(x, DType::kFloat64); }
-
 // The gradient of `a`, or else of `b`, with the same conventions.
 Array binary_gradient(ElementOp op, bool of_a, const Array& g, const Array& a, const Array& b,
                       const Array& y) {
@@ -172,12 +169,12 @@ Array binary_gradient(ElementOp op, bool of_a, const Array& g, const Array& a, c
       return of_a ? g / b : -(g / b) * (a / b);
     case kMod:
     case kFmod:
-      if (of_a) return g;
-      return -in_floats(g) * map(op == kMod ? kFloor : kTrunc, {in_floats(a) / in_floats(b)});
+      if (!is_floating(g.dtype())) return {};
+      return of_a ? g : -g * map(op == kMod ? kFloor : kTrunc, {a / b});
     case kPower:
       // The guards keep the gradients at a base of zero from being 0 * infinity.
       if (of_a) return g * b * power(a, b - map(kNotEqual, b, 0));
-      return in_floats(g * y) * log(in_floats(a + map(kEqual, a, 0)));
+      return is_floating(g.dtype()) ? g * y * log(a + map(kEqual, a, 0)) : Array();
     case kMaximum:
       return routed(g, map(kGreaterEqual, a, b), of_a);
     case kMinimum:

@@ -128,11 +128,11 @@ Argument to_attribute(const Parameter& parameter, nb::handle object) {
   }
 }
 
-// Null unless all the arguments are numbers and NumPy has the function.
+// Null unless the arguments are numbers, or None after the first, and NumPy has the function.
 nb::object call_with_numbers(const Calling& calling, std::span<PyObject* const> arguments) {
   nb::list numbers;
   for (const nb::handle argument : arguments) {
-    if (!as_number(argument)) return {};
+    if (!as_number(argument) && (!argument.is_none() || numbers.size() == 0)) return {};
     numbers.append(argument);
   }
   nb::object result = python_helper("call_with_numbers")(calling.name().c_str(), *numbers);

@@ -152,6 +152,7 @@ CASES += [
     Case(op("np.around", -1), lambda x: np.around(x, -1), int32(14, 15, 25, -36)),
     Case(op("np.invert"), np.invert, int32(5, -1)),
     Case(op("np.invert"), np.invert, np.array([True, False])),
+    Case(op("np.polyval"), np.polyval, (4,), (2, 3), second_order=True),
     Case(op("np.ldexp"), lambda x, y: x * 2**y, (2, 3), (3,)),
     Case(
         op("np.nan_to_num", nan=1, posinf=2, neginf=3),

@@ -77,6 +77,8 @@ CASES += [
         positive(3),
         numpy=True,
     ),
+    Case(op("npx.constraint_check"), np.all, np.array([True, True])),
+    Refused(op("npx.constraint_check", msg="too low"), np.array([True, False]), match="too low"),
     Refused(op("sum", axis=3), BLOCK, match="axis"),
     Refused(op("sum", axis=(0, -3)), BLOCK, match="repeat"),
     Refused(op("norm", ord=3), BLOCK, match="ord"),
