@@ -283,8 +283,10 @@ Array pseudo_inverse(const Array& a, const Array& cutoff) {
                 transpose_matrices(factors[0]));
 }
 
+ArrayList eig(const Array& a) { return eigen(as_floating(a)); }
+
 ArrayList eigh(const Array& a, const std::string& triangle_read) {
-  return symmetric_eigen(transposed_if(triangle_read == "U", a));
+  return symmetric_eigen(transposed_if(triangle_read == "U", as_floating(a)));
 }
 
 void define_numpy(Table& table) {
@@ -323,10 +325,10 @@ void define_numpy(Table& table) {
                 return pseudo_inverse(a, Array::scalar(cutoff, DType::kFloat64, a.device()));
               })
       .expose("np.linalg._pinv_scalar_rcond");
-  table.define("_npi_eig", "A", "Real eigenvalues, and eigenvectors in columns.", eigen)
+  table.define("_npi_eig", "A", "Real eigenvalues, and eigenvectors in columns.", eig)
       .outputs(2)
       .expose("np.linalg.eig", "a:A");
-  table.define("_npi_eigvals", "A", "Real eigenvalues.", [](const Array& a) { return eigen(a)[0]; })
+  table.define("_npi_eigvals", "A", "Real eigenvalues.", [](const Array& a) { return eig(a)[0]; })
       .expose("np.linalg.eigvals", "a:A");
   table
       .define("_npi_eigh", "A, UPLO{L|U}=L",
