@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "core/axes.h"
 #include "core/element_types.h"
 #include "core/thread_pool.h"
+#include "cpu/loops.h"
 #include "cpu/registry.h"
 
 namespace glueball::cpu {
@@ -158,19 +158,6 @@ Span weigh_axis(const spec::RegionBins& bins, T low, T high, int64_t index, int6
   return span;
 }
 
-template <class T>
-void add_scaled(const T* source, T factor, T* target, int64_t count) {
-  constexpr int64_t kBlock = 8;  // a fixed length is vectorised at -O2
-  int64_t i = 0;
-  for (; i + kBlock <= count; i += kBlock) {
-    T sums[kBlock];
-#pragma GCC unroll 8
-    for (int64_t j = 0; j < kBlock; ++j) sums[j] = target[i + j] + factor * source[i + j];
-    std::memcpy(target + i, sums, sizeof(sums));
-  }
-  for (; i < count; ++i) target[i] += factor * source[i];
-}
-
 struct Regions {
   Regions(const spec::RegionBins& bins, const Shape& images, const KernelRequest& request)
       : bins(bins),
@@ -180,7 +167,17 @@ struct Regions {
         height(images[3]),
         width(images[4]),
         channels(images[5]),
-        count(request.input(1).shape[0]) {}
+        count(request.input(1).shape[0]),
+        multiply_add(vector_loop(ElementOp::kMultiplyAdd, request.input(0).dtype)) {
+    if (multiply_add == nullptr)
+      multiply_add = scalar_loop(ElementOp::kMultiplyAdd, DType::kFloat64);
+  }
+
+  template <class T>
+  void add_scaled(const T* source, T factor, T* target, int64_t length) const {
+    const void* operands[] = {source, &factor, target};
+    multiply_add(operands, target, length, /*the factor repeats*/ 0b10);
+  }
 
   int64_t bins_per_region() const { return bins.rows * bins.columns; }
   size_t scratch_bytes() const { return thread_count() * (height + width) * sizeof(double); }
@@ -221,6 +218,7 @@ struct Regions {
   spec::RegionBins bins;
   int64_t batch, map_rows, map_columns, height, width, channels;
   int64_t count;
+  Loop multiply_add;
 };
 
 std::unique_ptr<Kernel> prepare_average(const spec::AverageRegions& spec,
@@ -233,7 +231,7 @@ std::unique_ptr<Kernel> prepare_average(const spec::AverageRegions& spec,
       parallel_tasks(r.count, [&](int64_t region, int thread) {
         std::fill_n(bins + region * size, size, 0);
         r.for_each_weight<T>(arguments, region, thread, [&](int64_t bin, int64_t pixel, T weight) {
-          add_scaled(arguments.input<T>(0) + pixel, weight, bins + bin, r.channels);
+          r.add_scaled(arguments.input<T>(0) + pixel, weight, bins + bin, r.channels);
         });
       });
     };
@@ -257,7 +255,7 @@ std::unique_ptr<Kernel> prepare_spread(const spec::SpreadRegions& spec,
         for (int64_t region = 0; region < r.count; ++region) {
           r.for_each_weight<T>(arguments, region, thread,
                                [&](int64_t bin, int64_t pixel, T weight) {
-                                 add_scaled(bins + bin, weight, images + pixel, channels);
+                                 r.add_scaled(bins + bin, weight, images + pixel, channels);
                                });
         }
       });

@@ -212,9 +212,10 @@ class ScatterKernel final : public Kernel {
     const int64_t* selected = s.resolve(arguments);
     const std::byte* base = has_base_ ? arguments.input<std::byte>(updates_ + 1) : nullptr;
     auto* output = arguments.output<std::byte>();
-    // Every part of a block reads all the positions, which pays only for wide rows.
+    // Every part of a block reads all the positions, which pays only if they are few for the work.
     const int64_t block_work = (s.count + (base == output ? 0 : s.rows)) * s.width;
-    const bool splits = s.blocks < thread_count() && s.width >= 16 && block_work > 4 * kGrain;
+    const bool splits =
+        s.blocks < thread_count() && block_work > std::max(16 * s.count, 4 * kGrain);
     const int64_t parts = splits ? 2 * thread_count() : 1;
     parallel_for(s.blocks * parts, kGrain / (block_work + 1), [&](int64_t begin, int64_t end) {
       for (int64_t task = begin; task < end; ++task) {

@@ -389,10 +389,16 @@ Array one_hot(const Array& positions, int64_t depth, Scalar on, Scalar off, DTyp
   shape.push_back(depth);
   Array base = full(shape, off, dtype, positions.device());
   if (depth == 0) return base;
-  const Array places = expand_dims(to_int64(positions), -1);
-  const Array is_inside = test(ElementOp::kEqual, places, clip(places, 0, depth - 1));
-  return put_along_axis(base, places, -1, select(is_inside, scalar_like(on, base), off),
-                        Combine::kReplace, Bounds::kClip);
+  const Array wanted = reshape(to_int64(positions), {positions.size()});
+  const Array columns = clip(wanted, 0, depth - 1);
+  const Array places = arange(0, depth, wanted.size(), DType::kInt64, wanted.device()) + columns;
+  const Array marks = select(test(ElementOp::kEqual, wanted, columns), scalar_like(on, base), off);
+  const Shape flat = {base.size()};
+  return reshape(
+      off.real() == 0
+          ? scatter_into_zeros(flat, {places}, 0, marks, Combine::kReplace, Bounds::kStrict)
+          : scatter(reshape(base, flat), {places}, 0, marks, Combine::kReplace, Bounds::kStrict),
+      shape);
 }
 
 Array unravel(const Array& positions, const Shape& shape) {

@@ -73,17 +73,23 @@ Array interpolate(const Array& images, const Array& image, const Places& y, cons
     const Array below = map(kFloor, {stop_gradient(places.at)});
     const Array fraction = places.at - below;
     const auto tap = [&](const Array& pixel, const Array& share) {
-      const Array is_inside = test(kEqual, pixel, clip(pixel, 0, extent - 1));
-      return Tap{pixel, select(is_inside, share * places.weight, 0)};
+      const Array nearest = clip(pixel, 0, extent - 1);
+      return Tap{cast(nearest, DType::kInt64),
+                 select(map(kEqual, pixel, nearest), share * places.weight, 0)};
     };
     return std::array{tap(below, 1 - fraction), tap(below + 1, fraction)};
   };
-  const Array pixels = row_major(images);
-  const auto columns = taps(x, images.extent(2));
+  const int64_t height = images.extent(1);
+  const int64_t width = images.extent(2);
+  const Array pixels =
+      row_major(reshape(images, {images.extent(0) * height * width, images.extent(3)}));
+  const Array first_row = cast(image, DType::kInt64) * height;
+  const auto columns = taps(x, width);
   Array total;
-  for (const Tap& row : taps(y, images.extent(1))) {
+  for (const Tap& row : taps(y, height)) {
+    const Array row_start = (first_row + row.pixel) * width;
     for (const Tap& column : columns) {
-      const Array values = gather(pixels, {image, row.pixel, column.pixel}, 0, Bounds::kClip);
+      const Array values = gather(pixels, {row_start + column.pixel}, 0, Bounds::kStrict);
       const Array weight = expand_dims(row.weight * column.weight, -1);
       total = total ? multiply_add(values, weight, total) : values * weight;
     }
