@@ -63,7 +63,7 @@ struct Places {
 };
 
 // Bilinear interpolation in images of (count, height, width, channels). `image`, `y` and `x`
-// broadcast, and the channels follow their axes.
+// broadcast, and the channels follow their axes. An image that does not exist gives zeros.
 Array interpolate(const Array& images, const Array& image, const Places& y, const Places& x) {
   struct Tap {
     Array pixel;
@@ -83,13 +83,16 @@ Array interpolate(const Array& images, const Array& image, const Places& y, cons
   const int64_t width = images.extent(2);
   const Array pixels =
       row_major(reshape(images, {images.extent(0) * height * width, images.extent(3)}));
-  const Array first_row = cast(image, DType::kInt64) * height;
+  const Array wanted = cast(image, DType::kInt64);
+  const Array existing = clip(wanted, 0, images.extent(0) - 1);
+  const Places rows = {y.at, select(map(kEqual, wanted, existing), y.weight, 0)};
+  const Array first_row = existing * height;
   const auto columns = taps(x, width);
   Array total;
-  for (const Tap& row : taps(y, height)) {
+  for (const Tap& row : taps(rows, height)) {
     const Array row_start = (first_row + row.pixel) * width;
     for (const Tap& column : columns) {
-      const Array values = gather(pixels, {row_start + column.pixel}, 0, Bounds::kStrict);
+      const Array values = gather(pixels, {row_start + column.pixel}, 0, Bounds::kClip);
       const Array weight = expand_dims(row.weight * column.weight, -1);
       total = total ? multiply_add(values, weight, total) : values * weight;
     }
