@@ -24,6 +24,11 @@ class _Scopes(threading.local):
         _core.set_default_device(context)
 
 
+class _DefaultContext:
+    def __get__(self, instance: object, owner: type) -> Context:
+        return _core.default_device()
+
+
 class Context:
     """A device. In a `with` statement it is the default for the arrays that this thread makes.
 
@@ -33,6 +38,7 @@ class Context:
     devtype2str: ClassVar = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
     devstr2type: ClassVar = {name: code for code, name in devtype2str.items()}
     _default_ctx: ClassVar = _Scopes()
+    default_ctx: ClassVar = _DefaultContext()
 
     def __init__(self, device_type: str | Context, device_id: int = 0) -> None:
         if isinstance(device_type, Context):
