@@ -259,7 +259,7 @@ class Block:
     def register_op_hook(self, callback: Callable[..., Any], monitor_all: bool = False) -> None:
         """Calls `callback(name, operator, array)` for each result inside hybridized blocks.
 
-        With `monitor_all` it also gets the inputs of each operator.
+        The two names are bytes. With `monitor_all` it also gets the inputs of each operator.
         """
         for child in self._children.values():
             child.register_op_hook(callback, monitor_all)

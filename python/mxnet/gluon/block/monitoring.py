@@ -11,7 +11,8 @@ from ... import symbol as sym
 
 
 def _input_names(operator: str, count: int) -> list[str]:
-    function = getattr(nd.op, operator, None)
+    # MXNet numbers the input of Activation, where other operators name theirs.
+    function = None if operator == "Activation" else getattr(nd.op, operator, None)
     slots = _operators.describe(function).slots if function is not None else []
     names = [slot.name for slot in slots if "array" in slot.type and not slot.is_variadic]
     return names[:count] if len(names) >= count else [f"input{i}" for i in range(count)]
@@ -41,7 +42,7 @@ def monitored(
     def run(inputs: list[Any]) -> list[Any]:
         values = function(inputs)
         for (name, operator, _), value in zip(watched, values[len(graph) :]):
-            callback(name, operator, value)
+            callback(name.encode(), operator.encode(), value)
         return values[: len(graph)]
 
     return run

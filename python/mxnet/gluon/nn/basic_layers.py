@@ -13,6 +13,9 @@ from ..block.base import Block, describe_tree
 from ..block.front_ends import for_both_front_ends, numpy_name
 from .activations import Activation
 
+# Programs also import the normalization layers from here.
+from .normalization import BatchNorm, GroupNorm, InstanceNorm, LayerNorm  # noqa: F401
+
 
 class _Chain(Block):
     """A block whose children form a list."""

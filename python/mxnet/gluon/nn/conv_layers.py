@@ -2,31 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from ..block import HybridBlock
 from ..block.front_ends import for_both_front_ends
 from .activations import Activation
 
-Extents = int | Sequence[int]
-
-
-def per_axis(value: Extents, rank: int, name: str) -> tuple[int, ...]:
-    """One number for each of `rank` spatial axes, from that many or a single one."""
-    extents = tuple(map(int, value)) if isinstance(value, Iterable) else (int(value),) * rank
-    if len(extents) != rank:
-        raise AssertionError(f"{name} must be one number or {rank} of them, got {value!r}")
-    return extents
-
-
-def checked_layout(layout: str | None, rank: int) -> str:
-    """A layout for `rank` spatial axes, with the channels first (the default) or last."""
-    spatial = "DHW"[-rank:]
-    layouts = (f"NC{spatial}", f"N{spatial}C")
-    if layout is not None and layout not in layouts:
-        raise AssertionError(f"layout must be one of {layouts}, got {layout!r}")
-    return layout or layouts[0]
+# Programs also import the pooling layers from here.
+from .pooling import (  # noqa: F401
+    AvgPool1D,
+    AvgPool2D,
+    AvgPool3D,
+    GlobalAvgPool1D,
+    GlobalAvgPool2D,
+    GlobalAvgPool3D,
+    GlobalMaxPool1D,
+    GlobalMaxPool2D,
+    GlobalMaxPool3D,
+    MaxPool1D,
+    MaxPool2D,
+    MaxPool3D,
+)
+from .windows import Extents, checked_layout, per_axis
 
 
 def describe_convolution(layer: Any, weight_shape: Any, settings: dict[str, Any]) -> str:
@@ -136,10 +134,19 @@ class _ConvTranspose(_Conv):
         strides: Extents = 1,
         padding: Extents = 0,
         output_padding: Extents = 0,
-        *args: Any,
+        dilation: Extents = 1,
+        groups: int = 1,
+        layout: str | None = None,
+        activation: str | None = None,
+        use_bias: bool = True,
+        weight_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        in_channels: int = 0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(channels, kernel_size, strides, padding, *args, **kwargs)
+        window = (kernel_size, strides, padding, dilation, groups, layout)
+        weights = (use_bias, weight_initializer, bias_initializer, in_channels)
+        super().__init__(channels, *window, activation, *weights, **kwargs)
         self.outpad = self._kwargs["adj"] = per_axis(output_padding, self._rank, "output_padding")
 
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from ..block import HybridBlock
 from ..block.front_ends import for_both_front_ends
-from .conv_layers import Extents, checked_layout, per_axis
+from .windows import Extents, checked_layout, per_axis
 
 
 class _Pooling(HybridBlock):

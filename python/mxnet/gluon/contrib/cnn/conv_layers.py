@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 from ...block import HybridBlock
 from ...block.front_ends import for_both_front_ends
 from ...nn import Activation
-from ...nn.conv_layers import Extents, describe_convolution, per_axis
+from ...nn.conv_layers import describe_convolution
+from ...nn.windows import Extents, per_axis
 from ...parameter import ParameterDict
 
 

@@ -9,7 +9,7 @@ from ....context import num_gpus
 from ...block import Block, HybridBlock
 from ...block.front_ends import for_both_front_ends
 from ...nn import BatchNorm, HybridSequential, Sequential
-from ...nn.conv_layers import Extents, per_axis
+from ...nn.windows import Extents, per_axis
 from ...parameter import ParameterDict
 
 

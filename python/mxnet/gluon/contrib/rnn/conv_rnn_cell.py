@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from ...nn.conv_layers import Extents, checked_layout, per_axis
+from ...nn.windows import Extents, checked_layout, per_axis
 from ...parameter import ParameterDict
 from ...rnn.rnn_cell.gated import ElmanRule, GatedCell, GRURule, LSTMRule
 

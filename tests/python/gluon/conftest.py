@@ -1,0 +1,20 @@
+import pytest
+
+import mxnet as mx
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    mx.random.seed(0)
+
+
+@pytest.fixture(params=[False, True], ids=["eager", "hybridized"])
+def hybridized(request):
+    return request.param
+
+
+@pytest.fixture
+def numpy_mode():
+    mx.npx.set_np()
+    yield
+    mx.npx.reset_np()
