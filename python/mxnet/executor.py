@@ -249,10 +249,8 @@ class Executor:
 
     def forward(self, is_train: bool = False, **kwargs: Any) -> list[Any]:
         """Copies `kwargs` into the arguments of those names, runs, and returns `outputs`."""
-        if kwargs:
-            places, arrays = zip(*(self._to_feed(name, value) for name, value in kwargs.items()))
-            self._engine.feed(list(places), arrays)
-        self._engine.forward(bool(is_train), self.outputs, self._is_numpy)
+        fed = dict(self._to_feed(name, value) for name, value in kwargs.items())
+        self._engine.forward([*fed], [*fed.values()], bool(is_train), self.outputs, self._is_numpy)
         return self.outputs
 
     def _to_feed(self, name: str, value: Any) -> tuple[int, Any]:
@@ -332,7 +330,10 @@ class Executor:
         args = list(map(resized, self.arg_arrays, binder.arg_places))
         grads = list(map(resized, self.grad_arrays, binder.arg_places))
         states = list(map(resized, self.aux_arrays, binder.aux_places))
-        outputs = [binder.output(self._ctx, *new, old) for new, old in zip(results, self.outputs)]
+        outputs = [
+            binder.output(self._ctx, shape, dtype, old)
+            for (shape, dtype), old in zip(results, self.outputs)
+        ]
         return Executor(binder, self._ctx, args, grads, self._requests, states, outputs)
 
     def debug_str(self) -> str:

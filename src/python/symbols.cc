@@ -151,27 +151,26 @@ void make_executor(Executor* self, const std::shared_ptr<CompiledSymbol>& symbol
   new (self) Executor(symbol, std::move(bound), {outputs.begin(), outputs.end()}, device);
 }
 
-// Does nothing and returns false unless each of `arrays` is an NDArray of its input's shape.
-bool feed(Executor& executor, const nb::list& places, nb::handle arrays) {
+// Copies `arrays` into the inputs at `places`, runs, and brings Python's list of the outputs up to
+// date. Does nothing and returns false unless each array is an NDArray of its input's shape.
+bool forward(Executor& executor, const nb::list& places, nb::handle arrays, bool training,
+             nb::list outputs, bool is_numpy) {
   ArrayList values;
   if (!nb::try_cast(arrays, values) || values.size() != places.size()) return false;
   Ints inputs;
-  for (size_t i = 0; i < values.size(); ++i) {
-    inputs.push_back(nb::cast<int64_t>(places[i]));
-    if (values[i].shape() != executor.inputs().at(inputs[i]).value.shape()) return false;
+  for (const nb::handle place : places) {
+    const Array& value = values[inputs.size()];
+    inputs.push_back(nb::cast<int64_t>(place));
+    if (value.shape() != executor.inputs().at(inputs.back()).value.shape()) return false;
   }
   for (size_t i = 0; i < values.size(); ++i) executor.feed(inputs[i], values[i]);
-  return true;
-}
-
-// Keeps Python's list of the outputs up to date.
-void forward(Executor& executor, bool training, nb::list outputs, bool is_numpy) {
   executor.forward(training);
   for (size_t i = 0; i < executor.outputs().size(); ++i) {
     const nb::object output = outputs[i];
     if (is_array(output) && array_of(output).is(executor.outputs()[i])) continue;
     outputs[i] = wrap(executor.outputs()[i], is_numpy ? Flavor::kNumpy : Flavor::kClassic);
   }
+  return true;
 }
 
 void observe(Executor& executor, nb::handle callback, bool inputs_too) {
@@ -187,7 +186,6 @@ void observe(Executor& executor, nb::handle callback, bool inputs_too) {
 void bind_executor(nb::module_& module) {
   nb::class_<Executor>(module, "Executor")
       .def("__init__", &make_executor)
-      .def("feed", &feed)
       .def("forward", &forward)
       .def("backward", [](Executor& self, const std::vector<Array>& gradients,
                           bool training) { self.backward(gradients, training); })

@@ -7,6 +7,7 @@ import pytest
 
 import mxnet as mx
 from mxnet import nd, sym
+from mxnet.contrib import amp
 
 RANDOM = np.random.RandomState(0)
 POINTS = RANDOM.uniform(-1, 1, (60, 4)).astype("float32")
@@ -226,3 +227,19 @@ def test_gluon_parameters_are_not_taken_for_a_checkpoint(tmp_path):
     nd.save(tmp_path / "net-0000.params", {"0.weight": nd.ones(1)})
     with pytest.raises(mx.MXNetError, match=r"net-0000\.params.*export"):
         mx.model.load_params(str(tmp_path / "net"), 0)
+
+
+@pytest.mark.parametrize("cast_params", [False, True])
+def test_conversion_to_half_precision_rounds_only_the_heavy_layers(cast_params):
+    net, args, _ = amp.convert_model(classifier(), start(), {}, cast_optional_params=cast_params)
+    assert args["fc_weight"].dtype == (np.float16 if cast_params else np.float32)
+    module = mx.mod.Module(net)
+    module.bind([("data", POINTS.shape)], for_training=False)
+    module.set_params(args, {})
+    got = module.predict(POINTS).asnumpy()
+    assert got.dtype == np.float32
+    assert 1e-5 < abs(got - probabilities(POINTS)).max() < 2e-3
+    assert (
+        amp.convert_symbol(classifier(), excluded_sym_names=["fc"]).tojson(False)
+        == classifier().tojson()
+    )

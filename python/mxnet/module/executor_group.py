@@ -173,45 +173,43 @@ class DataParallelExecutorGroup:
             copies.append((name, mean, aux_params[name]))
         copy_all(copies)
 
-    def load(self, batch: Any) -> bool:
-        """Copies in a batch, or a list of one for each device, if it has the bound shapes."""
-        if isinstance(batch, list):
-            parts = zip(self.execs, batch, strict=True)
-            return all(self._feed(e, part.data, getattr(part, "label", None)) for e, part in parts)
-        labels = getattr(batch, "label", None)
-        if len(self.execs) == 1:
-            return self._feed(self.execs[0], batch.data, labels)
-        if any(a.shape != tuple(d.shape) for a, d in zip(batch.data, self.data_shapes)):
+    def try_forward(self, batch: Any, is_train: bool | None) -> bool:
+        """Runs a batch, or a list of one for each device, unless it is not as was bound."""
+        is_train = bool(self.for_training if is_train is None else is_train)
+        is_divided = isinstance(batch, list)
+        if len(self.execs) == 1 and not is_divided:
+            parts = [(self.execs[0], batch.data, getattr(batch, "label", None))]
+        elif is_divided:
+            pairs = zip(self.execs, batch, strict=True)
+            parts = [(e, part.data, getattr(part, "label", None)) for e, part in pairs]
+        elif all(a.shape == tuple(d.shape) for a, d in zip(batch.data, self.data_shapes)):
+            labels = getattr(batch, "label", None) or ()
+            parts = [
+                (
+                    executor,
+                    self._shares(batch.data, self.data_names, part),
+                    self._shares(labels, self.label_names, part),
+                )
+                for executor, part in zip(self.execs, self.slices)
+            ]
+        else:
             return False
-        return all(
-            self._feed(
-                executor,
-                self._shares(batch.data, self.data_names, part),
-                self._shares(labels or (), self.label_names, part),
-            )
-            for executor, part in zip(self.execs, self.slices)
-        )
+        for executor, data, labels in parts:
+            engine, places = executor._engine, self._data_places
+            if labels and self._used_labels:
+                data = [*data, *(labels[i] for i in self._used_labels)]
+                places = places + self._label_places
+            if not engine.forward(places, data, is_train, executor.outputs, executor._is_numpy):
+                return False
+        return True
 
     def _shares(self, arrays: Sequence[Any], names: Sequence[str], part: slice) -> list[Any]:
         return [_share(array, self._axes[name], part) for array, name in zip(arrays, names)]
 
-    def _feed(self, executor: Executor, data: Any, labels: Any) -> bool:
-        if not executor._engine.feed(self._data_places, data):
-            return False
-        if not labels or not self._used_labels:
-            return True
-        return executor._engine.feed(self._label_places, [labels[i] for i in self._used_labels])
-
-    def run(self, is_train: bool | None) -> None:
-        """Computes the outputs for the batch that was loaded."""
-        for executor in self.execs:
-            executor.forward(self.for_training if is_train is None else is_train)
-
     def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
-        """Loads a batch of the bound shapes, and runs it."""
-        if not self.load(data_batch):
+        """Runs a batch of the bound shapes."""
+        if not self.try_forward(data_batch, is_train):
             raise MXNetError(f"expected NDArrays like {self.data_shapes}, but got {data_batch}")
-        self.run(is_train)
 
     def backward(self, out_grads: Any = None) -> None:
         """Computes each device's gradients."""

@@ -352,8 +352,7 @@ class Module(BaseModule):
         if not (self.binded and self.params_initialized):
             self._require(params=True)
         group = self._exec_group
-        if group.load(data_batch):
-            group.run(is_train)
+        if group.try_forward(data_batch, is_train):
             return
         is_list = isinstance(data_batch, list)
         parts = [_with_ndarrays(part) for part in (data_batch if is_list else [data_batch])]

@@ -27,7 +27,7 @@ class _NodeBuilder:
 
     def stand_ins(self, nest: Any, what: str) -> Any:
         """Adds the symbols as inputs, and returns variables for the subgraphs to use for them."""
-        variables = []
+        variables: list[Symbol] = []
         for symbol in leaves_of(nest, Symbol, what):
             variable = type(symbol)(var(f"{self._name}_{what}{len(variables)}"))
             self._places[_identity(variable)] = len(self._inputs)

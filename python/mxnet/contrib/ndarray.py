@@ -1,0 +1,3 @@
+"""Another name for `mx.ndarray.contrib`."""
+
+from ..ndarray.contrib import *  # noqa: F403

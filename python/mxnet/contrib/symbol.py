@@ -1,0 +1,3 @@
+"""Another name for `mx.symbol.contrib`."""
+
+from ..symbol.contrib import *  # noqa: F403
