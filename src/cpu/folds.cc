@@ -246,6 +246,7 @@ void accumulate(const void* source, void* target, const FoldShape& shape) {
     const T* line = static_cast<const T*>(source) + i * shape.stride;
     Total total = kIsSum ? 0 : 1;
     for (int64_t j = 0; j < shape.length; ++j) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number, whose sign must extend
       const auto value = static_cast<Total>(line[j * shape.step]);
       total = kIsSum ? total + value : total * value;
     }
