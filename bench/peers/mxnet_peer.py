@@ -34,9 +34,9 @@ def _prepared(net: gluon.HybridBlock, mode: str) -> gluon.HybridBlock:
 def _plan_facts(net: gluon.HybridBlock) -> dict[str, float]:
     function = getattr(net._cached_op, "function", None)  # MXNet has no plans
     statistics = function and function.statistics()
-    if not statistics or not statistics["peak_live_bytes"]:
+    if not statistics or not statistics.peak_live_bytes:
         return {}
-    return {"arena_ratio": statistics["arena_bytes"] / statistics["peak_live_bytes"]}
+    return {"arena_ratio": statistics.arena_bytes / statistics.peak_live_bytes}
 
 
 def call(case: Case, mode: str, folder: Path) -> Workload:
