@@ -161,6 +161,7 @@ Array broadcast_like(const Array& lhs, const Array& rhs, const std::optional<Int
   require(lhs_axes.has_value() == rhs_axes.has_value(),
           "expected both lhs_axes and rhs_axes, or neither");
   if (!lhs_axes) return broadcast_to(lhs, rhs.shape());
+  require(!lhs_axes->empty(), "expected at least one axis in lhs_axes");
   Ints extents;
   for (const int64_t axis : *rhs_axes) {
     extents.push_back(rhs.extent(normalize_axis(axis, rhs.rank())));

@@ -82,7 +82,9 @@ bool holds(DType dtype, int64_t value) {
 Array random_uniform(const Shape& shape, DType dtype, Device device, double low, double high) {
   require(low <= high && std::isfinite(high - low),
           "expected finite bounds with low <= high, got {} and {}", low, high);
-  return fill_reals(Fill::kUniform, low, high, shape, dtype, device);
+  const Array samples = fill_reals(Fill::kUniform, low, high, shape, dtype, device);
+  // Rounding to 16 bits can reach `high`, and leaves `low` just as much short of its share.
+  return is_half(dtype) ? select(test(ElementOp::kLess, samples, high), samples, low) : samples;
 }
 
 Array random_normal(const Shape& shape, DType dtype, Device device, double mean, double deviation) {

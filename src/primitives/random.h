@@ -6,7 +6,7 @@
 
 namespace glueball {
 
-// In [low, high), but 16-bit floats may round to `high`.
+// In [low, high).
 Array random_uniform(const Shape& shape, DType dtype, Device device, double low = 0,
                      double high = 1);
 Array random_normal(const Shape& shape, DType dtype, Device device, double mean = 0,

@@ -69,6 +69,8 @@ def test_normal_samples_are_independent():
 def test_uniform_never_reaches_its_upper_bound():
     samples = mx.nd.random.uniform(2**24, 2**24 + 4, shape=1000).asnumpy()
     assert set(samples) == {2**24, 2**24 + 2}
+    samples = mx.nd.random.uniform(2048, 2052, shape=1000, dtype="float16").asnumpy()
+    assert set(samples) == {2048, 2050}
 
 
 def test_integers():
