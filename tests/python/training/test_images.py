@@ -1,0 +1,187 @@
+import random
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import mxnet as mx
+from mxnet import image, nd, recordio
+from mxnet.gluon.data import vision
+
+PICTURES = np.random.default_rng(0).integers(0, 256, (5, 12, 16, 3), dtype=np.uint8)
+BOX = [0.25, 0.5, 0.75, 1]
+
+
+def write_records(folder, pictures, labels):
+    with recordio.MXIndexedRecordIO(folder / "a.idx", folder / "a.rec", "w") as writer:
+        for key, (picture, label) in enumerate(zip(pictures, labels)):
+            writer.write_idx(
+                key, recordio.pack_img((0, label, key, 0), picture[..., ::-1], 1, ".png")
+            )
+    return str(folder / "a.rec")
+
+
+@pytest.fixture
+def records(tmp_path):
+    return write_records(tmp_path, PICTURES, range(5))
+
+
+@pytest.fixture
+def detections(tmp_path):
+    """Black pictures with one white object."""
+    picture = np.zeros((64, 64, 3), np.uint8)
+    picture[32:, 16:48] = 255
+    return write_records(tmp_path, [picture] * 16, [[2, 5, 3, *BOX]] * 16)
+
+
+def test_files_folders_and_lists(tmp_path):
+    for number, name in enumerate(["cat/b c.png", "ant/a.PNG"]):
+        (tmp_path / name).parent.mkdir()
+        Image.fromarray(PICTURES[number]).save(tmp_path / name)
+    dataset = vision.ImageFolderDataset(str(tmp_path))
+    assert (dataset.synsets, dataset[1][1]) == (["ant", "cat"], 1)
+    np.testing.assert_array_equal(dataset[1][0].asnumpy(), PICTURES[0])
+    grey = image.imread(tmp_path / "cat/b c.png", 0).asnumpy()
+    np.testing.assert_allclose(grey[..., 0], PICTURES[0] @ [0.299, 0.587, 0.114], atol=1)
+
+    def listed(text):
+        (tmp_path / "a.lst").write_bytes(text.encode())
+        return next(
+            image.ImageIter(2, (3, 12, 16), path_imglist=tmp_path / "a.lst", path_root=tmp_path)
+        )
+
+    batch = listed("\ufeff 4\t7.0 \tcat/b c.png\t\r\n\r\n9\t8\t ant/a.PNG")
+    np.testing.assert_array_equal(batch.data[0].asnumpy(), PICTURES[:2].transpose(0, 3, 1, 2))
+    assert batch.label[0].asnumpy().tolist() == [7, 8]
+    for text, message in (("0,1,ant/a.PNG", "line 1"), ("0\t1\ta.lst", r"a\.lst: cannot decode")):
+        with pytest.raises(mx.MXNetError, match=message):
+            listed(text)
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode"), list(enumerate(["constant", "edge", "symmetric", "wrap", "reflect"]))
+)
+def test_borders(kind, mode):
+    framed = image.copyMakeBorder(nd.array(PICTURES[0]), 1, 2, 40, 0, type=kind)
+    np.testing.assert_array_equal(
+        framed.asnumpy(), np.pad(PICTURES[0], [(1, 2), (40, 0), (0, 0)], mode)
+    )
+
+
+def test_rotation_and_crops():
+    planes = PICTURES[:2, :, :12].transpose(0, 3, 1, 2)
+    turned = image.imrotate(nd.array(planes), nd.array([90, 180])).asnumpy()
+    np.testing.assert_allclose(
+        turned, [np.rot90(planes[i], i + 1, (1, 2)) for i in range(2)], atol=1e-3
+    )
+    part, box = image.center_crop(nd.array(PICTURES[0]), (4, 6))
+    assert box == (6, 3, 4, 6)
+    np.testing.assert_array_equal(part.asnumpy(), PICTURES[0, 3:9, 6:10])
+    assert image.resize_short(nd.array(PICTURES[0]), 6).shape == (6, 8, 3)
+
+
+def test_colour_augmenters_leave_a_flat_grey_grey():
+    random.seed(0)
+    grey = nd.full((20, 30, 3), 100, dtype="uint8")
+    augmenters = image.CreateAugmenter(
+        (3, 8, 9), 16, True, True, True, 60, 2, 0, 0.5, 0.5, 0.5, 0, 1
+    )
+    np.testing.assert_allclose(
+        image.SequentialAug(augmenters)(grey).asnumpy(), np.full((8, 9, 3), 20), atol=0.2
+    )
+
+
+def test_record_readers_agree(records, tmp_path):
+    np.testing.assert_array_equal(vision.ImageRecordDataset(records)[2][0].asnumpy(), PICTURES[2])
+    middles = PICTURES[[3, 4, 0], 2:10, 3:13].transpose(0, 3, 1, 2)
+    for kind in (image.ImageIter, mx.io.ImageRecordIter):
+        _, last = kind(batch_size=3, data_shape=(3, 8, 10), path_imgrec=records)
+        assert (last.label[0].asnumpy().tolist(), last.pad) == ([3, 4, 0], 1)
+        np.testing.assert_array_equal(last.data[0].asnumpy(), middles)
+    (batch,) = mx.io.ImageRecordIter(
+        path_imgrec=records,
+        data_shape=(3, 12, 16),
+        batch_size=5,
+        mirror=True,
+        std_g=2,
+        mean_img=tmp_path / "mean",
+    )
+    expected = (PICTURES - PICTURES.mean(0))[:, :, ::-1] / [1, 2, 1]
+    np.testing.assert_allclose(batch.data[0].asnumpy(), expected.transpose(0, 3, 1, 2), atol=1e-4)
+
+
+def test_augmented_batches_depend_on_the_seed_and_not_on_threads(records):
+    def run(**settings):
+        iterator = mx.io.ImageRecordIter(
+            path_imgrec=records,
+            data_shape=(3, 8, 8),
+            batch_size=1,
+            shuffle=True,
+            rand_mirror=True,
+            random_resized_crop=True,
+            min_random_area=0.3,
+            max_rotate_angle=20,
+            brightness=0.3,
+            contrast=0.3,
+            saturation=0.3,
+            random_h=20,
+            random_s=20,
+            random_l=20,
+            pca_noise=0.1,
+            **settings,
+        )
+        return np.array([batch.data[0].asnumpy() for batch in iterator])
+
+    np.testing.assert_array_equal(run(preprocess_threads=1), run(preprocess_threads=4))
+    assert not np.array_equal(run(), run(seed_aug=1))
+
+
+def test_record_iterator_names_what_is_wrong(records):
+    with pytest.raises(mx.MXNetError, match=r"a\.rec, record 0: label_width"):
+        next(
+            mx.io.ImageRecordIter(
+                path_imgrec=records, data_shape=(3, 8, 8), batch_size=1, label_width=2
+            )
+        )
+    with pytest.warns(UserWarning, match="no setting rand_miror"):
+        mx.io.ImageRecordIter(
+            path_imgrec=records, data_shape=(3, 8, 8), batch_size=1, rand_miror=True
+        )
+
+
+def assert_boxes_frame_the_white(pictures, objects):
+    assert len(np.unique(objects, axis=0)) > 4
+    for picture, row in zip(pictures, objects):
+        rows, columns = np.nonzero(picture[0] > 190)
+        found = [3, *np.divide([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], 64)]
+        np.testing.assert_allclose(row, found, atol=0.04)
+
+
+def test_detection_augmenters_move_boxes_with_the_picture(detections):
+    random.seed(0)
+    batch = next(
+        image.ImageDetIter(
+            16, (3, 64, 64), detections, rand_crop=0.7, rand_pad=0.7, rand_mirror=True
+        )
+    )
+    assert_boxes_frame_the_white(batch.data[0].asnumpy(), batch.label[0].asnumpy()[:, 0])
+    drawn = next(image.ImageDetIter(1, (3, 64, 64), detections).draw_next(color=(1, 2, 3)))
+    assert drawn[32, 16].tolist() == [1, 2, 3]
+
+
+def test_detection_records_move_boxes_with_the_picture(detections):
+    (batch,) = mx.io.ImageDetRecordIter(
+        path_imgrec=detections,
+        data_shape=(3, 64, 64),
+        batch_size=16,
+        label_pad_width=8,
+        rand_mirror_prob=0.5,
+        rand_pad_prob=0.7,
+        max_pad_scale=2,
+        rand_crop_prob=0.7,
+        min_crop_scales=0.5,
+        min_crop_overlaps=0.1,
+    )
+    labels = batch.label[0].asnumpy()
+    assert labels[0, [0, 1, 2, 3, 4, 5, 11]].tolist() == [3, 64, 64, 7, 2, 5, -1]
+    assert_boxes_frame_the_white(batch.data[0].asnumpy(), labels[:, 6:11])
