@@ -48,19 +48,22 @@ void check_one_each(size_t size, int64_t count, std::string_view name) {
           size);
 }
 
-// Each weight keeps its dtype.
+// Each result is like its weight.
 void describe_results(Definition definition, Grouping grouping, const char* count) {
+  const auto like_weights = [width = grouping.width()](auto property) {
+    return [=](Inference& inference) {
+      for (size_t i = 0; i < inference.outputs.size() && i * width < inference.inputs.size(); ++i) {
+        const auto& known = inference.inputs[i * width].*property;
+        if (known) inference.outputs[i].refine(*known);
+      }
+    };
+  };
   definition
       .outputs([count](const Attributes& attributes) {
         return static_cast<int>(attributes.get<int64_t>(count));
       })
-      .infer_dtypes([width = grouping.width()](Inference& inference) {
-        for (size_t i = 0; i < inference.outputs.size() && i * width < inference.inputs.size();
-             ++i) {
-          if (const auto dtype = inference.inputs[i * width].dtype)
-            inference.outputs[i].refine(*dtype);
-        }
-      });
+      .infer_shapes(like_weights(&PartialArray::shape))
+      .infer_dtypes(like_weights(&PartialArray::dtype));
 }
 
 ArrayList multi_sgd(Grouping grouping, Arrays data, const Floats& rates, const Floats& decays,

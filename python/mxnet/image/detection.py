@@ -102,7 +102,7 @@ class _Reframing(DetAugmenter):
         self, aspect_ratio_range: Any, area_range: Any, max_attempts: int, **kwargs: Any
     ) -> None:
         self.aspect_ratio_range, self.area_range = (
-            (bounds, bounds) if np.isscalar(bounds) else bounds
+            (bounds, bounds) if np.ndim(bounds) == 0 else bounds
             for bounds in (aspect_ratio_range, area_range)
         )
         self.max_attempts = max_attempts

@@ -76,7 +76,7 @@ class ImageIter(BatchSource):
         self._records = (
             RecordSource(path_imgrec, path_imgidx, self.imglist) if path_imgrec else None
         )
-        self.imgrec = self._records and self._records.reader
+        self.imgrec = self._records.reader if self._records else None
         keys = list(self._records.offsets if self._records else self.imglist)
         self.seq = list(part_of(keys, num_parts, part_index))
         self.num_image = len(self.seq)
@@ -85,7 +85,7 @@ class ImageIter(BatchSource):
         self.last_batch_handle = last_batch_handle
         self.data_shape = tuple(data_shape)
         self.label_width = label_width
-        self.auglist = CreateAugmenter(data_shape, **kwargs) if aug_list is None else aug_list
+        self.auglist: Any = CreateAugmenter(data_shape, **kwargs) if aug_list is None else aug_list
         label_shape = (batch_size, label_width) if label_width > 1 else (batch_size,)
         self.provide_data = [DataDesc(data_name, (batch_size, *data_shape))]
         self.provide_label = [DataDesc(label_name, label_shape, np.dtype(dtype).type)]

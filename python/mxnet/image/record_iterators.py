@@ -166,7 +166,8 @@ class ImageRecordIter(MXDataIter):
         shape = tuple(data_shape)
         if len(shape) != 3 or shape[0] not in (1, 3, 4) or min(shape) < 1:
             raise MXNetError(f"data_shape must be (1, 3 or 4 channels, height, width), got {shape}")
-        recipe, scaling = _take(self._RECIPE, settings), _take(_Scaling, settings)
+        recipe: Any = _take(self._RECIPE, settings)
+        scaling = _take(_Scaling, settings)
         self._check_other_settings(settings)
         source = RecordSource(
             path_imgrec, path_imgidx, read_image_list(path_imglist) if path_imglist else None

@@ -14,9 +14,9 @@ from ...util import is_np_array
 from ..parameter.parameter import in_current_mode
 
 
-def from_host(values: np.ndarray) -> NDArray:
-    """A copy on the CPU, of the same dtype."""
-    if is_np_array():
+def from_host(values: np.ndarray, as_numpy: bool | None = None) -> NDArray:
+    """A copy on the CPU, of the same dtype. By default its class follows NumPy mode."""
+    if is_np_array() if as_numpy is None else as_numpy:
         from ... import numpy as mx_np
 
         return mx_np.array(values, values.dtype, cpu())

@@ -29,12 +29,46 @@ from ... import ndarray as nd
 from ... import random as mx_random
 from ...context import cpu
 from ...ndarray import NDArray
+from .batching import from_host
 
 _WORD = 8
 
 
+class _BatchPickler(ForkingPickler):
+    """Leaves arrays out of the pickle, and notes where their elements are to follow it."""
+
+    def __init__(self, file: Any) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self.arrays: list[np.ndarray] = []
+        self._size = 0
+
+    def persistent_id(self, item: Any) -> Any:
+        if not isinstance(item, NDArray) or item.stype != "default":
+            return None
+        values, offset = item.asnumpy(), self._size
+        self.arrays.append(values)
+        self._size += _aligned(values.nbytes)
+        return offset, values.shape, values.dtype, type(item) is not NDArray
+
+
+class _BatchUnpickler(pickle.Unpickler):
+    def __init__(self, contents: Any) -> None:
+        contents.seek(0)
+        self._contents = contents
+        self._start = int.from_bytes(contents.read(_WORD), "little")
+        super().__init__(contents)
+
+    def persistent_load(self, entry: Any) -> NDArray:
+        offset, shape, dtype, is_numpy = entry
+        if 0 in shape:
+            values = np.empty(shape, dtype)
+        else:
+            values = np.ndarray(shape, dtype, self._contents, self._start + offset)
+        return from_host(values, is_numpy)
+
+
 class _Mailbox:
-    """Holds one object at a time: the size of its pickle, the pickle, and its arrays' elements."""
+    """Holds one object at a time: where its pickle ends, the pickle, and its arrays' elements."""
 
     def __init__(self) -> None:
         if hasattr(os, "memfd_create"):
@@ -44,23 +78,12 @@ class _Mailbox:
         self._map: mmap.mmap | None = None
 
     def put(self, message: Any) -> None:
-        file, arrays = self._file, list[np.ndarray]()
-        size = 0
-
-        def set_aside(item: Any) -> Any:
-            nonlocal size
-            if not isinstance(item, NDArray) or item.stype != "default":
-                return None
-            arrays.append(item.asnumpy())
-            offset, size = size, size + _aligned(arrays[-1].nbytes)
-            return offset, item.shape, arrays[-1].dtype, type(item) is not NDArray
-
+        file = self._file
         file.seek(_WORD)
-        pickler = ForkingPickler(file, pickle.HIGHEST_PROTOCOL)
-        pickler.persistent_id = set_aside  # type: ignore[method-assign, assignment]
+        pickler = _BatchPickler(file)
         pickler.dump(message)
         start = file.seek(_aligned(file.tell()))
-        for array in arrays:
+        for array in pickler.arrays:
             file.write(array.reshape(-1).view(np.uint8))
             file.write(bytes(_aligned(array.nbytes) - array.nbytes))
         file.seek(0)
@@ -70,25 +93,7 @@ class _Mailbox:
     def get(self) -> Any:
         if self._map is None or len(self._map) < self._map.size():
             self._map = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
-        contents: Any = self._map
-        contents.seek(0)
-        start = int.from_bytes(contents.read(_WORD), "little")
-
-        def restore(entry: Any) -> NDArray:
-            offset, shape, dtype, is_numpy = entry
-            if 0 in shape:
-                values = np.empty(shape, dtype)
-            else:
-                values = np.ndarray(shape, dtype, contents, start + offset)
-            if not is_numpy:
-                return nd.array(values, cpu(), dtype)
-            from ... import numpy as mx_np
-
-            return mx_np.array(values, dtype, cpu())
-
-        unpickler = pickle.Unpickler(contents)
-        unpickler.persistent_load = restore  # type: ignore[method-assign, assignment]
-        return unpickler.load()
+        return _BatchUnpickler(self._map).load()
 
     def close(self) -> None:
         self._map = None

@@ -45,7 +45,7 @@ Size = int | Sequence[int]
 
 
 def _pair(size: Any) -> tuple[int, int]:
-    return (size, size) if np.isscalar(size) else size
+    return (size, size) if np.ndim(size) == 0 else size
 
 
 def _operators(F: Any, x: Any) -> Any:
