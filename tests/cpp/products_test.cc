@@ -247,6 +247,24 @@ TEST_F(Products, DirectConvolutionInManyBlocks) {
   check_convolution(direct_convolution, {5, 8, 130, 130}, {3, 8, 2, 2}, planar(5, 1));
 }
 
+TEST_F(Products, ThinConvolutions) {
+  for (int round = 0; round < 40; ++round) {
+    const int64_t pixels = pick(2, 4);
+    const spec::ConvolutionGeometry geometry{
+        {pick(1, 3), pick(1, 3)}, {pick(0, 3), pick(0, 1)}, {pick(1, 2), 1}};
+    const Shape weight{pick(1, 9), pick(1, 7), pick(1, 5), pick(3, 12)};
+    const int64_t width =
+        (pixels * pick(1, 9) - 1) * geometry.stride[1] + weight[3] - 2 * geometry.padding[1];
+    const auto algorithm = [pixels](const ConvolutionProblem& problem) {
+      return problem.is_backward() ? scattering_convolution(problem)
+                                   : merged_convolution(problem, pixels);
+    };
+    check_convolution(
+        algorithm, {pick(1, 19), weight[1], pick(9, 12), width + pick(0, geometry.stride[1] - 1)},
+        weight, geometry);
+  }
+}
+
 TEST_F(Products, Winograd) {
   for (const int tile : {2, 4}) {
     const auto algorithm = [tile](const auto& problem) {

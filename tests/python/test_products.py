@@ -123,3 +123,16 @@ def test_inverted_residual_is_fused_and_sees_new_weights(stride, padding):
         for index in (0, 3, 5):
             block.body[index].weight.data()[0] += 1
     assert "inverted_residual" in block._cached_op.function.describe()
+
+
+@pytest.mark.parametrize("transposes", [(False, False), (True, False), (False, True)])
+@pytest.mark.parametrize(("batch", "rows", "depth", "columns"), [(1, 199, 300, 141), (3, 7, 5, 2)])
+def test_float64_products(transposes, batch, rows, depth, columns):
+    generator = np.random.RandomState(0)
+    a, b = generator.randn(batch, rows, depth), generator.randn(batch, depth, columns)
+    operands = [
+        nd.array(x.swapaxes(1, 2).copy() if is_transposed else x, dtype="float64")
+        for x, is_transposed in zip((a, b), transposes, strict=True)
+    ]
+    product = nd.batch_dot(*operands, transpose_a=transposes[0], transpose_b=transposes[1])
+    assert relative_error(product.asnumpy(), a @ b) < 1e-14

@@ -140,8 +140,13 @@ std::unique_ptr<Kernel> prepare(const ConvolutionProblem& problem, DType dtype) 
     return reference_convolution(problem, dtype);
   }
   if (is_depthwise(problem)) return depthwise_convolution(problem);
-  if (const std::optional<int> tile = best_winograd_tile(problem); tile && allows_winograd()) {
-    return winograd_convolution(problem, *tile);
+  if (suits_scattering(problem)) return scattering_convolution(problem);
+  // These two compute several pixels together, so an infinity or NaN can spread among them.
+  if (allows_winograd()) {
+    if (const std::optional<int> tile = best_winograd_tile(problem))
+      return winograd_convolution(problem, *tile);
+    if (const int64_t pixels = best_pixels_to_merge(problem); pixels > 1)
+      return merged_convolution(problem, pixels);
   }
   return direct_convolution(problem);
 }

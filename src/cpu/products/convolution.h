@@ -1,5 +1,4 @@
-// The float32 convolution algorithms. Each serves all three passes of the problems that it accepts,
-// none of whose arrays may be empty.
+// The float32 convolution algorithms. None of the arrays may be empty.
 #pragma once
 
 #include <memory>
@@ -22,6 +21,14 @@ std::unique_ptr<Kernel> depthwise_convolution(const ConvolutionProblem& problem)
 // applies and should beat the direct one.
 std::optional<int> best_winograd_tile(const ConvolutionProblem& problem);
 std::unique_ptr<Kernel> winograd_convolution(const ConvolutionProblem& problem, int tile);
+
+// An input gradient with few channels.
+bool suits_scattering(const ConvolutionProblem& problem);
+std::unique_ptr<Kernel> scattering_convolution(const ConvolutionProblem& problem);
+
+// For the other two passes with few filters: how many pixels of an output line to compute as one.
+int64_t best_pixels_to_merge(const ConvolutionProblem& problem);
+std::unique_ptr<Kernel> merged_convolution(const ConvolutionProblem& problem, int64_t pixels);
 
 // The taps that link one position of the image being made to the image being read, along one axis.
 struct Reach {

@@ -1,7 +1,5 @@
 // Convolutions as matrix products whose left operand is the image itself, read through `Walk`s. The
 // only copy that is ever made of it is one with its padding, a few images at a time.
-#include <cstring>
-#include <vector>
 
 #include "core/check.h"
 #include "core/thread_pool.h"
@@ -76,16 +74,6 @@ class PaddedImage {
     return padded;
   }
 
-  // The reverse, for one image.
-  void crop(const float* padded, float* image) const {
-    for (int64_t z = 0; z < inner_[0]; ++z) {
-      for (int64_t y = 0; y < inner_[1]; ++y) {
-        image = std::copy_n(padded + offset(0, z) + offset(1, y) + offset(2, 0),
-                            inner_[2] * channels_, image);
-      }
-    }
-  }
-
  private:
   int64_t channels_;
   Triple inner_;
@@ -102,9 +90,9 @@ Walk window_corners(const ConvolutionProblem& problem, const PaddedImage& image,
   }
   return corners;
 }
-Walk window_taps(const ConvolutionProblem& problem, const PaddedImage& image, size_t axes = 3) {
+Walk window_taps(const ConvolutionProblem& problem, const PaddedImage& image) {
   Walk taps;
-  for (size_t i = 0; i < axes; ++i) {
+  for (size_t i = 0; i < 3; ++i) {
     taps.nest({problem.axes[i].window, problem.axes[i].dilation * image.stride(i)});
   }
   return taps;
@@ -282,105 +270,6 @@ class GatherKernel final : public ImageKernel {
   int64_t product_scratch_ = 0;
 };
 
-// The input gradient for so few channels that a gather would leave most lanes idle. The product of
-// an output pixel and the weight is a whole window, whose lines are added to the image one by one.
-//
-// The packed weight is a matrix of filters by [tap][channel].
-class ScatterKernel final : public ImageKernel {
- public:
-  static bool suits(const ConvolutionProblem& problem) {
-    return problem.is_backward() && problem.groups == 1 && problem.axes[2].dilation == 1 &&
-           problem.axes[2].window > 1 && problem.channels <= kMostChannels &&
-           problem.filters <= kMostFilters && problem.batch >= thread_count();
-  }
-
-  explicit ScatterKernel(const ConvolutionProblem& problem)
-      : ImageKernel(problem),
-        image_([forward = problem]() mutable {
-          forward.pass = ConvolutionPass::kForward;
-          return forward;
-        }()),
-        columns_(problem.taps() * problem.channels),
-        width_(kernels_.panel_width(columns_)),
-        stride_(round_up(columns_, width_)),
-        floats_per_thread_(round_up(kPixels * stride_ + image_.floats(), kLineFloats)),
-        buffers_(scratch_.reserve(thread_count() * floats_per_thread_)) {
-    use_packed_weight(problem.filters * stride_, "windows");
-  }
-
- private:
-  static constexpr int64_t kMostChannels = 7;
-  static constexpr int64_t kMostFilters = 512;
-  static constexpr int64_t kPixels = 4 * kTileRows;
-
-  void pack_weight(const float* weight, float* packed) const override {
-    const int64_t taps = problem_.taps();
-    for (int64_t column = 0; column < columns_; ++column) {
-      const float* source = weight + column % problem_.channels * taps + column / problem_.channels;
-      float* target = packed + column / width_ * problem_.filters * width_ + column % width_;
-      for (int64_t f = 0; f < problem_.filters; ++f) target[f * width_] = source[f * columns_];
-    }
-  }
-
-  void compute(const Operands& operands) const override {
-    // Pixels are taken column by column: windows side by side overlap, and reading what has only
-    // just been written in part stalls the processor.
-    Walk pixels;
-    Walk corners;
-    const Triple strides =
-        strides_of({problem_.axes[0].output, problem_.axes[1].output, problem_.axes[2].output},
-                   problem_.filters);
-    for (const size_t i : {0, 2, 1}) {
-      pixels.nest({problem_.axes[i].output, strides[i]});
-      corners.nest({problem_.axes[i].output, problem_.axes[i].stride * image_.stride(i)});
-    }
-    const Walk lines = window_taps(problem_, image_, 2);
-    const int64_t line_floats = columns_ / lines.size();
-    int64_t depths[kMostFilters];
-    int64_t window_rows[kPixels];
-    Walk{{problem_.filters, 1}}.list(0, problem_.filters, depths);
-    Walk{{kPixels, stride_}}.list(0, kPixels, window_rows);
-
-    parallel_tasks(problem_.batch, [&](int64_t item, int thread) {
-      float* windows = operands.scratch + buffers_ + thread * floats_per_thread_;
-      float* padded = windows + kPixels * stride_;
-      std::fill_n(padded, image_.floats(), 0.0f);
-      int64_t offsets[kPixels];
-      for (int64_t first = 0; first < pixels.size(); first += kPixels) {
-        const int64_t count = std::min(kPixels, pixels.size() - first);
-        pixels.list(first, count, offsets);
-        for (int64_t column = 0; column < columns_; column += width_) {
-          kernels_.multiply(
-              {.rows = count,
-               .columns = std::min(width_, round_up(columns_ - column, kernels_.lanes)),
-               .depth = problem_.filters,
-               .a = operands.source + item * pixels.size() * problem_.filters,
-               .a_rows = offsets,
-               .a_depths = depths,
-               .b = operands.weight + column * problem_.filters,
-               .b_stride = width_,
-               .c = windows + column,
-               .c_rows = window_rows});
-        }
-        corners.list(first, count, offsets);
-        for (int64_t line = 0; line < lines.size(); ++line) {
-          float* target = padded + lines[line];
-          kernels_.finish(windows + line * line_floats, stride_, count, line_floats,
-                          {.residual = target}, target, offsets);
-        }
-      }
-      image_.crop(padded, operands.target + item * problem_.input_pixels() * problem_.channels);
-    });
-  }
-
-  PaddedImage image_;
-  int64_t columns_;
-  int64_t width_;
-  int64_t stride_;
-  int64_t floats_per_thread_;
-  int64_t buffers_;
-};
-
 // Sums over pixels, with a row for each tap and channel and the filters in the lanes. That is the
 // weight's transpose, which is turned round at the end.
 class WeightGradientKernel final : public Kernel {
@@ -479,7 +368,7 @@ class WeightGradientKernel final : public Kernel {
 std::unique_ptr<Kernel> direct_convolution(const ConvolutionProblem& problem) {
   if (problem.pass == ConvolutionPass::kWeightGradient)
     return std::make_unique<WeightGradientKernel>(problem);
-  if (ScatterKernel::suits(problem)) return std::make_unique<ScatterKernel>(problem);
+
   return std::make_unique<GatherKernel>(problem);
 }
 

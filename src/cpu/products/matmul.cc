@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "core/thread_pool.h"
+#include "cpu/products/float64.h"
 #include "cpu/products/product.h"
 #include "cpu/products/reference.h"
 #include "cpu/registry.h"
@@ -170,11 +171,15 @@ std::unique_ptr<Kernel> prepare_matmul(const spec::MatMul& spec, const KernelReq
   const Layout& a = request.input(0);
   const Layout& b = request.input(1);
   const ProductExtents extents{a.shape[a.rank() - 2], b.shape.back(), a.shape.back()};
+  const bool is_bare = spec.epilogue == spec::Epilogue{};
+  if (a.dtype == DType::kFloat64 && is_bare && extents.depth > 0 &&
+      std::min(extents.rows, extents.columns) > 1) {
+    return float64_matmul({extents, strides_of(a), strides_of(b), batch_of(a), batch_of(b)});
+  }
   if (a.dtype != DType::kFloat32 || extents.depth == 0) return reference_matmul(spec, request);
 
   constexpr int64_t kTinyProduct = 128;
-  if (a.rank() == 2 && extents.rows * extents.columns <= kTinyProduct / extents.depth &&
-      spec.epilogue == spec::Epilogue{}) {
+  if (a.rank() == 2 && extents.rows * extents.columns <= kTinyProduct / extents.depth && is_bare) {
     return prepare_tiny(strides_of(a), strides_of(b), extents);
   }
   constexpr int64_t kFewVectors = 4;

@@ -50,9 +50,9 @@ struct Prefetcher {
   uintptr_t address;
   uintptr_t step;
 
-  HWY_INLINE void advance() {
+  HWY_INLINE void advance(bool takes_two_lines) {
     prefetch_far(reinterpret_cast<const float*>(address));
-    prefetch_far(reinterpret_cast<const float*>(address) + kLineFloats);
+    if (takes_two_lines) prefetch_far(reinterpret_cast<const float*>(address) + kLineFloats);
     address += step;
   }
 };
@@ -132,7 +132,7 @@ class Tile {
     const int64_t* offset = block.a_depths;
     Prefetcher ahead = prefetcher;
     for (const int64_t* end = offset + block.depth / kSteps * kSteps; offset != end;) {
-      ahead.advance();
+      ahead.advance(kSteps * kVectors * kLanes > 2 * kLineFloats);
       take_steps<kSteps>(a, offset, b, b_stride, sums);
     }
     prefetcher.address = ahead.address;

@@ -182,6 +182,7 @@ template <int kTile, int kSide, auto kRule>
 void of_image(const float* images, int64_t channels, const TileGrid& grid, int64_t first,
               int64_t count, const Points& points) {
   Squares<kTile, kSide> squares(grid, first);
+  const int64_t to_next_tile = kTile * grid.channels;
 
   const int64_t stride = points.point_stride;
   for (int64_t tile = 0; tile < count; ++tile) {
@@ -190,8 +191,11 @@ void of_image(const float* images, int64_t channels, const TileGrid& grid, int64
       const float* source = images + c;
       float* target = points.data + tile * points.item_stride + c;
       transform_square<kSide, kTile + 2, kRule>(
-          [&](int i)
-              HWY_ATTR { return offsets[i] < 0 ? zeros() : load(source + offsets[i], part); },
+          [&](int i) HWY_ATTR {
+            if (offsets[i] < 0) return zeros();
+            if (i % kSide >= kSide - kTile) __builtin_prefetch(source + offsets[i] + to_next_tile);
+            return load(source + offsets[i], part);
+          },
           [&](int /*i*/, FloatVec x)
               HWY_ATTR { store(x, std::exchange(target, target + stride)); });
     });
@@ -203,6 +207,7 @@ void to_tiles(const Points& points, int64_t channels, const TileGrid& grid, int6
               int64_t count, const FloatEpilogue& epilogue, float* images) {
   constexpr int kTile = Rules::kTile;
   Squares<kTile, kTile> squares(grid, first);
+  const float* next_tile = (epilogue.residual ? epilogue.residual : images) + kTile * grid.channels;
   const int64_t stride = points.point_stride;
   for (int64_t tile = 0; tile < count; ++tile) {
     const int64_t* offsets = squares.next();
@@ -214,7 +219,9 @@ void to_tiles(const Points& points, int64_t channels, const TileGrid& grid, int6
           [&](int i, FloatVec x) HWY_ATTR { sums[i] = x; });
       const VectorEpilogue vector(epilogue, c, part);
       for (int i = 0; i < kTile * kTile; ++i) {
-        if (offsets[i] >= 0) vector.finish(sums[i], images, offsets[i] + c, part);
+        if (offsets[i] < 0) continue;
+        __builtin_prefetch(next_tile + offsets[i] + c);
+        vector.finish(sums[i], images, offsets[i] + c, part);
       }
     });
   }
