@@ -173,7 +173,12 @@ Array for_statistics(const Array& a, std::optional<DType> dtype) {
 }
 
 Array numpy_mean(const Array& a, const Axes& axis, std::optional<DType> dtype, bool keepdims) {
-  return cast(mean(for_statistics(a, dtype), numpy_axes(a, axis), keepdims),
+  const Ints axes = numpy_axes(a, axis);
+  if (dtype && is_integer(*dtype)) {  // as in NumPy, the sum is then made in that dtype
+    const Array total = sum(cast(a, *dtype), axes, keepdims);
+    return cast(cast(total, DType::kFloat64) / count_over(a, axes), *dtype);
+  }
+  return cast(mean(for_statistics(a, dtype), axes, keepdims),
               dtype.value_or(as_floating(a.dtype())));
 }
 
