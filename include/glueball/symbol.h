@@ -108,7 +108,8 @@ struct FlatGraph;
 // `CompiledFunction` to have it run from static plans.
 class SymbolFunction {
  public:
-  // Is shown each input and output of each operator, under MXNet's name for it.
+  // Is shown each input and output of each operator, under MXNet's name for it. In a backward pass
+  // it is shown the gradients of the inputs, as the outputs of NAME_backward.
   using Observer = std::function<void(const std::string& name, const Array&, bool is_output)>;
 
   // Takes the variables in the order of `symbol.input_names()`.

@@ -279,11 +279,12 @@ class Executor:
         self._engine.backward(heads, bool(is_train))
 
     def set_monitor_callback(
-        self, callback: Callable[[str, Any], Any], monitor_all: bool = False
+        self, callback: Callable[[bytes, Any], Any], monitor_all: bool = False
     ) -> None:
         """Has `callback(name, array)` called for each operator's outputs, or its inputs too.
 
-        From now on the graph runs one operator at a time.
+        The names are in UTF-8, and gradients count as the outputs of NAME_backward. From now on the
+        graph runs one operator at a time.
         """
         self._engine.observe(callback, bool(monitor_all))
 

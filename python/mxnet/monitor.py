@@ -25,8 +25,8 @@ def _as_text(statistic: Any) -> str:
 class Monitor:
     """Every `interval` batches, takes a statistic of each array whose name matches `pattern`.
 
-    Those are the operators' outputs, with `monitor_all` their inputs too, and the arguments and
-    auxiliary states. The default statistic is the root mean square.
+    Those are the operators' outputs and gradients, with `monitor_all` their inputs too, and the
+    arguments and auxiliary states. The default statistic is the root mean square.
     """
 
     def __init__(
@@ -54,7 +54,7 @@ class Monitor:
 
     def install(self, exe: Any) -> None:
         """Watches one more executor."""
-        exe.set_monitor_callback(self._observe, self.monitor_all)
+        exe.set_monitor_callback(lambda name, x: self._observe(name.decode(), x), self.monitor_all)
         self._executors = [each for each in self._executors if each() not in (None, exe)]
         self._executors.append(weakref.ref(exe))
 

@@ -179,7 +179,7 @@ void observe(Executor& executor, nb::handle callback, bool inputs_too) {
     if (!is_output && !inputs_too) return;
     const nb::gil_scoped_acquire acquired;
     const ModeScope paused(&Modes::recording, false);
-    nb::handle(callback.get())(name, array.lazy_copy());
+    nb::handle(callback.get())(nb::bytes(name.data(), name.size()), array.lazy_copy());
   });
 }
 

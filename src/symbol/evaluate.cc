@@ -3,10 +3,36 @@
 #include <numeric>
 
 #include "core/check.h"
+#include "glueball/autograd.h"
 #include "symbol/node.h"
 
 namespace glueball {
 namespace {
+
+// Shows the observer a step's inputs, and has the tape show it their gradients.
+void observe_inputs(const FlatGraph::Step& step, ArrayList& inputs,
+                    const SymbolFunction::Observer& observer) {
+  const std::string& name = step.node->name;
+  ArrayList operands;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const SymbolNode& source = *step.node->inputs[i].node;
+    if (source.is_variable()) observer(source.name, inputs[i], false);
+    observer(name + "_" + step.operation->inputs()[i].name, inputs[i], false);
+    if (!step.operation->is_auxiliary(i)) operands.push_back(inputs[i]);
+  }
+  if (!modes().recording || std::none_of(operands.begin(), operands.end(), is_tracked)) return;
+  const auto show_gradients = [observer, stem = name + "_backward_output"](Backward& backward) {
+    const size_t count = backward.inputs().size();
+    for (size_t i = 0; i < count; ++i) {
+      observer(count == 1 ? stem : text("{}{}", stem, i), backward.gradient(i), true);
+      if (backward.needs(i)) backward.set(i, backward.gradient(i));
+    }
+  };
+  const ArrayList watched = with_gradient(operands, operands, Saves::kNothing, show_gradients);
+  for (size_t i = 0, next = 0; i < inputs.size(); ++i) {
+    if (!step.operation->is_auxiliary(i)) inputs[i] = watched[next++];
+  }
+}
 
 class Evaluation {
  public:
@@ -28,11 +54,7 @@ class Evaluation {
     const Operation& operation = *step.operation;
     ArrayList inputs;
     for (const size_t value : step.inputs) inputs.push_back(values_[value]);
-    for (size_t i = 0; observer && i < inputs.size(); ++i) {
-      const SymbolNode& source = *step.node->inputs[i].node;
-      if (source.is_variable()) observer(source.name, inputs[i], false);
-      observer(step.node->name + "_" + operation.inputs()[i].name, inputs[i], false);
-    }
+    if (observer) observe_inputs(step, inputs, observer);
     const std::optional<Shape> shape = decided_shape(step);
     ArrayList outputs;
     try {

@@ -153,3 +153,15 @@ def test_a_monitor_sees_each_operator():
         executor.forward(x=nd.array([value]))
         seen.append(monitor.toc())
     assert seen == [[(1, "a_output", "-3.0\t"), (1, "x", "3.0\t")], []]
+
+
+def test_a_monitor_sees_gradients_and_leaves_them_right():
+    executor = sym.elemwise_mul(X, Y, name="m").bind(
+        mx.cpu(), [nd.array([2]), nd.array([5])], {"y": nd.zeros(1)}
+    )
+    seen = {}
+    executor.set_monitor_callback(lambda name, array: seen.update({name: array.asscalar()}))
+    executor.forward(is_train=True)
+    executor.backward()
+    assert seen == {b"m_output": 10, b"m_backward_output0": 5, b"m_backward_output1": 2}
+    assert listed(executor.grad_dict["y"]) == [2]

@@ -273,7 +273,8 @@ class Perplexity(EvalMetric):
     def update(self, labels: Any, preds: Any) -> None:
         for label, pred in host_pairs(labels, preds):
             counts = label != self.ignore_label
-            chances = _label_probabilities(np.where(counts, label, 0), pred, self.axis)
+            classes = np.clip(label, 0, pred.shape[self.axis] - 1)  # as `pick` does in MXNet
+            chances = _label_probabilities(classes, pred, self.axis)
             chances = chances[counts.ravel()].astype(np.float64)
             self._add(-float(np.log(np.maximum(chances, 1e-10)).sum()), chances.size)
 

@@ -49,7 +49,6 @@ class BucketingModule(BaseModule):
         }
         self._curr_module = self._default = self._new_module(default_bucket_key)
         self._buckets = {default_bucket_key: self._default}
-        self._grad_req: Any = "write"
         self._monitor: Any = None
 
     def _new_module(self, key: Any) -> Module:
@@ -140,7 +139,6 @@ class BucketingModule(BaseModule):
         )
         self._curr_module, self._curr_bucket_key = self._default, self._default_bucket_key
         self._buckets = {self._default_bucket_key: self._default}
-        self._grad_req = grad_req
         self.for_training, self.inputs_need_grad, self.binded = for_training, inputs_need_grad, True
         self.params_initialized = self._default.params_initialized
         self.optimizer_initialized = self._default.optimizer_initialized
@@ -156,7 +154,7 @@ class BucketingModule(BaseModule):
                 self.for_training,
                 self.inputs_need_grad,
                 shared_module=self._default,
-                grad_req=self._grad_req,
+                grad_req=self._default._grad_req,
             )
             if self._monitor is not None:
                 module.install_monitor(self._monitor)

@@ -98,6 +98,7 @@ class Module(BaseModule):
         self._aux_params: Any = None
         self._params_dirty = False
         self._exec_group: Any = None
+        self._grad_req: Any = None
         self._last_labels: list[DataDesc] = []
         self._optimizer: Any = None
         self._kvstore: Any = None
@@ -159,6 +160,10 @@ class Module(BaseModule):
         self._require()
         return self._exec_group.get_output_shapes()
 
+    @property
+    def _total_exec_bytes(self) -> int:
+        return int(self._exec_group._binder.compiled.statistics().arena_bytes)
+
     def _checked_shapes(self, data_shapes: Any, label_shapes: Any) -> tuple[Any, Any]:
         data, labels = describe(data_shapes), describe(label_shapes)
         if sorted(each.name for each in data) != sorted(self._data_names):
@@ -218,7 +223,7 @@ class Module(BaseModule):
             for name, (first, *_) in zip(names, arrays):
                 if name not in params:
                     params[name] = nd.zeros(first.shape, cpu(), first.dtype, stype=first.stype)
-        self._exec_group = group
+        self._exec_group, self._grad_req = group, grad_req
         self.for_training, self.inputs_need_grad, self.binded = for_training, inputs_need_grad, True
 
     def reshape(self, data_shapes: Any, label_shapes: Any = None) -> None:

@@ -259,6 +259,11 @@ class Symbol(Graph):
         """The name of the node, or None for a group."""
         return self._name()
 
+    @property
+    def handle(self) -> Graph:
+        """What `Symbol(handle)` takes to make a symbol of the same outputs."""
+        return self
+
     def attr(self, key: str) -> str | None:
         """One attribute of the node, or None."""
         return self.list_attr().get(key)
