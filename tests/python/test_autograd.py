@@ -133,3 +133,14 @@ def test_a_faulty_backward_raises_and_leaves_the_modes(rule, error):
     with pytest.raises(error):
         y.backward()
     assert not autograd.is_training()
+
+
+def test_the_first_interface_still_differentiates():
+    first = mx.contrib.autograd
+    x, y = mx.nd.array([1, 2]), mx.nd.array([3, 5])
+    (gradient,), product = first.grad_and_loss(lambda a, b: a * b, argnum=1)(x, y)
+    assert (gradient.asnumpy().tolist(), product.asnumpy().tolist()) == ([1, 2], [3, 10])
+    assert first.grad(mx.nd.square)(y)[0].asnumpy().tolist() == [6, 10]
+    with first.train_section():
+        assert first.set_is_training(False)
+        assert not mx.autograd.is_recording()

@@ -38,7 +38,7 @@ def assert_follows(samples, distribution):
     # Spreading each count over its step of the distribution function makes the ranks uniform.
     steps = distribution.pmf(samples) if hasattr(distribution, "pmf") else 0
     ranks = upper - steps * np.random.default_rng(0).random(samples.size)
-    assert stats.kstest(ranks, "uniform").pvalue > LEVEL
+    assert stats.kstest(ranks, "uniform", method="asymp").pvalue > LEVEL
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
