@@ -9,26 +9,11 @@ Each thread has its own modes.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from . import _core
 from ._core import NDArray, is_recording, is_training, set_recording, set_training
-from .base import MXNetError, MXNetTypeError, _as_list
-
-__all__ = [
-    "record",
-    "pause",
-    "train_mode",
-    "predict_mode",
-    "is_recording",
-    "is_training",
-    "set_recording",
-    "set_training",
-    "mark_variables",
-    "backward",
-    "grad",
-    "Function",
-]
+from .base import MXNetError, MXNetNotImplementedError, MXNetTypeError, _as_list
 
 OneOrMany = NDArray | Sequence[NDArray]
 
@@ -135,6 +120,11 @@ def grad(
         arrays, targets, gradients, retain, bool(create_graph), bool(train_mode)
     )
     return [_like(target, result) for target, result in zip(targets, results)]
+
+
+def get_symbol(x: NDArray) -> NoReturn:
+    """Raises, since the tape holds primitives and not the named operators that a symbol needs."""
+    raise MXNetNotImplementedError("autograd.get_symbol is not supported: export a HybridBlock")
 
 
 def _like(model: NDArray, array: NDArray) -> NDArray:

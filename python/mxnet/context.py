@@ -24,12 +24,18 @@ class _Scopes(threading.local):
         _core.set_default_device(context)
 
 
-class _DefaultContext:
-    def __get__(self, instance: object, owner: type) -> Context:
+class _ContextType(type):
+    @property
+    def default_ctx(cls) -> Context:
+        """This thread's default context."""
         return _core.default_device()
 
+    @default_ctx.setter
+    def default_ctx(cls, context: Context) -> None:
+        _core.set_default_device(context)
 
-class Context:
+
+class Context(metaclass=_ContextType):
     """A device. In a `with` statement it is the default for the arrays that this thread makes.
 
     `device_type` is "cpu", "gpu", "cpu_pinned" or "cpu_shared", or another context to copy.
@@ -38,11 +44,11 @@ class Context:
     devtype2str: ClassVar = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
     devstr2type: ClassVar = {name: code for code, name in devtype2str.items()}
     _default_ctx: ClassVar = _Scopes()
-    default_ctx: ClassVar = _DefaultContext()
 
     def __init__(self, device_type: str | Context, device_id: int = 0) -> None:
         if isinstance(device_type, Context):
-            device_type, device_id = device_type.device_type, device_type.device_id
+            device_id = device_type.device_id
+            device_type = device_type.device_type
         if device_type not in self.devstr2type:
             raise KeyError(f"expected one of {list(self.devstr2type)}, got {device_type!r}")
         self.device_typeid: int = self.devstr2type[device_type]

@@ -80,9 +80,15 @@ def np_shape(active: bool = True) -> _Switched:
     return _Switched(_core.set_np_shape, active)
 
 
+class _NumpyArrayScope(_Switched):
+    def __init__(self, is_np_array: bool) -> None:
+        super().__init__(_set_np_array, is_np_array)
+        self._is_np_array = is_np_array
+
+
 def np_array(active: bool = True) -> _Switched:
     """A `with` scope in which NumPy arrays are on, or off."""
-    return _Switched(_set_np_array, active)
+    return _NumpyArrayScope(active)
 
 
 def _run_within(scope: Callable[[], _Switched], target: Any) -> Any:

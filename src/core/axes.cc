@@ -12,13 +12,14 @@ int normalize_axis(int64_t axis, int rank) {
 }
 
 Ints normalize_axes(const Ints& axes, int rank) {
-  Ints result;
+  Ints result = axes;
+  int64_t* next = result.begin();
   for (const int64_t given : axes) {
     const int axis = normalize_axis(given, rank);
-    if (std::count(result.begin(), result.end(), axis) != 0) {
+    if (std::count(result.begin(), next, axis) != 0) {
       fail(ErrorKind::kValue, "axis {} is repeated in {}", axis, axes);
     }
-    result.push_back(axis);
+    *next++ = axis;
   }
   return result;
 }

@@ -8,21 +8,27 @@
 namespace glueball {
 namespace {
 
+[[noreturn]] void reject_shape(const Shape& shape) {
+  require(*std::min_element(shape.begin(), shape.end()) >= 0,
+          "expected extents of at least 0, got the shape {}", shape);
+  fail(ErrorKind::kMemory, "an array of shape {} is too large to address", shape);
+}
+
 // `axis_at(i)` is the i-th slowest axis.
 template <class AxisAt>
 Layout dense_layout(const Shape& shape, DType dtype, AxisAt axis_at) {
   Layout layout{shape, shape, dtype};
+  int64_t* strides = layout.strides.data();
+  const int64_t* extents = shape.data();
   int64_t stride = 1;
+  bool is_valid = true;
   for (int i = layout.rank() - 1; i >= 0; --i) {
     const auto axis = axis_at(i);
-    require(shape[axis] >= 0, "expected extents of at least 0, got the shape {}", shape);
-    layout.strides[axis] = stride;
-    int64_t bytes = 0;
-    if (__builtin_mul_overflow(stride, std::max<int64_t>(shape[axis], 1), &stride) ||
-        __builtin_mul_overflow(stride, size_of(dtype), &bytes)) {
-      fail(ErrorKind::kMemory, "an array of shape {} is too large to address", shape);
-    }
+    const int64_t extent = extents[axis];
+    strides[axis] = stride;
+    if (extent != 0) is_valid &= extent > 0 && !__builtin_mul_overflow(stride, extent, &stride);
   }
+  if (!is_valid || __builtin_mul_overflow(stride, size_of(dtype), &stride)) reject_shape(shape);
   return layout;
 }
 
@@ -38,7 +44,7 @@ bool is_dense_in_order(const Layout& layout, AxisAt axis_at) {
   return matches || expected == 0;
 }
 
-int same_axis(int position) { return position; }
+constexpr auto kSameAxis = [](int position) { return position; };
 
 auto channels_last_order(int rank) {
   return [rank](int position) {
@@ -59,7 +65,7 @@ std::string to_string(const Ints& values) {
 std::string to_string(const Layout& layout) { return text("{} {}", layout.dtype, layout.shape); }
 
 Layout Layout::row_major(const Shape& shape, DType dtype) {
-  return dense_layout(shape, dtype, [](int position) { return position; });
+  return dense_layout(shape, dtype, kSameAxis);
 }
 
 Layout Layout::channels_last(const Shape& shape, DType dtype) {
@@ -75,7 +81,7 @@ Layout Layout::dense_like(const Layout& other, DType dtype) {
   return in_order(other.shape, other.axis_order(), dtype);
 }
 
-bool Layout::is_row_major() const { return is_dense_in_order(*this, same_axis); }
+bool Layout::is_row_major() const { return is_dense_in_order(*this, kSameAxis); }
 
 bool Layout::is_channels_last() const {
   return is_dense_in_order(*this, channels_last_order(rank()));
@@ -106,11 +112,13 @@ Ints Layout::axis_order() const {
 }
 
 bool Layout::has_strides_of(const Layout& other) const {
-  if (shape != other.shape) return false;
+  if (rank() != other.rank()) return false;
+  bool strides_agree = true;
   for (int axis = 0; axis < rank(); ++axis) {
-    if (shape[axis] != 1 && strides[axis] != other.strides[axis]) return size() == 0;
+    if (shape[axis] != other.shape[axis]) return false;
+    if (strides[axis] != other.strides[axis] && shape[axis] != 1) strides_agree = false;
   }
-  return true;
+  return strides_agree || size() == 0;
 }
 
 std::optional<Layout> Layout::reshaped(const Shape& new_shape) const {

@@ -23,22 +23,35 @@ struct FreeLists {
   int room[kSizeClasses];
   bool opened;
 };
-thread_local FreeLists free_lists;
+thread_local FreeLists thread_lists;
+
+// In a shared library each use of a thread-local variable is a call. So the thread that loads the
+// library, which usually does nearly all the work, has its lists in a plain variable.
+FreeLists first_thread_lists;
+#if __has_builtin(__builtin_thread_pointer) && defined(__linux__)
+const void* const kFirstThread = __builtin_thread_pointer();
+bool is_first_thread() { return __builtin_thread_pointer() == kFirstThread; }
+#else
+bool is_first_thread() { return false; }
+#endif
+
+[[gnu::noinline]] FreeLists& lists_of_other_thread() { return thread_lists; }
+FreeLists& free_lists() { return is_first_thread() ? first_thread_lists : lists_of_other_thread(); }
 
 struct FreeListsCloser {
   ~FreeListsCloser() {
     for (size_t size = 0; size < kSizeClasses; ++size) {
-      FreeObject*& head = free_lists.heads[size];
+      FreeObject*& head = free_lists().heads[size];
       while (head != nullptr) ::operator delete(std::exchange(head, head->next));
-      free_lists.room[size] = 0;
+      free_lists().room[size] = 0;
     }
   }
 };
 
 [[gnu::noinline]] void* allocate_new(size_t bytes) {
-  if (!std::exchange(free_lists.opened, true)) {
+  if (!std::exchange(free_lists().opened, true)) {
     thread_local const FreeListsCloser closer;
-    for (int& room : free_lists.room) room = kMostKept;
+    for (int& room : free_lists().room) room = kMostKept;
   }
   return ::operator new(bytes);
 }
@@ -49,7 +62,7 @@ constexpr size_t size_class(size_t bytes) { return (bytes + kGranule - 1) / kGra
 
 void* Pooled::operator new(size_t bytes) {
   const size_t size = size_class(bytes);
-  FreeLists& lists = free_lists;
+  FreeLists& lists = free_lists();
   if (size >= kSizeClasses || lists.heads[size] == nullptr) return allocate_new(size * kGranule);
   ++lists.room[size];
   return std::exchange(lists.heads[size], lists.heads[size]->next);
@@ -57,7 +70,7 @@ void* Pooled::operator new(size_t bytes) {
 
 void Pooled::operator delete(void* object, size_t bytes) noexcept {
   const size_t size = size_class(bytes);
-  FreeLists& lists = free_lists;
+  FreeLists& lists = free_lists();
   if (size >= kSizeClasses || lists.room[size] == 0) return ::operator delete(object);
   --lists.room[size];
   lists.heads[size] = new (object) FreeObject{lists.heads[size]};

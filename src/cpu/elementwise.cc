@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "core/element_types.h"
 #include "core/thread_pool.h"
 #include "cpu/block_copy.h"
 #include "cpu/loop_program.h"
@@ -97,6 +98,43 @@ class CopyKernel final : public Kernel {
   BlockCopy copy_;
 };
 
+// For so few elements that planning tiles would take longer than plain nested loops do.
+template <class T>
+class TinyCopyKernel final : public Kernel {
+ public:
+  TinyCopyKernel(const Layout& input, const Layout& output) {
+    for (int axis = 0; axis < output.rank(); ++axis) {
+      if (output.shape[axis] == 1) continue;
+      const int own = axis - output.rank() + input.rank();
+      const int64_t from = own < 0 || input.shape[own] == 1 ? 0 : input.strides[own];
+      axes_.push_back({output.shape[axis], from, output.strides[axis]});
+    }
+    if (axes_.empty()) axes_.push_back({1, 0, 0});
+  }
+
+  void run(const KernelArguments& arguments) const override {
+    copy(axes_.data(), arguments.input<T>(0), arguments.output<T>());
+  }
+
+ private:
+  struct Axis {
+    int64_t extent;
+    int64_t from;
+    int64_t to;
+  };
+
+  void copy(const Axis* axis, const T* source, T* target) const {
+    const auto [extent, from, to] = *axis;
+    if (axis == &axes_.back()) {
+      for (int64_t i = 0; i < extent; ++i) target[i * to] = source[i * from];
+    } else {
+      for (int64_t i = 0; i < extent; ++i) copy(axis + 1, source + i * from, target + i * to);
+    }
+  }
+
+  SmallVector<Axis, 6> axes_;
+};
+
 std::unique_ptr<Kernel> prepare_cast(const KernelRequest& request) {
   const DType from = request.input(0).dtype;
   const DType to = request.output().dtype;
@@ -127,6 +165,12 @@ std::unique_ptr<Kernel> prepare_copy(const spec::Copy& /*spec*/, const KernelReq
         copy(arguments.inputs[0], {0, 0}, arguments.outputs[0], {1, 0}, count, 1);
       });
     }
+  }
+  constexpr int64_t kLargestTinyCopy = 64;
+  if (output.size() <= kLargestTinyCopy) {
+    return visit_width(output.dtype, [&]<class T>() -> std::unique_ptr<Kernel> {
+      return std::make_unique<TinyCopyKernel<T>>(input, output);
+    });
   }
   const Layout* operands[] = {&output, &input};
   return std::make_unique<CopyKernel>(operands);

@@ -168,6 +168,10 @@ std::unique_ptr<Kernel> prepare_reduce(const spec::Reduce& spec, const KernelReq
     const FoldShape line{size, repeats ? 0 : 1, 1, 0, 0};
     return one_fold(best_fold(spec.reduction, input.dtype, line), line);
   }
+  if (input.rank() == 1 && size <= kTileElements) {
+    const FoldShape line{size, input.strides[0], 1, 0, 0};
+    return one_fold(best_fold(spec.reduction, input.dtype, line), line);
+  }
   return std::make_unique<ReduceKernel>(spec.reduction, request);
 }
 

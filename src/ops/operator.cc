@@ -22,7 +22,7 @@ void for_each_input(Arguments arguments, Visit visit) {
   }
 }
 
-void check_argument(const Parameter& parameter, const Argument& argument) {
+[[gnu::noinline]] void check_unusual(const Parameter& parameter, const Argument& argument) {
   const auto* array = std::get_if<Array>(&argument);
   if (argument.index() == 0 || (array != nullptr && !*array)) {
     require(parameter.accepts_none, "the argument {} is required", parameter.name);
@@ -31,6 +31,16 @@ void check_argument(const Parameter& parameter, const Argument& argument) {
   } else if (const auto* word = std::get_if<std::string>(&argument)) {
     parameter.check_choice(*word);
   }
+}
+
+void check_argument(const Parameter& parameter, const Argument& argument) {
+  const auto type = static_cast<ArgumentType>(argument.index());
+  const bool is_usual = type == ArgumentType::kNone ? parameter.accepts_none
+                        : type != parameter.type    ? false
+                        : type == ArgumentType::kArray
+                            ? static_cast<bool>(*std::get_if<Array>(&argument))
+                            : type != ArgumentType::kString;
+  if (!is_usual) check_unusual(parameter, argument);
 }
 
 // A small view would keep all of a large Buffer alive, and make its owner's next write copy it.
@@ -43,7 +53,7 @@ bool is_sliver(const Array& array) {
 }
 
 // Makes what a body returns into what MXNet's callers expect.
-void finish_results(const Operator& op, Arguments arguments, ArrayList& results) {
+[[gnu::noinline]] void finish_results(const Operator& op, Arguments arguments, ArrayList& results) {
   const Modes mode = modes();
   for (size_t i = 0; i < results.size(); ++i) {
     Array& result = results[i];
@@ -69,6 +79,15 @@ void finish_results(const Operator& op, Arguments arguments, ArrayList& results)
   }
 }
 
+// Whether `finish_results` has nothing to do, as after most calls.
+bool is_finished(const Operator& op, Arguments arguments, const ArrayList& results) {
+  if (results.size() != 1 || modes().recording) return false;
+  const Array& result = results[0];
+  bool is_taken = false;
+  for_each_input(arguments, [&](const Array& input) { is_taken |= input.is(result); });
+  return !is_taken && (op.numpy_semantics || result.rank() > 0) && !is_sliver(result);
+}
+
 std::string describe_arguments(const Operator& op, Arguments arguments) {
   std::string described;
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -87,9 +106,10 @@ ArrayList Operator::call(Arguments arguments) const {
           parameters.size(), arguments.size());
   const profiler::Scope timed(profiler::kOperator, [this] { return name; });
   try {
-    for (size_t i = 0; i < arguments.size(); ++i) check_argument(parameters[i], *arguments[i]);
+    const Parameter* parameter = parameters.data();
+    for (const Argument* argument : arguments) check_argument(*parameter++, *argument);
     ArrayList results = body(arguments);
-    finish_results(*this, arguments, results);
+    if (!is_finished(*this, arguments, results)) finish_results(*this, arguments, results);
     return results;
   } catch (const Error& error) {
     fail(error.kind(), "{}: {} [called with {}]", name, error.what(),

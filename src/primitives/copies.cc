@@ -1,6 +1,7 @@
 #include "primitives/copies.h"
 
 #include "core/axes.h"
+#include "core/buffer.h"
 #include "core/check.h"
 #include "primitives/assemble.h"
 
@@ -25,6 +26,25 @@ Layout assembled_layout(const Shape& shape, Arrays sources) {
   });
   const DType dtype = sources[0].dtype();
   return is_image ? Layout::channels_last(shape, dtype) : Layout::row_major(shape, dtype);
+}
+
+// Elements that fit inside the Buffer cost less to write than a broadcast view does to make.
+Array try_fill_inline(const Shape& shape, Scalar value, DType dtype, Device device) {
+  constexpr auto kRoom = static_cast<int64_t>(Buffer::kInlineBytes);
+  auto bytes = static_cast<int64_t>(size_of(dtype));
+  for (const int64_t extent : shape) {
+    if (extent < 0 || extent > kRoom || bytes * extent > kRoom) return {};
+    bytes *= extent;
+  }
+  if (!device.is_host() || is_tracing()) return {};
+
+  uint64_t pattern = 0;
+  value.store(dtype, &pattern);
+  for (size_t bits = 8 * size_of(dtype); bits < 64; bits *= 2) pattern |= pattern << bits;
+  Array few = Array::empty(Layout::row_major(shape, dtype), device);
+  auto* words = static_cast<uint64_t*>(const_cast<void*>(few.data()));
+  std::fill_n(words, Buffer::kInlineBytes / sizeof(pattern), pattern);
+  return few;
 }
 
 }  // namespace
@@ -91,6 +111,7 @@ Array scalar_like(Scalar value, const Array& like) {
 }
 
 Array full(const Shape& shape, Scalar value, DType dtype, Device device) {
+  if (Array few = try_fill_inline(shape, value, dtype, device)) return few;
   const Array element = Array::scalar(value, dtype, device);
   return element.view(broadcast_layout(element.layout(), shape));
 }
@@ -168,7 +189,11 @@ Array concatenate(Arrays parts, int64_t axis) {
   int64_t position = 0;
   for (const Array& part : parts) {
     const Ints& strides = assemble.output.strides;
-    assemble.parts.push_back({{part.shape(), strides, part.dtype()}, position * strides[joined]});
+    Part& placed = assemble.parts.emplace_back();
+    placed.layout.shape = part.shape();
+    placed.layout.strides = strides;
+    placed.layout.dtype = part.dtype();
+    placed.offset = position * strides[joined];
     position += part.extent(joined);
   }
   return apply_one(std::move(assemble), parts);

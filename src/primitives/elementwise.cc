@@ -29,6 +29,11 @@ int64_t distinct_elements(const Layout& layout) {
 // Dense, with the axis order of the operand that takes the most memory.
 Layout result_layout(Arrays operands, DType dtype) {
   const Layout* leader = &operands[0].layout();
+  const auto follows = [&](const Array& x) { return x.rank() == 0 || x.shape() == leader->shape; };
+  if (leader->is_row_major() && std::all_of(operands.begin() + 1, operands.end(), follows)) {
+    return {leader->shape, leader->strides, dtype};
+  }
+
   int64_t most = distinct_elements(*leader);
   bool shapes_agree = true;
   for (const Array& operand : operands.subspan(1)) {

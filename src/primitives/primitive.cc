@@ -24,11 +24,14 @@ Device common_device(Arrays inputs) {
 
 Array apply_view(const Primitive& primitive, const Array& input, bool is_abstract) {
   View view = primitive.view(input.layout());
-  Array output = is_abstract ? Array::abstract(std::move(view.layout), input.device())
-                             : input.view(std::move(view.layout), view.offset);
+  if (!is_abstract) return detail::view_of(input, std::move(view));
+  Array output = Array::abstract(std::move(view.layout), input.device());
   output.annotations().is_parameter = input.annotations().is_parameter;
   return output;
 }
+
+// Weights change on every step of training, so packed copies would only take up memory.
+bool keeps_packed(Modes mode) { return !mode.recording && !mode.training; }
 
 [[gnu::noinline]] ArrayList apply_without_kernel(const Primitive& primitive, Arrays inputs,
                                                  const Layouts& layouts, Device device) {
@@ -70,6 +73,33 @@ class PrimitiveNode final : public TapeNode {
 
 }  // namespace
 
+bool detail::is_unobserved(Arrays inputs) {
+  for (const Array& input : inputs) {
+    if (!input || input.is_abstract()) return false;
+  }
+  return !is_tracing() && !(modes().recording && any_tracked(inputs));
+}
+
+Array detail::view_of(const Array& input, View&& view) {
+  Array output = input.view(std::move(view.layout), view.offset);
+  output.annotations().is_parameter = input.annotations().is_parameter;
+  return output;
+}
+
+Array detail::run_kernel(int spec_number, const void* spec, Arrays inputs, const Layouts& layouts,
+                         Device device) {
+  if (!inputs.empty()) device = common_device(inputs);
+  bool has_parameter = false;
+  for (const Array& input : inputs) has_parameter |= input.annotations().is_parameter;
+  const Launch launch(device, spec_number, spec, inputs, layouts,
+                      has_parameter && keeps_packed(modes()));
+  if (layouts.size() != 1 || !launch.is_supported()) return {};
+  Array output = Array::empty(layouts[0], device);
+  void* address = const_cast<void*>(output.data());
+  launch.run(&address);
+  return output;
+}
+
 ArrayList apply_primitive(const Primitive& primitive, Arrays inputs, Device device) {
   Tracer* const tracer = Tracer::current();
   const Modes mode = modes();
@@ -86,9 +116,8 @@ ArrayList apply_primitive(const Primitive& primitive, Arrays inputs, Device devi
     if (!inputs.empty()) device = common_device(inputs);
     Layouts layouts;
     primitive.infer(inputs, layouts);
-    // Weights change on every step of training, so packed copies would only take up memory.
     const Launch launch(device, primitive.number(), primitive.spec(), inputs, layouts,
-                        !mode.recording && !mode.training);
+                        keeps_packed(mode));
     if (!launch.is_supported()) return apply_without_kernel(primitive, inputs, layouts, device);
 
     SmallVector<void*, 4> addresses;

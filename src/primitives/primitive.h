@@ -134,10 +134,32 @@ ArrayList apply_all(Spec spec, Arrays inputs, Device device = {}) {
   return apply_primitive(PrimitiveOf<Spec>(std::move(spec)), inputs, device);
 }
 
-// For a primitive with one output. (`apply` alone would also find `std::apply`.)
-template <class Spec>
-Array apply_one(Spec spec, Arrays inputs, Device device = {}) {
-  return std::move(apply_all(std::move(spec), inputs, device).front());
+// Parts of `apply_primitive`, for `apply_one`.
+namespace detail {
+// Whether the inputs have values, and neither a tracer nor the tape is watching.
+bool is_unobserved(Arrays inputs);
+Array view_of(const Array& input, View&& view);
+// Null if the back end has no kernel for it.
+Array run_kernel(int spec_number, const void* spec, Arrays inputs, const Layouts& layouts,
+                 Device device);
+}  // namespace detail
+
+// For a primitive with one output. (`apply` alone would also find `std::apply`.) A call that nobody
+// observes needs no Primitive object, which on small arrays would cost more than the work.
+template <class Given>
+Array apply_one(Given&& spec, Arrays inputs, Device device = {}) {
+  using Spec = std::remove_cvref_t<Given>;
+  if (detail::is_unobserved(inputs)) {
+    if constexpr (requires { &Rules<Spec>::view; }) {
+      return detail::view_of(inputs[0], Rules<Spec>::view(spec, inputs[0].layout()));
+    } else {
+      Layouts layouts;
+      Rules<Spec>::infer(spec, inputs, layouts);
+      Array output = detail::run_kernel(spec_number<Spec>(), &spec, inputs, layouts, device);
+      if (output) return output;
+    }
+  }
+  return std::move(apply_all<Spec>(std::forward<Given>(spec), inputs, device).front());
 }
 
 // Whether a plan is being traced on this thread, so that results are abstract.

@@ -200,15 +200,18 @@ Array expand_dims(const Array& x, int64_t axis) {
 
 Array squeeze(const Array& x, const Ints& axes) {
   const Ints dropped = normalize_axes(axes, x.rank());
-  for (const int64_t axis : dropped) {
-    if (x.shape()[axis] != 1) {
+  Reshape spec;
+  spec.result.dtype = x.dtype();
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (std::count(dropped.begin(), dropped.end(), axis) == 0) {
+      spec.result.shape.push_back(x.shape()[axis]);
+      spec.result.strides.push_back(x.layout().strides[axis]);
+    } else if (x.shape()[axis] != 1) {
       fail(ErrorKind::kValue, "cannot squeeze axis {} of the shape {}: its extent is not 1", axis,
            x.shape());
     }
   }
-  Shape shape;
-  for (const int64_t axis : other_axes(dropped, x.rank())) shape.push_back(x.shape()[axis]);
-  return reshape(x, shape);
+  return apply_one(std::move(spec), {&x, 1});
 }
 
 Array transpose(const Array& x, const Ints& axes) {

@@ -240,8 +240,9 @@ PyObject* get_row(PyObject* self, Py_ssize_t index) {
 
 PyObject* get_item(PyObject* self, PyObject* key) {
   if (PyLong_CheckExact(key)) {
-    const Py_ssize_t index = PyNumber_AsSsize_t(key, nullptr);  // saturates
-    return get_row(self, index);
+    int overflow = 0;
+    const int64_t index = PyLong_AsLongLongAndOverflow(key, &overflow);
+    if (overflow == 0) return get_row(self, index);
   }
   return guarded([&] {
     const auto parts = to_key(key, self);

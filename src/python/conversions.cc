@@ -54,6 +54,11 @@ Scalar from_python_int(nb::handle integer) {
 
 // Sizes are often computed in floats, as in `n / 2`.
 int64_t to_whole_number(nb::handle object) {
+  if (PyLong_CheckExact(object.ptr())) [[likely]] {
+    const Py_ssize_t value = PyLong_AsSsize_t(object.ptr());
+    if (value != -1) return value;
+    PyErr_Clear();  // it may have overflowed
+  }
   if (const std::optional<int64_t> integer = as_integer(object)) return *integer;
   const std::optional<Scalar> number = as_number(object);
   if (!number || number->real() != static_cast<double>(number->integer())) {
@@ -161,8 +166,8 @@ std::optional<int64_t> as_integer(nb::handle object) {
 Ints to_ints(nb::handle object) {
   Ints values;
   if (PyTuple_Check(object.ptr())) {
-    for (const nb::handle item : nb::borrow<nb::tuple>(object)) {
-      values.push_back(to_whole_number(item));
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(object.ptr()); ++i) {
+      values.push_back(to_whole_number(PyTuple_GET_ITEM(object.ptr(), i)));
     }
   } else if (is_array(object)) {
     return to_ints(copy_to_numpy(array_of(object)));

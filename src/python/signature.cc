@@ -143,9 +143,7 @@ nb::object call_with_numbers(const Calling& calling, std::span<PyObject* const> 
 
 void set_symbol_front_end(SymbolFrontEnd front_end) { symbol_front_end = front_end; }
 
-bool Calling::is_operand(nb::handle object) const {
-  return is_symbolic ? symbol_front_end.is_symbol(object) : is_array(object);
-}
+bool is_symbol(nb::handle object) { return symbol_front_end.is_symbol(object); }
 
 // The state of one call.
 class Signature::Parser {
@@ -185,12 +183,8 @@ class Signature::Parser {
   }
 
   nb::object run() const {
-    ArrayList results = call_operator();
-    if (out_.is_valid()) return write_out(results);
-    if (results.size() == 1 && !op_.returns_list) [[likely]] {
-      return wrap(std::move(results[0]), calling_.flavor);
-    }
-    return wrap_all(results, calling_.flavor);
+    ArrayList results = signature_.call_operator(arguments_);
+    return out_.is_valid() ? write_out(results) : signature_.wrap_results(results);
   }
 
   nb::object make_node() {
@@ -213,12 +207,6 @@ class Signature::Parser {
 
  private:
   Arguments arguments() const { return {arguments_, signature_.defaults_.size()}; }
-
-  ArrayList call_operator() const {
-    if (calling_.flavor == Flavor::kClassic || op_.numpy_semantics) return op_.call(arguments());
-    const ModeScope numpy_shapes(&Modes::numpy_shapes, true);
-    return op_.call(arguments());
-  }
 
   void store(int parameter, const Argument* argument) {
     arguments_[parameter] = argument;
@@ -253,7 +241,11 @@ class Signature::Parser {
       store(slot.parameter, value.ptr() == Py_True ? &kTrue : &kFalse);
     } else if (!is_left_out(value)) {
       try {
-        store(slot.parameter, &converted_.emplace_back(to_attribute(parameter, value)));
+        // Shapes and axes are so common that they are worth building in place.
+        const bool is_ints = parameter.type == ArgumentType::kInts && PyTuple_Check(value.ptr());
+        store(slot.parameter,
+              is_ints ? &converted_.emplace_back(std::in_place_type<Ints>, to_ints(value))
+                      : &converted_.emplace_back(to_attribute(parameter, value)));
       } catch (const Error& error) {
         fail(error.kind(), "{}: bad `{}`: {}", calling_.path, to_text(slot.name), error.what());
       }
@@ -399,7 +391,7 @@ class Signature::Parser {
   const Calling& calling_;
   const Operator& op_;
 
-  const Argument* arguments_[64];
+  const Argument* arguments_[kMostParameters];
   uint64_t given_ = 0;
   SmallVector<Argument, 20> converted_;
   ArrayList* list_ = nullptr;
@@ -414,7 +406,7 @@ class Signature::Parser {
 
 Signature::Signature(Calling calling, const Operator& op, std::span<const Exposure::Slot> slots)
     : calling_(std::move(calling)), op_(op) {
-  require(op.parameters.size() <= 64, "{} has more than 64 parameters", op.name);
+  require(op.parameters.size() <= kMostParameters, "{} has too many parameters", op.name);
   require(!calling_.is_symbolic || symbol_front_end.make_node != nullptr,
           "{}: symbols are not available", calling_.path);
   for (const Parameter& parameter : op.parameters) {
@@ -437,11 +429,26 @@ Signature::Signature(Calling calling, const Operator& op, std::span<const Exposu
     const bool can_be_made = calling_.is_symbolic && op.parameters[index].is_input();
     if (defaults_[index] == nullptr && !can_be_made) required_ |= bit(index);
   }
+  find_plain_calls();
 }
 
 Signature::Signature(Calling calling, const Operator& op) : Signature(std::move(calling), op, {}) {
   for (int index = 0; index < static_cast<int>(op.parameters.size()); ++index) {
     add_slot(op.parameters[index].name, index, index == list_parameter_);
+  }
+  find_plain_calls();
+}
+
+void Signature::find_plain_calls() {
+  if (calling_.is_symbolic || list_parameter_ >= 0) return;
+  uint64_t missing = required_;
+  fewest_plain_ = kMostParameters;
+  most_plain_ = 0;
+  for (const Slot& slot : slots_) {
+    if (slot.parameter < 0 || op_.parameters[slot.parameter].type != ArgumentType::kArray) break;
+    ++most_plain_;
+    missing &= ~bit(slot.parameter);
+    if (missing == 0) fewest_plain_ = std::min(fewest_plain_, most_plain_);
   }
 }
 
@@ -461,12 +468,38 @@ const Signature::Slot* Signature::find_slot(nb::handle keyword) const {
   return nullptr;
 }
 
-nb::object Signature::call(const PythonArguments& arguments) const {
-  const bool may_take_numbers = calling_.flavor == Flavor::kNumpy &&
-                                arguments.positional_count > 0 && !defaults_.empty() &&
-                                !calling_.is_operand(arguments.values[0]);
-  if (may_take_numbers && op_.parameters[0].type == ArgumentType::kArray && defaults_[0] == nullptr)
-      [[unlikely]] {
+inline ArrayList Signature::call_operator(const Argument* const* arguments) const {
+  const Arguments all(arguments, defaults_.size());
+  if (calling_.flavor == Flavor::kClassic || op_.numpy_semantics) return op_.call(all);
+  const ModeScope numpy_shapes(&Modes::numpy_shapes, true);
+  return op_.call(all);
+}
+
+inline nb::object Signature::wrap_results(ArrayList& results) const {
+  if (results.size() != 1 || op_.returns_list) return wrap_all(results, calling_.flavor);
+  return wrap(std::move(results[0]), calling_.flavor);
+}
+
+nb::object Signature::call(const PythonArguments& given) const {
+  const size_t count = given.positional_count;
+  if (given.keywords != nullptr || count < fewest_plain_ || count > most_plain_) {
+    return parse_and_call(given);
+  }
+  const Argument* arguments[kMostParameters];
+  if (count < defaults_.size()) std::copy(defaults_.begin(), defaults_.end(), arguments);
+  for (size_t i = 0; i < count; ++i) {
+    if (!is_array(given.values[i])) return parse_and_call(given);
+    arguments[slots_[i].parameter] = &argument_of(given.values[i]);
+  }
+  ArrayList results = call_operator(arguments);
+  return wrap_results(results);
+}
+
+nb::object Signature::parse_and_call(const PythonArguments& arguments) const {
+  const bool may_take_numbers =
+      calling_.flavor == Flavor::kNumpy && arguments.positional_count > 0 && !defaults_.empty() &&
+      op_.parameters[0].type == ArgumentType::kArray && defaults_[0] == nullptr;
+  if (may_take_numbers && !calling_.is_operand(arguments.values[0])) [[unlikely]] {
     nb::object result = call_with_numbers(calling_, {arguments.values, arguments.positional_count});
     if (result.is_valid() && arguments.keyword_count() == 0) return result;
   }

@@ -22,6 +22,8 @@ struct PythonArguments {
   nb::handle keyword_value(size_t index) const { return values[positional_count + index]; }
 };
 
+bool is_symbol(nb::handle object);
+
 // What all of a function's calls have in common.
 struct Calling {
   std::string path;  // for messages
@@ -30,7 +32,9 @@ struct Calling {
 
   std::string name() const { return path.substr(path.rfind('.') + 1); }
   // Whether the object is an array or, for a symbolic function, a symbol.
-  bool is_operand(nb::handle object) const;
+  bool is_operand(nb::handle object) const {
+    return is_symbolic ? is_symbol(object) : is_array(object);
+  }
 };
 
 class Signature {
@@ -44,13 +48,19 @@ class Signature {
 
  private:
   class Parser;
+  static constexpr size_t kMostParameters = 64;  // one for each bit of a mask
+
   struct Slot {
     PyObject* name;  // interned, and never released
     int parameter;
     bool is_variadic;
   };
 
+  nb::object parse_and_call(const PythonArguments& arguments) const;
+  ArrayList call_operator(const Argument* const* arguments) const;
+  nb::object wrap_results(ArrayList& results) const;
   void add_slot(const std::string& name, int parameter, bool is_variadic);
+  void find_plain_calls();
   const Slot* find_slot(nb::handle keyword) const;
 
   Calling calling_;
@@ -59,6 +69,9 @@ class Signature {
   std::vector<const Argument*> defaults_;  // by parameter; null if it is required
   uint64_t required_ = 0;                  // a bit for each parameter
   uint64_t own_defaults_ = 0;              // where the function's default is not the operator's
+  // A call needs no parsing if its arguments are just arrays, and there are this many.
+  size_t fewest_plain_ = 1;
+  size_t most_plain_ = 0;
   int list_parameter_ = -1;
   int count_parameter_ = -1;  // `num_args`, which follows from the list
 };

@@ -13,6 +13,7 @@ from .ndarray import (
     _GRAD_REQ_MAP,
     _STORAGE_TYPE_ID_TO_STR,
     _STORAGE_TYPE_STR_TO_ID,
+    CachedOp,
     NDArray,
     concatenate,
     from_dlpack,

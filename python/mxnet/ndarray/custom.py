@@ -67,7 +67,7 @@ class Node:
         """What `infer_shape` or `infer_type` says of the arguments, states and outputs."""
         with self._user_code(method):
             arguments, outputs, *rest = getattr(self._prop, method)(list(known))
-        groups = [arguments, rest[0] if rest else [], outputs]
+        groups: list[Any] = [arguments, rest[0] if rest else [], outputs]
         for group, names in zip(groups, (self.arguments, self.auxiliary, self.outputs)):
             if len(group) != len(names):
                 raise MXNetError(
@@ -192,7 +192,11 @@ def Custom(*data: NDArray, out: Any = None, name: str | None = None, **kwargs: A
     for array in inputs:
         if not isinstance(array, NDArray):
             raise MXNetTypeError(f"nd.Custom: expected MXNet arrays, got {type(array).__name__}")
-    results = node([array.as_nd_ndarray() for array in inputs])
+    return deliver(node([array.as_nd_ndarray() for array in inputs]), out)
+
+
+def deliver(results: list[NDArray], out: Any) -> Any:
+    """Returns results as an operator does: one of them bare, or written to `out`."""
     if out is None:
         return results[0] if len(results) == 1 else results
     for result, target in zip(results, [out] if isinstance(out, NDArray) else out, strict=True):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -15,8 +16,10 @@ from ..base import MXNetError, MXNetTypeError, MXNetValueError
 from ..context import Context
 from . import _internal, op
 from .creation import _require_dense, arange, array, empty, full, ones, zeros
+from .custom import deliver
 
 __all__ = [
+    "CachedOp",
     "NDArray",
     "arange",
     "array",
@@ -90,7 +93,7 @@ class _Methods(NDArray):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if not isinstance(state.get("handle"), bytes | bytearray):
-            vars(self).update(state)
+            self.__dict__.update(state)
             return
         # MXNet pickles an array as it would stand in a file of one array with no name.
         contents = struct.pack("<QQQ", _ARRAY_LIST_MAGIC, 0, 1) + state["handle"] + bytes(8)
@@ -105,7 +108,7 @@ class _Methods(NDArray):
         result = NDArray.__new__(type(self))
         NDArray.__init__(result, _core.snapshot(self))
         if hasattr(self, "__dict__"):
-            vars(result).update(copy.deepcopy(vars(self), memo))
+            result.__dict__.update(copy.deepcopy(vars(self), memo))
         return result
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> numpy.ndarray:
@@ -241,6 +244,8 @@ def from_numpy(ndarray: numpy.ndarray, zero_copy: bool = True) -> NDArray:
         return _core.convert(ndarray, None, None, False)
     if not ndarray.flags.c_contiguous:
         raise MXNetValueError("from_numpy: only a C-contiguous array can be used without a copy")
+    with contextlib.suppress(ValueError):  # memory that is truly read-only is copied
+        ndarray.flags.writeable = True
     result = from_dlpack(ndarray)
     ndarray.flags.writeable = False
     return result
@@ -248,6 +253,19 @@ def from_numpy(ndarray: numpy.ndarray, zero_copy: bool = True) -> NDArray:
 
 def waitall() -> None:
     """Waits for all work that has been issued. On a CPU each call has finished when it returns."""
+
+
+class CachedOp:
+    """Runs a symbol from static plans, on arrays in the order of its `list_inputs()`.
+
+    Planning needs none of MXNet's `flags`.
+    """
+
+    def __init__(self, sym: Any, flags: Any = ()) -> None:
+        self._function = _core.CompiledSymbol(sym, sym.list_inputs())
+
+    def __call__(self, *args: NDArray, out: Any = None) -> Any:
+        return deliver(self._function(args), out)
 
 
 def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = True) -> NDArray:

@@ -40,4 +40,9 @@ NINF = -inf
 PZERO = 0.0
 NZERO = -0.0
 
-__getattr__ = populate(globals(), "np")
+populate(globals(), "np")
+
+# CPython does not cache look-ups in a module that has `__getattr__`, and calls here take little
+# longer than such a look-up. So submodules must be imported above.
+if TYPE_CHECKING:
+    __getattr__ = populate(globals(), "np")

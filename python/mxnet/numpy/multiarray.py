@@ -103,7 +103,7 @@ class _Methods(ndarray):
         self,
         dtype: Any,
         order: str = "K",
-        casting: str = "unsafe",
+        casting: Any = "unsafe",
         subok: bool = True,
         copy: bool = True,
     ) -> ndarray:

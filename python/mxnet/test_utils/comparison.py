@@ -59,7 +59,8 @@ def almost_equal(
     use_broadcast: bool = True,
 ) -> bool:
     """Whether `abs(a - b) <= atol + rtol * abs(b)` everywhere."""
-    return numpy.allclose(*_operands(a, b, rtol, atol, use_broadcast), equal_nan=equal_nan)
+    a, b, relative, absolute = _operands(a, b, rtol, atol, use_broadcast)
+    return numpy.allclose(a, b, relative, absolute, equal_nan)
 
 
 def almost_equal_ignore_nan(

@@ -76,7 +76,7 @@ def get_mnist() -> dict[str, numpy.ndarray]:
 def get_mnist_iterator(
     batch_size: int, input_shape: tuple[int, ...], num_parts: int = 1, part_index: int = 0
 ) -> tuple[DataIter, DataIter]:
-    """Iterators over MNIST's training and test sets. Images are flat unless the shape has 3 axes."""
+    """Iterators over MNIST's two sets. Images are flat unless the shape has 3 axes."""
     from ..io import MNISTIter
 
     get_mnist_ubyte()

@@ -15,7 +15,20 @@ import pytest
 import mxnet as mx
 from mxnet import nd, np
 
-DTYPES = "float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool".split()
+DTYPES = [
+    "float16",
+    "float32",
+    "float64",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "bool",
+]
 both_classes = pytest.mark.parametrize("make", [nd.array, np.array])
 
 
