@@ -13,14 +13,21 @@
 namespace glueball::cpu {
 namespace {
 
+// Null if it takes two steps.
+Loop cast_loop(DType from, DType to) {
+  const Loop loop = vector_cast_loop(from, to);
+  return loop != nullptr ? loop : scalar_cast_loop(from, to);
+}
+
 std::unique_ptr<Kernel> prepare_map(const spec::Map& spec, const KernelRequest& request) {
   const DType dtype = request.inputs.back()->dtype;
   const DType first = request.input(0).dtype;  // a condition may differ
   const DType result = request.output().dtype;
-  if (first == dtype && result == dtype) {
+  const Loop cast = result == dtype ? nullptr : cast_loop(dtype, result);
+  if (first == dtype && (result == dtype || cast != nullptr)) {
     Loop loop = vector_loop(spec.op, dtype);
     if (loop == nullptr) loop = scalar_loop(spec.op, dtype);
-    if (auto kernel = prepare_flat_loop(loop, request)) return kernel;
+    if (auto kernel = prepare_flat_loop(loop, request, cast)) return kernel;
   }
 
   LoopProgram program(request.inputs.size());
@@ -138,9 +145,7 @@ class TinyCopyKernel final : public Kernel {
 std::unique_ptr<Kernel> prepare_cast(const KernelRequest& request) {
   const DType from = request.input(0).dtype;
   const DType to = request.output().dtype;
-  Loop loop = vector_cast_loop(from, to);
-  if (loop == nullptr) loop = scalar_cast_loop(from, to);
-  if (auto kernel = prepare_flat_loop(loop, request)) return kernel;
+  if (auto kernel = prepare_flat_loop(cast_loop(from, to), request)) return kernel;
   LoopProgram program(1);
   program.add_output(program.cast(0, from, to));
   return program.prepare(request);

@@ -30,16 +30,21 @@ int64_t vector_cost(ElementOp op) {
 
 class FlatKernel final : public Kernel {
  public:
-  FlatKernel(Loop loop, int64_t count, unsigned repeated)
-      : loop_(loop), count_(count), repeated_(repeated) {}
+  FlatKernel(Loop loop, Loop cast, int64_t count, unsigned repeated)
+      : loop_(loop), cast_(cast), count_(count), repeated_(repeated) {}
 
   void run(const KernelArguments& arguments) const override {
-    loop_(arguments.inputs, arguments.outputs[0], count_, repeated_);
+    if (cast_ == nullptr) return loop_(arguments.inputs, arguments.outputs[0], count_, repeated_);
+    alignas(kCacheLine) std::byte results[kStrip * sizeof(double)];
+    const void* const uncast = results;
+    loop_(arguments.inputs, results, count_, repeated_);
+    cast_(&uncast, arguments.outputs[0], count_, 0);
   }
   bool can_overwrite(size_t /*input*/) const override { return true; }
 
  private:
   Loop loop_;
+  Loop cast_;
   int64_t count_;
   unsigned repeated_;
 };
@@ -329,10 +334,12 @@ std::unique_ptr<Kernel> LoopProgram::prepare(const KernelRequest& request) const
   return std::make_unique<TiledKernel>(*this, operands_of(request));
 }
 
-std::unique_ptr<Kernel> prepare_flat_loop(Loop loop, const KernelRequest& request) {
+std::unique_ptr<Kernel> prepare_flat_loop(Loop loop, const KernelRequest& request, Loop cast) {
   const Layout& output = request.output();
   const int64_t count = output.size();
-  if (loop == nullptr || count > kLargestFlatLoop || !output.is_dense()) return nullptr;
+  if (loop == nullptr || count > (cast == nullptr ? kLargestFlatLoop : kStrip) ||
+      !output.is_dense())
+    return nullptr;
   unsigned repeated = 0;
   for (size_t i = 0; i < request.inputs.size(); ++i) {
     if (repeats_one_element(request.input(i))) {
@@ -341,7 +348,7 @@ std::unique_ptr<Kernel> prepare_flat_loop(Loop loop, const KernelRequest& reques
       return nullptr;
     }
   }
-  return std::make_unique<FlatKernel>(loop, count, repeated);
+  return std::make_unique<FlatKernel>(loop, cast, count, repeated);
 }
 
 }  // namespace glueball::cpu

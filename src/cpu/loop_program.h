@@ -43,6 +43,8 @@ class LoopProgram {
 
 // The quickest way to prepare one loop, for small operands that are all laid out like the dense
 // output or are single elements. Null for any others, or for a null loop.
-std::unique_ptr<Kernel> prepare_flat_loop(Loop loop, const KernelRequest& request);
+// `cast` converts the results, if it is given.
+std::unique_ptr<Kernel> prepare_flat_loop(Loop loop, const KernelRequest& request,
+                                          Loop cast = nullptr);
 
 }  // namespace glueball::cpu

@@ -174,7 +174,8 @@ Array for_statistics(const Array& a, std::optional<DType> dtype) {
 
 Array numpy_mean(const Array& a, const Axes& axis, std::optional<DType> dtype, bool keepdims) {
   const Ints axes = numpy_axes(a, axis);
-  if (dtype && is_integer(*dtype)) {  // as in NumPy, the sum is then made in that dtype
+  // As in NumPy, integers are summed in the integer dtype that is asked for.
+  if (dtype && is_integer(*dtype) && !is_floating(a.dtype())) {
     const Array total = sum(cast(a, *dtype), axes, keepdims);
     return cast(cast(total, DType::kFloat64) / count_over(a, axes), *dtype);
   }

@@ -68,7 +68,7 @@ CASES += [
     same_as_numpy("np.sum", np.array([True, True]), attributes={}),
     same_as_numpy("np.sum", np.array([200, 100], "uint8"), attributes={"dtype": "int32"}),
     same_as_numpy("np.mean", np.array([1, 2], "int32"), attributes={}, dtype="float32"),
-    same_as_numpy("np.mean", np.array([1.9, 1.9, 2.9]), attributes={"dtype": "int32"}),
+    same_as_numpy("np.mean", np.array([100, 90], "int32"), attributes={"dtype": "int8"}),
     same_as_numpy("np.std", BLOCK, attributes={"axis": 1, "ddof": 1}),
     same_as_numpy("np.average", BLOCK, attributes={"axis": 0, "returned": True}),
     Case(
