@@ -1,6 +1,7 @@
 // Symbols run from static plans.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 #include <vector>
@@ -62,6 +63,7 @@ class Executor {
   bool has_gradients_ = false;
 
   bool was_training_ = false;
+  std::vector<std::array<uint64_t, 2>> random_keys_;  // that the last forward pass drew
   ArrayList leaves_;
   ArrayList heads_;
   std::vector<std::pair<Array, Array>> moved_states_;  // (on another device, its copy here)

@@ -45,7 +45,7 @@ struct Spans {
     tasks = std::clamp<int64_t>(wanted, 1, 64);
   }
 
-  float rows() const { return static_cast<float>(size / channels); }
+  float rows() const { return static_cast<float>(size) / static_cast<float>(channels); }
   int64_t first_span(int64_t task) const { return count * task / tasks; }
   size_t scratch_bytes() const { return (kValueTables + 2 * tasks) * length * sizeof(float); }
 

@@ -36,6 +36,7 @@ Array fully_connected(const Array& data, const Array& weight, const Array& bias,
 
 void infer_fully_connected(Inference& inference) {
   const auto num_hidden = inference.attributes.get<int64_t>("num_hidden");
+  require(num_hidden >= 0, "expected num_hidden to be at least 0, got {}", num_hidden);
   const bool flatten = inference.attributes.get<bool>("flatten");
   PartialArray& data = inference.inputs[0];
   PartialArray& output = inference.outputs[0];

@@ -21,7 +21,7 @@ using LossGradient =
 Array output_layer(const Array& data, const Array& label,
                    const std::function<Array(const Array&)>& predict, LossGradient gradient) {
   require_floating(data);
-  const Array output = predict(stop_gradient(data));
+  Array output = predict(stop_gradient(data));
   if (!modes().recording) return output;
   return with_gradient({data, label}, {output}, Saves::kBoth,
                        [gradient = std::move(gradient)](Backward& backward) {

@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "primitives/copies.h"
+#include "primitives/random_replay.h"
 #include "primitives/write.h"
 #include "symbol/node.h"
 
@@ -85,6 +86,7 @@ void Executor::write_back_states() {
 
 void Executor::forward(bool training) {
   was_training_ = training;
+  const RandomLog log(random_keys_);
   const ArrayList results = run(training && has_gradients_, observer_);
   outputs_.resize(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
@@ -99,7 +101,10 @@ void Executor::forward(bool training) {
 
 void Executor::backward(Arrays head_gradients, bool training) {
   if (!has_gradients_) return;
-  if (heads_.empty()) run(true, nullptr);
+  if (heads_.empty()) {
+    const RandomReplay replay(random_keys_);
+    run(true, nullptr);
+  }
   require(head_gradients.size() <= heads_.size(), "got {} head gradients for {} outputs",
           head_gradients.size(), heads_.size());
   const ModeScope paused(&Modes::recording, false);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "primitives/random_state.h"
 
@@ -17,6 +18,18 @@ class RandomReplay {
 
  private:
   std::span<const RandomKey> outer_keys_;
+};
+
+// Until the end of the scope, the keys that this thread draws replace the contents of `keys`.
+class RandomLog {
+ public:
+  explicit RandomLog(std::vector<RandomKey>& keys);
+  RandomLog(const RandomLog&) = delete;
+  RandomLog& operator=(const RandomLog&) = delete;
+  ~RandomLog();
+
+ private:
+  std::vector<RandomKey>* outer_log_;
 };
 
 }  // namespace glueball

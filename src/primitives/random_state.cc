@@ -55,6 +55,7 @@ Generators& generators() {
 }
 
 thread_local std::span<const RandomKey> keys_to_replay;
+thread_local std::vector<RandomKey>* key_log = nullptr;
 
 }  // namespace
 
@@ -63,12 +64,21 @@ RandomReplay::RandomReplay(std::span<const RandomKey> keys)
 
 RandomReplay::~RandomReplay() { keys_to_replay = outer_keys_; }
 
+RandomLog::RandomLog(std::vector<RandomKey>& keys) : outer_log_(std::exchange(key_log, &keys)) {
+  keys.clear();
+}
+
+RandomLog::~RandomLog() { key_log = outer_log_; }
+
 void seed_random(uint64_t seed, std::optional<Device> device) { generators().seed(seed, device); }
 
 RandomKey draw_random_key(Device device) {
   if (is_tracing()) throw NeedsValues();  // the key would become a constant of the plan
-  if (keys_to_replay.empty()) return generators().draw(device);
-  return std::exchange(keys_to_replay, keys_to_replay.subspan(1)).front();
+  const RandomKey key = keys_to_replay.empty()
+                            ? generators().draw(device)
+                            : std::exchange(keys_to_replay, keys_to_replay.subspan(1)).front();
+  if (key_log != nullptr) key_log->push_back(key);
+  return key;
 }
 
 Array next_random_key(Device device) {

@@ -51,6 +51,13 @@ def test_dropout_scales_what_it_keeps_and_sends_the_gradient_there():
     assert_array_equal(x.grad.asnumpy(), y.asnumpy())
 
 
+def test_backward_after_an_inferring_forward_uses_its_mask():
+    executor = sym.Dropout(sym.var("data"), mode="always").simple_bind(mx.cpu(), data=(100,))
+    output = executor.forward(is_train=False, data=nd.ones(100))[0]
+    executor.backward(nd.ones(100))
+    assert_array_equal(executor.grad_arrays[0].asnumpy(), output.asnumpy())
+
+
 def test_dropout_shares_its_mask_along_axes():
     y = nd.Dropout(nd.ones((5, 40, 3)), mode="always", axes=(0, 2)).asnumpy()
     assert (y == y[:1, :, :1]).all()
