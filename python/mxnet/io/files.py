@@ -93,6 +93,8 @@ def read_image_list(path: FilePath) -> dict[int, ListedImage]:
         if index in images:
             raise MXNetError(f"{path}, line {number}: the index {index} is used twice")
         images[index] = ListedImage(label, name)
+    if not images:
+        raise MXNetError(f"{path} lists no images")
     return images
 
 
