@@ -59,8 +59,12 @@ _SHORT_NAMES = {
     "viz": "visualization",
 }
 
+_UNSUPPORTED = ("notebook", "onnx", "rtc", "th", "torch", "tvmop")
+
 
 def __getattr__(name: str) -> Any:
+    if name in _UNSUPPORTED:
+        raise AttributeError(f"mx.{name} is a part of MXNet that Glueball does not have")
     if name == "AttrScope":
         return submodule(__name__, "attribute").AttrScope
     module = globals()[name] = submodule(__name__, _SHORT_NAMES.get(name, name))

@@ -1,9 +1,9 @@
 #include "glueball/operator.h"
 
-#include "core/buffer.h"
 #include "core/check.h"
 #include "core/profiler.h"
 #include "glueball/autograd.h"
+#include "ops/slivers.h"
 #include "primitives/copies.h"
 #include "primitives/tape.h"
 
@@ -43,15 +43,6 @@ void check_argument(const Parameter& parameter, const Argument& argument) {
   if (!is_usual) check_unusual(parameter, argument);
 }
 
-// A small view would keep all of a large Buffer alive, and make its owner's next write copy it.
-bool is_sliver(const Array& array) {
-  constexpr size_t kLargeBytes = 1 << 12;
-  constexpr size_t kSmallShare = 8;
-  if (array.is_abstract()) return false;
-  const size_t whole = array.buffer()->bytes();
-  return whole >= kLargeBytes && array.layout().bytes() < whole / kSmallShare;
-}
-
 // Makes what a body returns into what MXNet's callers expect.
 [[gnu::noinline]] void finish_results(const Operator& op, Arguments arguments, ArrayList& results) {
   const Modes mode = modes();
@@ -64,9 +55,7 @@ bool is_sliver(const Array& array) {
     } else if (is_taken) {
       result = reshape(result, result.shape());  // a copy, as writes to it must not reach the input
     }
-    if (is_sliver(result)) {
-      result = copy_as(result, Layout::dense_like(result.layout(), result.dtype()));
-    }
+    result = compacted(std::move(result));
 
     // MXNet records every operator, and gives zero gradients through those that have none.
     if (mode.recording && !is_tracked(result)) {

@@ -2,6 +2,7 @@
 
 #include "core/axes.h"
 #include "core/check.h"
+#include "ops/slivers.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/indexing.h"
@@ -67,7 +68,7 @@ class Selection {
     }
     const Shape& shape = !shape_.empty() || allows_scalar ? shape_ : single;
     if (const std::optional<int64_t> offset = consecutive_offset()) return alias(x, shape, *offset);
-    return strided_part(x, shape);
+    return compacted(strided_part(x, shape));
   }
 
   void write(const Array& target, const Array& value) const {
@@ -182,7 +183,7 @@ class Selection {
     return order;
   }
   Array gather_source(const Array& x) const {
-    positions_shape();
+    positions_shape();  // for its check
     const Array part = is_whole() && shape_ == source_ ? x : strided_part(x, shape_);
     return are_arrays_adjacent() ? part : transpose(part, gather_order());
   }

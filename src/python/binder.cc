@@ -8,6 +8,7 @@
 #include <string>
 
 #include "core/check.h"
+#include "python/attributes.h"
 #include "python/module.h"
 #include "python/signature.h"
 

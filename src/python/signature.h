@@ -96,7 +96,4 @@ class BinarySignature {
   std::optional<Signature> scalar_on_left_;
 };
 
-// An attribute as Python would give it.
-nb::object to_python(const Argument& argument);
-
 }  // namespace glueball::python

@@ -2,6 +2,7 @@
 #include "core/buffer.h"
 #include "core/element_types.h"
 #include "core/host_allocator.h"
+#include "ops/subscript.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/write.h"
@@ -105,6 +106,20 @@ TEST(Allocator, ReusesBlocksAndBoundsWhatItKeeps) {
   for (int64_t size = 1 << 10; size < 1 << 25; size += size / 8)
     Array::empty({size}, DType::kUInt8);
   EXPECT_LT(host_memory().cached, 2 * host_memory().peak_in_use + (16 << 20));
+}
+
+// Otherwise a loop that reads and writes columns would copy the whole array on every turn.
+TEST(Subscript, AColumnLeavesItsArrayFreeToBeWrittenInPlace) {
+  const Array x = Array::from_vector(std::vector<float>(64 * 64, 1), {64, 64});
+  const void* before = x.data();
+  const Subscript key[] = {{Subscript::Kind::kSlice}, {Subscript::Kind::kInteger, 3}};
+
+  const Array column = subscript(x, key, false);
+  assign_subscript(x, key, Array::scalar(2, DType::kFloat32));
+
+  EXPECT_EQ(x.data(), before);
+  EXPECT_EQ(column.to_vector<float>(), std::vector<float>(64, 1));
+  EXPECT_EQ(subscript(x, key, false).to_vector<float>(), std::vector<float>(64, 2));
 }
 
 }  // namespace
