@@ -185,3 +185,26 @@ def test_detection_records_move_boxes_with_the_picture(detections):
     labels = batch.label[0].asnumpy()
     assert labels[0, [0, 1, 2, 3, 4, 5, 11]].tolist() == [3, 64, 64, 7, 2, 5, -1]
     assert_boxes_frame_the_white(batch.data[0].asnumpy(), labels[:, 6:11])
+
+
+@pytest.mark.parametrize(("name", "axis"), [("left_right", 1), ("top_bottom", 0)])
+def test_random_flips_happen_half_of_the_time(name, axis):
+    mx.random.seed(0)
+    pixels = np.arange(12.0).reshape(2, 2, 3)
+    flip = getattr(mx.nd.image, f"random_flip_{name}")
+    results = [flip(mx.nd.array(pixels)).asnumpy().tolist() for _ in range(200)]
+    flipped = results.count(np.flip(pixels, axis).tolist())
+    assert flipped + results.count(pixels.tolist()) == 200
+    assert 70 < flipped < 130
+
+
+def test_random_colour_changes_have_the_asked_spread():
+    mx.random.seed(0)
+    grey = mx.nd.full((2, 2, 3), 100)
+    jitter, light = mx.nd.image.random_color_jitter, mx.nd.image.random_lighting
+    levels = np.array([jitter(grey, 0.2, 0.5, 0.5, 0.1).asnumpy() for _ in range(200)])
+    # Contrast, saturation and hue leave an even grey alone.
+    assert np.ptp(levels, axis=(1, 2, 3)).max() < 0.01
+    assert 80 <= levels.min() < 83 and 117 < levels.max() <= 120
+    greens = [light(grey, 0.1)[0, 0, 1].asscalar() for _ in range(400)]
+    assert np.std(greens) == pytest.approx(0.1 * 55.46 * 0.5808, rel=0.15)

@@ -1,0 +1,51 @@
+"""No operator goes untested."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import mxnet as mx
+from mxnet import _core, _operators
+from operators.case import Case
+from operators.test_operators import ROWS, build_symbol, eagerly, forward
+
+IMAGES = "training/test_images.py"
+OPTIMIZERS = "training/test_optimizers.py"
+# Operators that have no row, and the files that test them.
+TESTED_ELSEWHERE = {
+    r"_random_(?!pdf).*|_sample_.*|_shuffle": "test_random.py",
+    r"_(adadelta|adamax|adamw|dcasgd|multi_lamb|nadam|sparse_adagrad)_update": OPTIMIZERS,
+    r"(ftml|ftrl|rmspropalex|signum)_update|reset_arrays": OPTIMIZERS,
+    r"_cvcopyMakeBorder|_cvimresize|_imrotate": IMAGES,
+    r"_image_random_(flip_.*|color_jitter|lighting)": IMAGES,
+}
+
+
+def operators_used_by(row):
+    with mx.np_shape(row.numpy), mx.np_array(row.numpy):
+        if row.symbolic:
+            return {node["op"] for node in json.loads(build_symbol(row).tojson())["nodes"]}
+        _core.profile(True, False, False)
+        try:
+            forward(row, eagerly(row), row.draw("float32"))
+        finally:
+            _core.profile(False, False, False)
+        return {event[1] for event in _core.take_profile()}
+
+
+@pytest.mark.skipif(not _core.HAS_PROFILER, reason="the profiler tells which operators ran")
+def test_every_operator_has_a_row_or_a_test():
+    functions = [
+        *_operators.functions("nd").values(),
+        *_operators.functions("nd._internal").values(),
+    ]
+    untested = {_operators.describe(function).operator for function in functions}
+    for row in ROWS.values():
+        if isinstance(row, Case):
+            untested -= operators_used_by(row)
+    for pattern, path in TESTED_ELSEWHERE.items():
+        assert (Path(__file__).parents[1] / path).is_file()
+        untested = {name for name in untested if not re.fullmatch(pattern, name)}
+    assert not untested, f"these need a row, or an entry in TESTED_ELSEWHERE: {sorted(untested)}"
