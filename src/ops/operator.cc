@@ -149,6 +149,7 @@ ArrayList call(std::string_view name, Arrays inputs,
     values.push_back(parameter.default_value.value_or(Argument()));
   }
   std::vector<const Argument*> arguments;
+  arguments.reserve(values.size());
   for (const Argument& value : values) arguments.push_back(&value);
   for (const auto& [key, spelling] : attributes) {
     if (std::find(op->hints.begin(), op->hints.end(), key) != op->hints.end()) continue;

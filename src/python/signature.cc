@@ -44,7 +44,7 @@ nb::object python_helper(const char* name) {
 nb::object call_with_numbers(const Calling& calling, std::span<PyObject* const> arguments) {
   nb::list numbers;
   for (const nb::handle argument : arguments) {
-    if (!as_number(argument) && (!argument.is_none() || numbers.size() == 0)) return {};
+    if (!as_number(argument) && (!argument.is_none() || numbers.empty())) return {};
     numbers.append(argument);
   }
   nb::object result = python_helper("call_with_numbers")(calling.name().c_str(), *numbers);

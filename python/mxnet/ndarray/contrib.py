@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 from .. import _samplers
 from .._control_flow import cond, foreach, while_loop  # noqa: F401
 from .._operators import populate
-from ._optimizers import *  # noqa: F403
 from . import random
+from ._optimizers import *  # noqa: F403
 
 if TYPE_CHECKING:
     from .._generated.ndarray_contrib import *  # noqa: F403

@@ -88,7 +88,9 @@ def _random_shape(limits: list[int], allow_zero_size: bool) -> tuple[int, ...]:
 
 def random_arrays(*shapes: Sequence[int]) -> Any:
     """A standard normal NumPy array for each shape: a list of them, unless there is one."""
-    arrays: list[Any] = [numpy.asarray(numpy.random.randn(*shape), default_dtype()) for shape in shapes]
+    arrays: list[Any] = [
+        numpy.asarray(numpy.random.randn(*shape), default_dtype()) for shape in shapes
+    ]
     return arrays[0] if len(arrays) == 1 else arrays
 
 
