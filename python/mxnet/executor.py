@@ -21,6 +21,10 @@ from .symbol.numpy import _Symbol
 
 # In the order of the engine's numbers.
 _REQUESTS = ("null", "write", "add")
+_WITHOUT_HEAD_GRADIENT = {
+    *("BlockGrad", "MakeLoss", "make_loss", "argmax", "argmin", "argsort"),
+    *("shape_array", "size_array", "_contrib_Proposal", "_contrib_MultiProposal"),
+}
 
 
 def _by_name(names: Sequence[str], arrays: Sequence[Any]) -> dict[str, Any]:
@@ -57,6 +61,16 @@ def requests_for(names: Sequence[str], grad_req: Any) -> list[str]:
     if len(requests) != len(names) or not set(requests) <= set(_REQUESTS):
         raise ValueError(f"grad_req must give one of {_REQUESTS} for each argument: {grad_req!r}")
     return requests
+
+
+def _ignores_head_gradient(output: _core.SymbolGraph) -> bool:
+    """Whether the output is a loss, which makes its own gradient, or passes none back."""
+    op, settings = str(output._operator_name()), output._attributes()
+    if op == "topk":
+        return settings.get("ret_typ", "indices") in ("indices", "mask")
+    if op.endswith("Output"):
+        return settings.get("out_grad", "False").lower() in ("false", "0")
+    return op in _WITHOUT_HEAD_GRADIENT
 
 
 def _front_part(array: Any, shape: tuple[int, ...]) -> Any:
@@ -215,6 +229,7 @@ class Executor:
         self._symbol = binder.symbol
         self._ctx = ctx
         self._requests = requests
+        self._monitor: Any = None
         self._is_numpy = isinstance(binder.symbol, _Symbol)
         self.arg_arrays, self.grad_arrays, self.aux_arrays = args, grads, states
         self.outputs = outputs
@@ -276,6 +291,12 @@ class Executor:
         heads = [] if out_grads is None else list(_as_list(out_grads))
         if not all(head is None or isinstance(head, NDArray) for head in heads):
             raise TypeError("out_grads must hold NDArrays")
+        # MXNet never looks at those that it has no use for, so programs pass it placeholders.
+        del heads[len(self.outputs) :]
+        for i, (head, output) in enumerate(zip(heads, self.outputs)):
+            is_misfit = head is not None and output is not None and head.shape != output.shape
+            if is_misfit and _ignores_head_gradient(self._symbol._output(i)):
+                heads[i] = None
         self._engine.backward(heads, bool(is_train))
 
     def set_monitor_callback(
@@ -287,6 +308,12 @@ class Executor:
         graph runs one operator at a time.
         """
         self._engine.observe(callback, bool(monitor_all))
+        self._monitor = callback, monitor_all
+
+    def _hand_monitor_to(self, successor: Executor) -> Executor:
+        if self._monitor is not None:
+            successor.set_monitor_callback(*self._monitor)
+        return successor
 
     def copy_params_from(
         self,
@@ -335,7 +362,8 @@ class Executor:
             binder.output(self._ctx, shape, dtype, old)
             for (shape, dtype), old in zip(results, self.outputs)
         ]
-        return Executor(binder, self._ctx, args, grads, self._requests, states, outputs)
+        successor = Executor(binder, self._ctx, args, grads, self._requests, states, outputs)
+        return self._hand_monitor_to(successor)
 
     def debug_str(self) -> str:
         """The graph, and the steps and memory of the plan that ran last."""

@@ -154,7 +154,7 @@ void make_executor(Executor* self, const std::shared_ptr<CompiledSymbol>& symbol
 // Copies `arrays` into the inputs at `places`, runs, and brings Python's list of the outputs up to
 // date. Does nothing and returns false unless each array is an NDArray of its input's shape.
 bool forward(Executor& executor, const nb::list& places, nb::handle arrays, bool training,
-             nb::list outputs, bool is_numpy) {
+             const nb::list& outputs, bool is_numpy) {
   ArrayList values;
   if (!nb::try_cast(arrays, values) || values.size() != places.size()) return false;
   Ints inputs;

@@ -155,6 +155,7 @@ void SymbolNode::suggest_initializers() const {
 
 Symbol all_outputs(const NodePointer& node) {
   std::vector<Symbol::Output> outputs;
+  outputs.reserve(node->output_count());
   for (int i = 0; i < node->output_count(); ++i) outputs.push_back({node, i});
   return Symbol(std::move(outputs));
 }

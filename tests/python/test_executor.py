@@ -47,6 +47,14 @@ def test_unreached_gradients_are_zeroed_and_null_ones_untouched():
     assert [listed(grad) for grad in executor.grad_arrays] == [[0, 0], [1, 1], [1, 2]]
 
 
+def test_head_gradients_that_are_not_needed_may_be_placeholders():
+    net = sym.Group([sym.make_loss(X * 2), X * 3])
+    executor = net.simple_bind(mx.cpu(), x=(2,))
+    executor.forward(is_train=True)
+    executor.backward([nd.zeros(5), nd.array([1, 10]), nd.zeros(7)])
+    assert listed(executor.grad_dict["x"]) == [2 + 3, 2 + 30]
+
+
 def test_variables_of_one_name_share_their_arrays():
     gradient = nd.zeros(1)
     executor = (X * sym.var("x")).bind(mx.cpu(), {"x": nd.array([3])}, {"x": gradient})

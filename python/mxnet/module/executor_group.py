@@ -100,11 +100,13 @@ class DataParallelExecutorGroup:
 
     def reshape(self, data_shapes: Any, label_shapes: Any) -> None:
         """Binds inputs of other shapes to the same parameters."""
-        names = set(self.param_names)
-        states = [{name: e.arg_dict[name] for name in self.state_names} for e in self.execs]
-        self._bind(
-            data_shapes, label_shapes, [Reuse(e, names, s) for e, s in zip(self.execs, states)]
-        )
+        old, names = self.execs, set(self.param_names)
+        reuses = [
+            Reuse(e, names, {name: e.arg_dict[name] for name in self.state_names}) for e in old
+        ]
+        self._bind(data_shapes, label_shapes, reuses)
+        for before, after in zip(old, self.execs):
+            before._hand_monitor_to(after)
 
     def _bind(self, data_shapes: Any, label_shapes: Any, reuses: Sequence[Reuse]) -> None:
         data, labels = describe(data_shapes), describe(label_shapes)
