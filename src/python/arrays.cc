@@ -26,6 +26,15 @@ namespace {
 
 // ---- Lifetime
 
+// The memory of dead objects of the two classes, which the GIL guards. Most results die young.
+PyObject* spare_objects[32];
+size_t spare_count = 0;
+
+PyObject* allocate(PyTypeObject* type) {
+  if (spare_count == 0) return PyObject_New(PyObject, type);
+  return PyObject_Init(spare_objects[--spare_count], type);
+}
+
 nb::object fill(PyObject* memory, Array&& array) {
   nb::object object = checked(memory);
   auto* fields = reinterpret_cast<ArrayObject*>(memory);
@@ -64,7 +73,11 @@ void delete_array(PyObject* self) {
   if (fields->weak_references != nullptr) PyObject_ClearWeakRefs(self);
   std::destroy_at(std::get_if<Array>(&fields->argument));
   PyTypeObject* type = Py_TYPE(self);
-  type->tp_free(self);
+  if ((type == classic_type || type == numpy_type) && spare_count < std::size(spare_objects)) {
+    spare_objects[spare_count++] = self;
+  } else {
+    type->tp_free(self);
+  }
   Py_DECREF(type);
 }
 
@@ -554,7 +567,7 @@ nb::object convert(nb::handle source, nb::handle dtype, nb::handle context, bool
 nb::object wrap(Array array, Flavor flavor) {
   if (!array) return nb::none();
   PyTypeObject* type = flavor == Flavor::kNumpy ? numpy_type : classic_type;
-  return fill(PyObject_New(PyObject, type), std::move(array));
+  return fill(allocate(type), std::move(array));
 }
 
 nb::list wrap_all(Arrays arrays, Flavor flavor) {
