@@ -27,6 +27,7 @@ from numpy import (
 )
 
 from .._operators import populate
+from . import linalg
 from .multiarray import array, asarray, empty, ndarray
 from .selection import nan_to_num, where
 

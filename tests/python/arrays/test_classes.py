@@ -36,6 +36,10 @@ def values(array):
     return array.asnumpy().tolist()
 
 
+def run_script(script):
+    subprocess.run([sys.executable, "-c", script], cwd=Path(mx.__file__).parents[1], check=True)
+
+
 def test_default_dtypes():
     doubles = numpy.ones(2)
     assert nd.array(doubles).dtype is numpy.float32
@@ -173,6 +177,10 @@ def test_subclasses_pickle_and_are_collected():
     assert [reference() for reference in references] == [None, None]
 
 
+def test_the_submodules_of_np_need_no_import():
+    run_script("import mxnet as mx; mx.np.linalg.norm(mx.np.ones(2))")
+
+
 def test_numpy_arrays_lack_the_classic_methods():
     assert hasattr(nd.ones(1), "relu") and not hasattr(np.ones(1), "relu")
 
@@ -226,4 +234,4 @@ def work():
 threading.Thread(target=work, daemon=True).start()
 started.wait()
 """
-    subprocess.run([sys.executable, "-c", script], cwd=Path(mx.__file__).parents[1], check=True)
+    run_script(script)
