@@ -46,11 +46,9 @@ class BaseModule:
 
     def __init__(self, logger: Any = logging) -> None:
         self.logger = logger
-        self.binded = False
-        self.for_training = False
-        self.inputs_need_grad = False
-        self.params_initialized = False
-        self.optimizer_initialized = False
+        # The stages that it has reached, and what it was bound for.
+        self.binded = self.params_initialized = self.optimizer_initialized = False
+        self.for_training = self.inputs_need_grad = False
         self._symbol: Any = None
 
     def _require(self, params: bool = False, optimizer: bool = False) -> None:

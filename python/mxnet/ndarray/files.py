@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import _core
+from .._operators import submodule
 from .ndarray import _STORAGE_TYPE_ID_TO_STR, _STORAGE_TYPE_STR_TO_ID
 
 
@@ -28,8 +29,7 @@ def _to_stored(array: Any) -> Any:
 def _from_stored(stored: Any) -> Any:
     if not isinstance(stored, tuple):
         return stored
-    from . import sparse
-
+    sparse = submodule(__package__, "sparse")
     kind, shape, values, indices = stored
     is_csr = _STORAGE_TYPE_ID_TO_STR[kind] == "csr"
     make = sparse.csr_matrix if is_csr else sparse.row_sparse_array

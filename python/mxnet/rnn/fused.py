@@ -32,18 +32,15 @@ class FusedRNNCell(BaseRNNCell):
         params: RNNParams | None = None,
     ) -> None:
         super().__init__(f"{mode}_" if prefix is None else prefix, params)
-        self._num_hidden = num_hidden
-        self._num_layers = num_layers
-        self._mode = mode
-        self._bidirectional = bidirectional
-        self._dropout = dropout
-        self._get_next_state = get_next_state
+        self._mode, self._num_hidden, self._num_layers = mode, num_hidden, num_layers
+        self._directions = 2 if bidirectional else 1
+        self._dropout, self._returns_states = dropout, get_next_state
         self._packing = FusedRNN(None, num_hidden, num_layers, mode, bidirectional, forget_bias)
         self._parameter = self.params.get("parameters", init=self._packing)
 
     @property
     def state_info(self) -> list[Any]:
-        shape = (self._num_layers * (2 if self._bidirectional else 1), 0, self._num_hidden)
+        shape = (self._num_layers * self._directions, 0, self._num_hidden)
         count = 2 if self._mode == "lstm" else 1
         return [{"shape": shape, "__layout__": "LNC"} for _ in range(count)]
 
@@ -85,9 +82,9 @@ class FusedRNNCell(BaseRNNCell):
             *(self.begin_state() if begin_state is None else begin_state),
             state_size=self._num_hidden,
             num_layers=self._num_layers,
-            bidirectional=self._bidirectional,
+            bidirectional=self._directions == 2,
             p=self._dropout,
-            state_outputs=self._get_next_state,
+            state_outputs=self._returns_states,
             mode=self._mode,
             name=self._prefix + "rnn",
         )
@@ -107,7 +104,7 @@ class FusedRNNCell(BaseRNNCell):
             if layer > 0 and self._dropout > 0:
                 stack.add(DropoutCell(self._dropout, f"{self._prefix}_dropout{layer - 1}_"))
             cell = self._single_cell(f"{self._prefix}l{layer}_")
-            if self._bidirectional:
+            if self._directions == 2:
                 reverse = self._single_cell(f"{self._prefix}r{layer}_")
                 cell = BidirectionalCell(cell, reverse, output_prefix=f"{self._prefix}bi_l{layer}_")
             stack.add(cell)
