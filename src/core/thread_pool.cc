@@ -84,20 +84,22 @@ int choose_thread_count() {
   return static_cast<int>(std::max<int64_t>(cores, 1));
 }
 
+using Clock = std::chrono::steady_clock;
+
 // Where one thread waits for a condition that another makes true, with sequentially consistent
 // atomics on both sides.
 class Waiter {
  public:
-  // Spins for `patience`, offering the core to others as it does, and then sleeps until woken.
-  // It may return before the condition holds.
-  template <class Condition>
-  void wait(std::chrono::microseconds patience, const Condition& is_ready) {
+  // Spins for `patience`, calling `pause` now and then, and then sleeps until woken. It may return
+  // before the condition holds.
+  template <class Condition, class Pause>
+  void wait(std::chrono::microseconds patience, const Condition& is_ready, const Pause& pause) {
     if (spin(is_ready)) return;
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const auto deadline = Clock::now() + patience;
     do {
-      std::this_thread::yield();
+      pause();
       if (spin(is_ready)) return;
-    } while (std::chrono::steady_clock::now() < deadline);
+    } while (Clock::now() < deadline);
 
     std::unique_lock lock(mutex_);
     is_asleep_.store(true);
@@ -171,7 +173,7 @@ class Pool {
     work(0);
     // If a worker has lost its core in the middle of a task, sleeping lends it this one.
     const auto is_done = [this] { return unfinished_.load() == 0; };
-    while (!is_done()) seats_[0].waiter.wait(kCallerPatience, is_done);
+    while (!is_done()) seats_[0].waiter.wait(kCallerPatience, is_done, relax);
 
     is_busy_.store(false, std::memory_order_release);
     return true;
@@ -182,6 +184,7 @@ class Pool {
   static constexpr std::chrono::microseconds kCallerPatience{300};
   // Long enough to bridge the Python between two kernels.
   static constexpr std::chrono::microseconds kWorkerPatience{1000};
+  static constexpr std::chrono::microseconds kLongestStint{500};
 
   struct Job {
     detail::TaskFunction function;
@@ -204,11 +207,20 @@ class Pool {
     }
   }
 
+  // A worker offers its core to other processes while it holds no task, so that they seldom take it
+  // while it holds one, which would keep the caller waiting.
   [[noreturn]] void serve(int thread) {
     Seat& seat = seats_[thread];
+    Clock::time_point last_offer = Clock::now();
+    const auto offer_core = [&last_offer] {
+      std::this_thread::yield();
+      last_offer = Clock::now();
+    };
     while (true) {
-      seat.waiter.wait(kWorkerPatience, [&seat] { return seat.tasks.has_tasks(); });
+      seat.waiter.wait(
+          kWorkerPatience, [&seat] { return seat.tasks.has_tasks(); }, offer_core);
       work(thread);
+      if (Clock::now() - last_offer > kLongestStint) offer_core();
     }
   }
 

@@ -71,7 +71,7 @@ struct TileKernels {
   // c[c_rows[i] + j] = epilogue(sums[i * stride + j]).
   void (*finish)(const float* sums, int64_t stride, int64_t rows, int64_t columns,
                  const FloatEpilogue& epilogue, float* c, const int64_t* c_rows);
-  // c[i * c.row_stride + j * c.column_stride] = row i of `a` dotted with row j of `b`, for operands
+  // c[i * c_row_stride + j * c_column_stride] = row i of `a` dotted with row j of `b`, for operands
   // with contiguous rows.
   void (*dot_rows)(MatrixView a, MatrixView b, ProductExtents extents, float* c,
                    int64_t c_row_stride, int64_t c_column_stride);
