@@ -5,8 +5,11 @@
 // - A Storage is an alias group: a write through one of its arrays is seen through all of them.
 //   Only `Array::alias` adds a member, and a Storage with several members is row-major.
 // - An abstract array has a layout but no Storage. Operators run on those while a plan is traced.
+// - A Storage may hold a SparseForm, and then gets a Buffer only when dense elements are asked for.
+//   So all code works on sparse arrays. A write drops the form.
 //
-// Any number of threads may read an array. Writing to it or aliasing it needs exclusive access.
+// Any number of threads may read a dense array. Writing to it or aliasing it needs exclusive
+// access.
 #pragma once
 
 #include <cstddef>
@@ -25,7 +28,17 @@
 
 namespace glueball {
 
+class Array;
 class Buffer;
+
+// The numbers are MXNet's, as stored in its files.
+enum class StorageKind : int8_t { kDense = 0, kRowSparse = 1, kCsr = 2 };
+
+// An array's values without their zeros. It is immutable.
+class SparseForm : public RefCounted {
+ public:
+  virtual Array expand() const = 0;
+};
 
 // Thrown on reading an abstract array. A function that does so cannot be planned, and runs eagerly.
 struct NeedsValues : std::exception {
@@ -41,6 +54,7 @@ class Array {
     int32_t tape_output = 0;
     int32_t traced_value = -1;  // its number in the graph being traced
     bool is_parameter = false;  // rarely changes, so work derived from it is worth keeping
+    StorageKind storage_kind = StorageKind::kDense;  // what users see, whatever the Storage holds
   };
 
   // A null handle, which stands for an absent argument.
@@ -60,6 +74,7 @@ class Array {
   // Uses row-major memory that others may write, and calls `release` when done with it.
   static Array wrap(void* elements, const Shape& shape, DType dtype, Device device,
                     std::function<void()> release);
+  static Array from_sparse(Ref<SparseForm> form, const Shape& shape, DType dtype, Device device);
   static Array abstract(Layout layout, Device device);
 
   explicit operator bool() const { return static_cast<bool>(state_); }
@@ -78,10 +93,13 @@ class Array {
 
   // The first element, to be read by `layout()`.
   const void* data() const {
-    if (is_abstract()) throw NeedsValues();
+    if (is_abstract() || !state_->storage->buffer) make_dense();
     return state_->storage->base + state_->offset;
   }
   const Ref<Buffer>& buffer() const;
+  const SparseForm* sparse_form() const {
+    return is_abstract() ? nullptr : state_->storage->sparse_form.get();
+  }
   // Copies the elements to the host, row-major.
   void to_host(void* elements) const;
   template <class T>
@@ -125,6 +143,7 @@ class Array {
     Ref<Buffer> buffer;
     std::byte* base;  // the group's first element
     size_t bytes;     // its size, were it dense
+    Ref<SparseForm> sparse_form;
   };
   struct State final : RefCounted {
     State(Layout&& layout, Device device) : layout(std::move(layout)), device(device) {}
@@ -139,6 +158,7 @@ class Array {
   Array(Layout&& layout, Device device, Ref<Storage> storage, int64_t offset);
   static void check_element_count(size_t count, const Shape& shape);
   void check_dtype(DType expected) const;
+  void make_dense() const;
   bool is_whole_storage() const;
   void take_memory_of(const Array& other) const;
   void* unshare(bool keep_values) const;

@@ -13,9 +13,6 @@
 
 namespace glueball {
 
-// The numbers are MXNet's, as stored in its files.
-enum class StorageKind { kDense = 0, kRowSparse = 1, kCsr = 2 };
-
 struct StoredArray {
   // All elements if dense, or else the stored ones. Null for MXNet's empty placeholder.
   Array values;

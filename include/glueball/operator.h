@@ -144,7 +144,8 @@ class Operator {
   std::function<ArrayList(Arguments)> body;
 
   // Runs the body. Its errors come out with the operator's name and the arguments.
-  ArrayList call(Arguments arguments) const;
+  // A caller that will assign the result to `out` may say so, and it may then be written in place.
+  ArrayList call(Arguments arguments, const Array& out = {}) const;
   // The index of a parameter, or -1.
   int find_parameter(std::string_view parameter_name) const;
 };

@@ -70,10 +70,25 @@ Array Array::wrap(void* elements, const Shape& shape, DType dtype, Device device
   return {std::move(layout), device, make_ref<Storage>(std::move(buffer), base, bytes), 0};
 }
 
+Array Array::from_sparse(Ref<SparseForm> form, const Shape& shape, DType dtype, Device device) {
+  Layout layout = Layout::row_major(shape, dtype);
+  Ref<Storage> storage = make_ref<Storage>(Ref<Buffer>(), nullptr, layout.bytes());
+  storage->sparse_form = std::move(form);
+  return {std::move(layout), device, std::move(storage), 0};
+}
+
 Array Array::abstract(Layout layout, Device device) { return {std::move(layout), device, {}, 0}; }
 
-const Ref<Buffer>& Array::buffer() const {
+void Array::make_dense() const {
   if (is_abstract()) throw NeedsValues();
+  Ref<SparseForm> form = state_->storage->sparse_form;
+  const Array expanded = form->expand();
+  take_memory_of(expanded.layout() == layout() ? expanded : expanded.copy(layout()));
+  state_->storage->sparse_form = std::move(form);
+}
+
+const Ref<Buffer>& Array::buffer() const {
+  if (is_abstract() || !state_->storage->buffer) make_dense();
   return state_->storage->buffer;
 }
 
@@ -102,7 +117,8 @@ bool Array::is_whole_storage() const {
 void Array::take_memory_of(const Array& other) const {
   Storage& storage = *state_->storage;
   storage.base = other.state_->storage->base + other.state_->offset;
-  storage.buffer = other.buffer();
+  storage.buffer = other.state_->storage->buffer;
+  storage.sparse_form = other.state_->storage->sparse_form;
   storage.bytes = other.layout().bytes();
   state_->layout.strides = other.layout().strides;
   state_->offset = 0;
@@ -111,6 +127,7 @@ void Array::take_memory_of(const Array& other) const {
 void* Array::unshare(bool keep_values) const {
   const bool is_exclusive = !buffer()->is_shared() || buffer()->is_exposed();
   Storage& storage = *state_->storage;
+  storage.sparse_form = {};
   if (is_exclusive && layout().is_dense()) {
     storage.buffer->note_write();
   } else if (is_whole_storage()) {
@@ -131,6 +148,11 @@ void* Array::begin_overwrite() const { return unshare(false); }
 void Array::overwrite_with(const Array& source) const {
   require(source.shape() == shape() && source.dtype() == dtype(), "cannot write {} to {}", source,
           *this);
+  const Storage& storage = *state_->storage;
+  if (source.sparse_form() != nullptr && !storage.is_shared() && device() == source.device() &&
+      !(storage.buffer && storage.buffer->is_exposed())) {
+    return take_memory_of(source);
+  }
   // The strides stay as they are, so that plans compiled for this array still apply.
   const bool can_share =
       is_whole_storage() && !buffer()->is_exposed() && !source.buffer()->is_exposed() &&
@@ -148,7 +170,7 @@ void Array::overwrite_with(const Array& source) const {
 }
 
 void Array::discard_values() const {
-  if (buffer()->is_exposed() || state_->storage->is_shared()) return;
+  if (sparse_form() != nullptr || buffer()->is_exposed() || state_->storage->is_shared()) return;
   const Array zero = scalar(0, dtype(), device());
   take_memory_of(zero.view(broadcast_layout(zero.layout(), shape())));
 }
@@ -162,6 +184,11 @@ void* Array::expose() const {
 
 Array Array::view(Layout new_layout, int64_t offset) const {
   if (is_abstract()) return abstract(std::move(new_layout), device());
+  if (sparse_form() != nullptr && offset == 0 && new_layout == layout()) [[unlikely]] {
+    Array whole = from_sparse({}, shape(), dtype(), device());
+    whole.take_memory_of(*this);
+    return whole;
+  }
   if (buffer()->is_exposed()) return copy(layout()).view(std::move(new_layout), offset);
   const size_t bytes = new_layout.bytes();
   std::byte* base = state_->storage->base + state_->offset;
@@ -181,6 +208,10 @@ Array Array::alias(const Shape& new_shape, int64_t offset) const {
   require(offset >= 0 && window.size() <= size() - offset,
           "cannot take the shape {} from element {} of {}", new_shape, offset, *this);
   if (!layout().is_row_major()) take_memory_of(copy(Layout::row_major(shape(), dtype())));
+  if (sparse_form() != nullptr) {
+    buffer();                           // expands it
+    state_->storage->sparse_form = {};  // which would not describe the other members
+  }
   return {std::move(window), device(), state_->storage,
           state_->offset + offset * static_cast<int64_t>(size_of(dtype()))};
 }

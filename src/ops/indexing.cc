@@ -9,6 +9,7 @@
 #include "primitives/elementwise.h"
 #include "primitives/indexing.h"
 #include "primitives/reduce.h"
+#include "primitives/sparse.h"
 
 namespace glueball {
 namespace {
@@ -39,10 +40,10 @@ void infer_pick_index(Inference& inference) {
 }
 
 Array embedding(const Array& data, const Array& weight, int64_t input_dim, int64_t output_dim,
-                DType /*of a weight that a graph makes*/) {
+                DType /*of a weight that a graph makes*/, bool sparse_grad) {
   require(weight.shape() == Shape{input_dim, output_dim}, "expected a weight of shape {}, got {}",
           Shape{input_dim, output_dim}, weight.shape());
-  return gather(weight, {data}, 0, Bounds::kClip);
+  return sparse_grad ? gather_rows(weight, data) : gather(weight, {data}, 0, Bounds::kClip);
 }
 
 Array ravel(const Array& coordinates, const Ints& shape) {
@@ -85,7 +86,7 @@ void define_lookups(Table& table) {
                                        Combine::kReplace, Bounds::kStrict);
                });
   table
-      .define("Embedding", "data, weight, input_dim, output_dim, dtype=float32, ~sparse_grad",
+      .define("Embedding", "data, weight, input_dim, output_dim, dtype=float32, sparse_grad=False",
               "Looks up rows of `weight`. Positions outside it are clipped.", embedding)
       .aliases("_npx_embedding")
       .expose("npx.embedding")

@@ -4,6 +4,7 @@
 #include "core/profiler.h"
 #include "glueball/autograd.h"
 #include "ops/slivers.h"
+#include "ops/sparse.h"
 #include "primitives/copies.h"
 #include "primitives/tape.h"
 
@@ -90,14 +91,18 @@ std::string describe_arguments(const Operator& op, Arguments arguments) {
 
 }  // namespace
 
-ArrayList Operator::call(Arguments arguments) const {
+ArrayList Operator::call(Arguments arguments, const Array& out) const {
   require(arguments.size() == parameters.size(), "{}: expected {} arguments, got {}", name,
           parameters.size(), arguments.size());
   const profiler::Scope timed(profiler::kOperator, [this] { return name; });
   try {
     const Parameter* parameter = parameters.data();
     for (const Argument* argument : arguments) check_argument(*parameter++, *argument);
-    ArrayList results = body(arguments);
+    bool has_sparse_input = false;
+    for_each_input(arguments, [&](const Array& input) {
+      has_sparse_input |= input && input.annotations().storage_kind != StorageKind::kDense;
+    });
+    ArrayList results = has_sparse_input ? call_on_sparse(*this, arguments, out) : body(arguments);
     if (!is_finished(*this, arguments, results)) finish_results(*this, arguments, results);
     return results;
   } catch (const Error& error) {

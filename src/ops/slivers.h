@@ -10,7 +10,7 @@ namespace glueball {
 inline bool is_sliver(const Array& array) {
   constexpr size_t kLargeBytes = 1 << 12;
   constexpr size_t kSmallShare = 8;
-  if (array.is_abstract()) return false;
+  if (array.is_abstract() || array.sparse_form() != nullptr) return false;
   const size_t whole = array.buffer()->bytes();
   return whole >= kLargeBytes && array.layout().bytes() < whole / kSmallShare;
 }

@@ -347,16 +347,6 @@ void define_identities(Table& table) {
                 return lhs;
               })
       .infer_shapes(same_shapes);
-  table
-      .define("cast_storage", "data, stype{default|csr|row_sparse}",
-              "A copy in another storage format.",
-              [](const Array& data, const std::string& stype) {
-                if (stype != "default")
-                  fail(ErrorKind::kNotImplemented, "only dense storage is supported, got {}",
-                       stype);
-                return data;
-              })
-      .infer_shapes(same_shapes);
   define_classic(table, "BlockGrad", "A copy through which no gradient flows.", stop_gradient)
       .aliases("stop_gradient");
   define_classic(table, "make_loss", "A copy whose gradient is one, whatever follows it.",

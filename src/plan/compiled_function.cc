@@ -150,7 +150,12 @@ class CompiledFunction::Cache {
       : function_(std::make_shared<const Function>(std::move(function))) {}
 
   ArrayList call(Arrays arguments) {
-    if (is_tracing()) return (*function_)(arguments);
+    const auto is_sparse = [](const Array& argument) {
+      return argument && argument.annotations().storage_kind != StorageKind::kDense;
+    };
+    if (is_tracing() || std::any_of(arguments.begin(), arguments.end(), is_sparse)) {
+      return (*function_)(arguments);
+    }
     const std::shared_ptr<const Plan> plan = plan_for(arguments);
     if (!plan) return (*function_)(arguments);
 

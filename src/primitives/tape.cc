@@ -7,6 +7,7 @@
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/reduce.h"
+#include "primitives/sparse.h"
 #include "primitives/write.h"
 
 namespace glueball {
@@ -154,6 +155,8 @@ class Pass {
       const bool arrived = !visit.gradients.empty();
       if (visit.variable->request == GradReq::kWrite) {
         assign(target, arrived ? visit.gradients[0] : scalar_like(0, target));
+      } else if (arrived && holds_rows(target) && holds_rows(visit.gradients[0])) {
+        assign(target, add_rows({target, visit.gradients[0]}));
       } else if (arrived) {
         update(target, ElementOp::kAdd, cast(visit.gradients[0], target.dtype()));
       }
@@ -211,7 +214,12 @@ class Pass {
     if (visit == nullptr) return;
     visit->gradients.resize(std::max<size_t>(edge.node->outputs.size(), 1));
     Array& total = visit->gradients[edge.output];
-    total = total ? total + gradient : std::move(gradient);
+    if (!total) {
+      total = std::move(gradient);
+    } else {
+      const bool stays_sparse = !options_.create_graph && holds_rows(total) && holds_rows(gradient);
+      total = stays_sparse ? add_rows({total, gradient}) : total + gradient;
+    }
   }
 
   void differentiate(const Visit& visit) {
@@ -296,6 +304,7 @@ bool any_tracked(Arrays arrays) { return std::any_of(arrays.begin(), arrays.end(
 Array snapshot(const Array& array) {
   Array copy = array.lazy_copy();
   copy.annotations().traced_value = array.annotations().traced_value;
+  copy.annotations().storage_kind = array.annotations().storage_kind;
   return copy;
 }
 

@@ -566,6 +566,14 @@ nb::object convert(nb::handle source, nb::handle dtype, nb::handle context, bool
 
 nb::object wrap(Array array, Flavor flavor) {
   if (!array) return nb::none();
+  if (const StorageKind kind = array.annotations().storage_kind; kind != StorageKind::kDense)
+      [[unlikely]] {
+    const nb::object sparse_type =
+        nb::module_::import_("mxnet.ndarray.sparse")
+            .attr(kind == StorageKind::kCsr ? "CSRNDArray" : "RowSparseNDArray");
+    return fill(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(sparse_type.ptr()), 0),
+                std::move(array));
+  }
   PyTypeObject* type = flavor == Flavor::kNumpy ? numpy_type : classic_type;
   return fill(allocate(type), std::move(array));
 }

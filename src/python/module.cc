@@ -1,5 +1,6 @@
 // The extension module `mxnet._core`.
 #include "python/module.h"
+#include "primitives/sparse.h"
 
 #include <unistd.h>
 
@@ -110,6 +111,17 @@ void bind_autograd(nb::module_& module) {
 }
 
 void bind_devices(nb::module_& module) {
+  module.def("make_sparse", [](int kind, const Shape& shape, const ArrayList& parts) {
+    return make_sparse(
+        shape, {StorageKind(kind), parts[0], parts[1], parts.size() > 2 ? parts[2] : Array()});
+  });
+  module.def("sparse_parts", [](const Array& array) {
+    const SparseParts parts = sparse_parts(array, array.annotations().storage_kind);
+    ArrayList copies = {parts.values.lazy_copy(), parts.indices.lazy_copy()};
+    if (parts.row_starts) copies.push_back(parts.row_starts.lazy_copy());
+    return copies;
+  });
+  module.def("check_sparse_format", check_sparse_format);
   module.def("default_device", default_device);
   module.def("set_default_device", set_default_device);
   module.def("seed_random", [](uint64_t seed) { seed_random(seed); });

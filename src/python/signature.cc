@@ -95,7 +95,9 @@ class Signature::Parser {
   }
 
   nb::object run() const {
-    ArrayList results = signature_.call_operator(arguments_);
+    const bool has_one_out = out_.is_valid() && is_array(out_);
+    ArrayList results =
+        signature_.call_operator(arguments_, has_one_out ? array_of(out_) : Array());
     return out_.is_valid() ? write_out(results) : signature_.wrap_results(results);
   }
 
@@ -380,11 +382,12 @@ const Signature::Slot* Signature::find_slot(nb::handle keyword) const {
   return nullptr;
 }
 
-inline ArrayList Signature::call_operator(const Argument* const* arguments) const {
+inline ArrayList Signature::call_operator(const Argument* const* arguments,
+                                          const Array& out) const {
   const Arguments all(arguments, defaults_.size());
-  if (calling_.flavor == Flavor::kClassic || op_.numpy_semantics) return op_.call(all);
+  if (calling_.flavor == Flavor::kClassic || op_.numpy_semantics) return op_.call(all, out);
   const ModeScope numpy_shapes(&Modes::numpy_shapes, true);
-  return op_.call(all);
+  return op_.call(all, out);
 }
 
 inline nb::object Signature::wrap_results(ArrayList& results) const {

@@ -57,7 +57,7 @@ class Signature {
   };
 
   nb::object parse_and_call(const PythonArguments& arguments) const;
-  ArrayList call_operator(const Argument* const* arguments) const;
+  ArrayList call_operator(const Argument* const* arguments, const Array& out = {}) const;
   nb::object wrap_results(ArrayList& results) const;
   void add_slot(const std::string& name, int parameter, bool is_variadic);
   void find_plain_calls();

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace glueball::spec {
+
+// (values, int64 columns, int64 row starts, dense matrix) -> the CSR matrix, or its transpose,
+// times the dense one. All are row-major. The indices must be valid.
+struct CsrProduct {
+  static constexpr std::string_view kName = "csr_product";
+  bool is_transposed = false;
+  int64_t output_rows = 0;
+  bool operator==(const CsrProduct&) const = default;
+};
+
+}  // namespace glueball::spec

@@ -1,0 +1,37 @@
+// CSR and row-sparse arrays. Their parts are ordinary arrays. What is here takes time in proportion
+// to the stored values; any other primitive expands its inputs. None of it can be planned.
+#pragma once
+
+#include "glueball/array.h"
+
+namespace glueball {
+
+struct SparseParts {
+  StorageKind kind = StorageKind::kDense;
+  Array values;      // the stored rows, or for CSR the stored elements
+  Array indices;     // int64: the ascending rows, or for CSR the columns, ascending in each row
+  Array row_starts;  // int64, for CSR only: one for each row, and then the number of values
+};
+
+// As in MXNet, bad indices are accepted here, and reported when they are used.
+Array make_sparse(const Shape& shape, SparseParts parts);
+// The parts that `x` holds, or else its non-zeros.
+SparseParts sparse_parts(const Array& x, StorageKind kind);
+// Without `check_all`, only the parts' shapes.
+void check_sparse_format(const Array& x, bool check_all);
+// The same values, seen as `kind`. Gradients flow through it.
+Array with_storage_kind(const Array& x, StorageKind kind);
+
+// Whether `x` holds a row-sparse form.
+bool holds_rows(const Array& x);
+// The row-sparse sum. It has no gradient.
+Array add_rows(Arrays terms);
+// The rows of `x` at `positions`, which are clipped. Its gradient is row-sparse.
+Array gather_rows(const Array& x, const Array& positions);
+// `x` with zeros in all other rows, as a row-sparse array, and likewise its gradient.
+Array retain_rows(const Array& x, const Array& rows);
+// `csr`, or its transpose, times a matrix. With the transpose the result is row-sparse, and without
+// it the matrix's gradient is.
+Array csr_product(const Array& csr, bool is_transposed, const Array& matrix);
+
+}  // namespace glueball
