@@ -1,6 +1,7 @@
 #include "plan/arena.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <map>
 #include <vector>
 
@@ -8,13 +9,12 @@ namespace glueball::plan {
 namespace {
 
 // Placing a block among all the others takes time in proportion to their number.
-constexpr size_t kMostPlacedBySize = 4096;
+constexpr size_t kMostPlacedLowest = 4096;
 
-// Largest first, each at the lowest offset that is free for its whole life. This usually reaches
-// the peak of live bytes.
-void place_by_size(std::span<Block*> largest_first) {
+// Each in turn, at the lowest offset that is free for its whole life.
+void place_lowest(std::span<Block*> blocks) {
   std::vector<const Block*> placed;  // by offset
-  for (Block* block : largest_first) {
+  for (Block* block : blocks) {
     block->offset = 0;
     for (const Block* other : placed) {
       if (other->last_step < block->first_step || block->last_step < other->first_step) continue;
@@ -26,7 +26,7 @@ void place_by_size(std::span<Block*> largest_first) {
   }
 }
 
-// For the small blocks of a very large graph: from `offset` on, reusing only places of equal size.
+// For the last blocks of a very large graph: from `offset` on, reusing only places of equal size.
 void place_by_reuse(std::span<Block*> blocks, size_t offset) {
   std::stable_sort(blocks.begin(), blocks.end(),
                    [](const Block* a, const Block* b) { return a->first_step < b->first_step; });
@@ -62,17 +62,42 @@ size_t peak_live_bytes(std::span<const Block> blocks) {
   return peak;
 }
 
+// The order decides how well blocks pack. Largest first usually reaches the peak of live bytes.
+using Priority = double (*)(double bytes, double first_step, double last_step);
+constexpr Priority kPriorities[] = {
+    [](double bytes, double /*first*/, double /*last*/) { return bytes; },
+    [](double bytes, double first, double last) { return bytes * (last - first + 1); },
+    [](double /*bytes*/, double first, double last) { return last - first; },
+    [](double /*bytes*/, double /*first*/, double last) { return last; },
+    [](double /*bytes*/, double first, double /*last*/) { return -first; },
+};
+
+size_t place_in_order(std::span<Block> blocks, Priority priority) {
+  std::vector<Block*> order;
+  for (Block& block : blocks) order.push_back(&block);
+  std::stable_sort(order.begin(), order.end(), [&](const Block* a, const Block* b) {
+    return priority(static_cast<double>(a->bytes), a->first_step, a->last_step) >
+           priority(static_cast<double>(b->bytes), b->first_step, b->last_step);
+  });
+  const std::span<Block*> first = std::span(order).first(std::min(order.size(), kMostPlacedLowest));
+  place_lowest(first);
+  place_by_reuse(std::span(order).subspan(first.size()), end_of(first));
+  return end_of(order);
+}
+
 }  // namespace
 
 ArenaSize place_blocks(std::span<Block> blocks) {
-  std::vector<Block*> order;
-  for (Block& block : blocks) order.push_back(&block);
-  std::stable_sort(order.begin(), order.end(),
-                   [](const Block* a, const Block* b) { return a->bytes > b->bytes; });
-  const std::span<Block*> large = std::span(order).first(std::min(order.size(), kMostPlacedBySize));
-  place_by_size(large);
-  place_by_reuse(std::span(order).subspan(large.size()), end_of(large));
-  return {end_of(order), peak_live_bytes(blocks)};
+  ArenaSize size{SIZE_MAX, peak_live_bytes(blocks)};
+  std::vector<Block> attempt(blocks.begin(), blocks.end());
+  for (const Priority priority : kPriorities) {
+    if (const size_t bytes = place_in_order(attempt, priority); bytes < size.bytes) {
+      size.bytes = bytes;
+      std::copy(attempt.begin(), attempt.end(), blocks.begin());
+    }
+    if (size.bytes <= size.peak_live_bytes + size.peak_live_bytes / 32) break;
+  }
+  return size;
 }
 
 }  // namespace glueball::plan
