@@ -248,6 +248,8 @@ void define_orderings(Table& table) {
                 const Array edges = bins ? bins : equal_bins(data, *bin_cnt, range);
                 return {histogram(data, edges), cast(edges, data.dtype())};
               })
+      .aliases("_npi_histogram")
+      .expose("np._forms.histogram")
       .input_if("bins", [](const Attributes& a) { return a.is_none("bin_cnt"); })
       .outputs(2)
       .infer_dtypes([](Inference& inference) {

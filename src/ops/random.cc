@@ -236,6 +236,7 @@ void define_random(Table& table) {
                 return gather(data, {order}, 0, Bounds::kStrict);
               })
       .aliases("shuffle, _npi_shuffle")
+      .expose("np._forms.shuffle")
       .infer_shapes(same_shapes);
   table
       .define("_sample_unique_zipfian", "range_max, shape",

@@ -20,6 +20,7 @@ from numpy import (
     nan,
     newaxis,
     pi,
+    set_printoptions,
     uint8,
     uint16,
     uint32,
@@ -27,8 +28,12 @@ from numpy import (
 )
 
 from .._operators import populate
-from . import linalg
+from . import fallback, fallback_linalg, linalg, random
+from .creation import Creation as _Creation
+from .eager import *  # noqa: F403
+from .fallback import *  # noqa: F403
 from .multiarray import array, asarray, empty, ndarray
+from .routines import *  # noqa: F403
 from .selection import nan_to_num, where
 
 if TYPE_CHECKING:
@@ -41,6 +46,7 @@ NINF = -inf
 PZERO = 0.0
 NZERO = -0.0
 
+_Creation(symbolic=False).export(globals())
 populate(globals(), "np")
 
 # CPython does not cache look-ups in a module that has `__getattr__`, and calls here take little

@@ -5,6 +5,7 @@ from typing import Any
 
 from .._operators import functions, populate
 from ..ndarray import NDArray
+from .fallback_linalg import *  # noqa: F403
 
 # How a graph says which norm it means: see src/ops/linalg.cc.
 _NORM_OF_ALL, _NORM_BY_ORDER = -2, -1

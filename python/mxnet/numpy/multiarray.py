@@ -10,17 +10,12 @@ import numpy
 from .. import _core
 from .._core import NDArray, ndarray
 from .._operators import add_methods, extends, functions
-from ..base import MXNetNotImplementedError, MXNetTypeError
+from ..base import MXNetTypeError
 from ..context import Context, current_context
+from ._forms import require_default
+from .routines import take
 
 _functions = functions("np")
-
-
-def _require_default(function: str, name: str, value: Any, *supported: Any) -> None:
-    if value not in supported:
-        raise MXNetNotImplementedError(
-            f"{function} supports only {name}={supported[0]!r}, got {value!r}"
-        )
 
 
 def array(object: Any, dtype: Any = None, ctx: Context | None = None) -> ndarray:
@@ -46,7 +41,7 @@ def empty(
     shape: int | Sequence[int], dtype: Any = None, order: str = "C", ctx: Context | None = None
 ) -> ndarray:
     """An array whose elements are yet to be written."""
-    _require_default("np.empty", "order", order, "C")
+    require_default("np.empty", "order", order, "C")
     return _core.empty(shape, dtype, ctx, True)
 
 
@@ -108,7 +103,7 @@ class _Methods(ndarray):
         copy: bool = True,
     ) -> ndarray:
         """The values in another dtype. Without `copy`, this very array if it has that dtype."""
-        _require_default("astype", "order", order, "K", "C", "A", None)
+        require_default("astype", "order", order, "K", "C", "A", None)
         dtype = _core.scalar_type(dtype)
         if casting != "unsafe" and not numpy.can_cast(self.dtype, dtype, casting):
             raise MXNetTypeError(f"cannot cast {self.dtype} to {dtype} by the rule {casting!r}")
@@ -118,7 +113,7 @@ class _Methods(ndarray):
 
     def copy(self, order: str = "C") -> ndarray:
         """A copy on the same device."""
-        _require_default("copy", "order", order, "C")
+        require_default("copy", "order", order, "C")
         return NDArray.copy(self)
 
     def as_in_ctx(self, ctx: Context) -> ndarray:
@@ -139,7 +134,7 @@ class _Methods(ndarray):
 
     def sort(self, axis: int = -1, kind: str | None = None, order: Any = None) -> None:
         """Sorts in place. Every kind of sort gives the stable one."""
-        _require_default("sort", "order", order, None)
+        require_default("sort", "order", order, None)
         self[...] = _functions["sort"](self, axis)
 
 
@@ -163,7 +158,7 @@ _FUNCTION_METHODS = {
     "__trunc__": "trunc",
 }
 
-add_methods(ndarray, functions("ndarray"))
+add_methods(ndarray, functions("ndarray") | {"take": take})
 add_methods(
     ndarray,
     {method: _functions[name] for method, name in _FUNCTION_METHODS.items() if name in _functions},

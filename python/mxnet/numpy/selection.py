@@ -1,26 +1,11 @@
 """Functions of `mx.np` and `mx.sym.np` whose arguments decide which operator they call."""
 
-from functools import cache
-from numbers import Number
 from typing import Any
 
 import numpy
 
-from .._operators import functions
+from ._forms import is_number, operators_for
 from .multiarray import ndarray
-
-
-@cache
-def _forms(symbolic: bool) -> dict[str, Any]:
-    return functions("np._forms", symbolic)
-
-
-def _is_symbol(value: Any) -> bool:
-    return hasattr(value, "list_outputs")  # importing the class would slow every start
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Number | numpy.bool_)
 
 
 def where(condition: Any, x: Any = None, y: Any = None) -> Any:
@@ -32,14 +17,14 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
         return condition.nonzero()
     if x is None or y is None:
         raise ValueError("np.where: expected both x and y, or neither, got one of them")
-    if _is_number(condition):
+    if is_number(condition):
         return x if condition else y
-    forms = _forms(_is_symbol(condition))
-    if not _is_number(x):
-        return forms["where_rscalar" if _is_number(y) else "where"](condition, x, y)
-    if _is_number(y):
-        return forms["where_scalar2"](condition, x, y)
-    return forms["where_lscalar"](condition, y, x)
+    forms = operators_for(condition)
+    if not is_number(x):
+        return (forms.where_rscalar if is_number(y) else forms.where)(condition, x, y)
+    if is_number(y):
+        return forms.where_scalar2(condition, x, y)
+    return forms.where_lscalar(condition, y, x)
 
 
 def nan_to_num(
@@ -53,7 +38,7 @@ def nan_to_num(
 
     Without `copy`, an array is changed in place.
     """
-    if _is_number(x):
+    if is_number(x):
         return numpy.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
     out = x if not copy and isinstance(x, ndarray) else None
-    return _forms(_is_symbol(x))["nan_to_num"](x, nan, posinf, neginf, out)
+    return operators_for(x).nan_to_num(x, nan, posinf, neginf, out)

@@ -12,10 +12,14 @@ from operators.case import Case
 from operators.test_operators import ROWS, build_symbol, eagerly, forward
 
 IMAGES = "training/test_images.py"
+NUMPY_RANDOM = "test_numpy_random.py"
 OPTIMIZERS = "training/test_optimizers.py"
 # Operators that have no row, and the files that test them.
 TESTED_ELSEWHERE = {
     r"_random_(?!pdf).*|_sample_.*|_shuffle": "test_random.py",
+    r"_npi_((uniform|normal)(_n)?|logistic|gumbel|gamma|exponential|rayleigh)": NUMPY_RANDOM,
+    r"_npi_(weibull|pareto|powerd|bernoulli|random_randint|choice|multinomial)": NUMPY_RANDOM,
+    r"_npi_multivariate_normal": NUMPY_RANDOM,
     r"_(adadelta|adamax|adamw|dcasgd|multi_lamb|nadam|sparse_adagrad)_update": OPTIMIZERS,
     r"(ftml|ftrl|rmspropalex|signum)_update|reset_arrays": OPTIMIZERS,
     r"_cvcopyMakeBorder|_cvimresize|_imrotate": IMAGES,

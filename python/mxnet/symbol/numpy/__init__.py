@@ -1,10 +1,13 @@
 """The functions of `mx.np`, for symbols."""
 
 from ... import _operators
+from ...numpy.creation import Creation as _Creation
+from ...numpy.routines import *  # noqa: F403
 from ...numpy.selection import nan_to_num, where
 from . import linalg, random
 from .symbol import _Symbol
 
+_Creation(symbolic=True).export(globals())
 __getattr__ = _operators.populate(globals(), "np", symbolic=True)
 __all__ = [name for name in globals() if not name.startswith("_")]
 __all__ += ["_Symbol", "linalg", "random"]

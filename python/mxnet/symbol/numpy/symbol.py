@@ -8,6 +8,7 @@ from typing import Any
 import numpy
 
 from ... import _operators
+from ...numpy.routines import take
 from .. import op
 from ..symbol import Symbol
 
@@ -96,7 +97,7 @@ class _ClassicOnly:
         raise AttributeError(f"a NumPy symbol has no {self._name!r}; `as_nd_ndarray()` has")
 
 
-_operators.add_methods(_Symbol, _METHODS)
+_operators.add_methods(_Symbol, _METHODS | {"take": take})
 for _name in _operators.functions("NDArray", symbolic=True):
     if _name not in vars(_Symbol) and not _name.startswith("__"):
         setattr(_Symbol, _name, _ClassicOnly(_name))
