@@ -310,7 +310,7 @@ Array snapshot(const Array& array) {
 
 Array stop_gradient(const Array& array) { return snapshot(array); }
 
-void record(Ref<TapeNode> node, Arrays inputs, Arrays outputs, Saves saves) {
+void record(const Ref<TapeNode>& node, Arrays inputs, Arrays outputs, Saves saves) {
   for (const Array& input : inputs) {
     node->edges.push_back(edge_of(input));
     node->inputs.push_back(saved_form(input, saves == Saves::kInputs || saves == Saves::kBoth));

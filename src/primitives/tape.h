@@ -36,7 +36,7 @@ bool any_tracked(Arrays arrays);
 // The same values under a new handle that is not tracked. Later writes to `array` do not reach it.
 Array snapshot(const Array& array);
 // Makes `node` the producer of `outputs`, which must be handles that nobody else has yet.
-void record(Ref<TapeNode> node, Arrays inputs, Arrays outputs, Saves saves);
+void record(const Ref<TapeNode>& node, Arrays inputs, Arrays outputs, Saves saves);
 void record(GradientRule rule, Arrays inputs, Arrays outputs, Saves saves);
 // A tracked snapshot whose gradient flows on to `array`, if that is tracked.
 Array track(const Array& array);

@@ -142,9 +142,9 @@ TEST(Plan, AFunctionThatReadsValuesRunsEagerly) {
 TEST(Plan, ThreadsShareAFunctionFromItsFirstCall) {
   const CompiledFunction compiled(network);
   const ArrayList shared = network_inputs();
-  std::vector<std::jthread> threads;
+  std::vector<std::jthread> threads(4);
   for (int thread = 0; thread < 4; ++thread) {
-    threads.emplace_back([&, thread] {
+    threads[thread] = std::jthread([&, thread] {
       ArrayList inputs = shared;
       for (int call = 0; call < 20; ++call) {
         inputs[0] = random_floats({1 + call % 3, 8, 5, 5}, thread);
