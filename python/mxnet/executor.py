@@ -69,8 +69,27 @@ def _ignores_head_gradient(output: _core.SymbolGraph) -> bool:
     if op == "topk":
         return settings.get("ret_typ", "indices") in ("indices", "mask")
     if op.endswith("Output"):
-        return settings.get("out_grad", "False").lower() in ("false", "0")
+        return not _is_set(output, "out_grad")
     return op in _WITHOUT_HEAD_GRADIENT
+
+
+def _is_set(node: _core.SymbolGraph, attribute: str) -> bool:
+    return node._attributes().get(attribute, "False").lower() in ("true", "1")
+
+
+def _is_sparse_lookup(node: _core.SymbolGraph) -> bool:
+    op = node._operator_name()
+    return op == "_contrib_SparseEmbedding" or (op == "Embedding" and _is_set(node, "sparse_grad"))
+
+
+def _input_with_sparse_gradient(node: _core.SymbolGraph, stypes: list[str | None]) -> int | None:
+    """The place of the input to which an operator gives a row-sparse gradient."""
+    op = node._operator_name()
+    if op == "dot" and not (_is_set(node, "transpose_a") or _is_set(node, "transpose_b")):
+        return 1 if stypes[0] == "csr" else None
+    if op == "_sparse_retain" or (op == "_square_sum" and stypes[0] == "row_sparse"):
+        return 0
+    return 1 if _is_sparse_lookup(node) else None
 
 
 def _front_part(array: Any, shape: tuple[int, ...]) -> Any:
@@ -131,6 +150,33 @@ class Binder:
         """The symbol's `attr_dict`."""
         return self.symbol.attr_dict()
 
+    @cached_property
+    def declared_stypes(self) -> dict[str, str]:
+        """The storage types of the sparse variables."""
+        codes = {name: int(a.get("__storage_type__", 0)) for name, a in self.attributes.items()}
+        return {name: _STORAGE_TYPE_ID_TO_STR[code] for name, code in codes.items() if code > 0}
+
+    @cached_property
+    def has_sparse_lookup(self) -> bool:
+        """Whether an embedding asks for a row-sparse gradient."""
+        return any(map(_is_sparse_lookup, self.symbol._nodes()))
+
+    def gradient_stypes(self, stypes: Mapping[str, str]) -> dict[str, str]:
+        """The storage types of gradients: row-sparse if each use of the variable makes it so."""
+        if not stypes and not self.has_sparse_lookup:
+            return {}
+        result: dict[str, str] = {}
+        for node in self.symbol._nodes():
+            inputs = node._children()
+            names = [str(inputs._output(i)._name()) for i in range(inputs._size())]
+            sparse = _input_with_sparse_gradient(node, [stypes.get(name) for name in names])
+            for place, name in enumerate(names):
+                if place == sparse:
+                    result.setdefault(name, "row_sparse")
+                else:
+                    result[name] = "default"
+        return result
+
     def interleave(self, for_args: Sequence[Any], for_states: Sequence[Any]) -> list[Any]:
         """One item for each variable, in the engine's order."""
         items: list[Any] = [None] * len(self.input_names)
@@ -183,13 +229,14 @@ class Binder:
         """See `Symbol.simple_bind`."""
         inputs, results = self.infer(shapes, dtypes or {})
         outputs = [self.output(ctx, *result) for result in results]
+        declared = {**self.declared_stypes, **(stypes or {})}
+        gradient_stypes = self.gradient_stypes(declared)
 
         def array(role: str, place: int) -> Any:
             name, (shape, dtype) = self.input_names[place], inputs[place]
             attributes = self.attributes.get(name, {})
             device = (group2ctx or {}).get(attributes.get("ctx_group", ""), ctx)
-            declared = _STORAGE_TYPE_ID_TO_STR[max(int(attributes.get("__storage_type__", 0)), 0)]
-            stype = "default" if role == "grad" else (stypes or {}).get(name, declared)
+            stype = (gradient_stypes if role == "grad" else declared).get(name, "default")
 
             def make() -> Any:
                 if stype == "default":
@@ -351,9 +398,9 @@ class Executor:
                 raise MXNetError(f"{change}; partial_shaping=True allows that")
             if (part := _front_part(array, shape)) is not None:
                 return part
-            if not allow_up_sizing:
+            if not allow_up_sizing and math.prod(shape) > array.size:
                 raise MXNetError(f"{change}; allow_up_sizing=True allows that")
-            return nd.zeros(shape, array.context, array.dtype)
+            return nd.zeros(shape, array.context, array.dtype, array.stype)
 
         args = list(map(resized, self.arg_arrays, binder.arg_places))
         grads = list(map(resized, self.grad_arrays, binder.arg_places))

@@ -6,6 +6,7 @@
 #include "ops/table.h"
 #include "primitives/elementwise.h"
 #include "primitives/products.h"
+#include "primitives/sparse.h"
 #include "primitives/views.h"
 
 namespace glueball {
@@ -69,15 +70,18 @@ Array numpy_matmul(const Array& a, const Array& b) {
 }
 
 void define_dot(Table& table) {
-  constexpr std::string_view kSignature =
-      "lhs, rhs, transpose_a=False, transpose_b=False, ~forward_stype";
-  table.define("dot", kSignature,
+  const std::string operands = "lhs, rhs, transpose_a=False, transpose_b=False, ";
+  table.define("dot", operands + "forward_stype{csr|default|row_sparse}=None",
                "Sums products over the last axis of `lhs` and the first of `rhs`. Transposing an "
-               "operand uses its other end.",
-               classic_dot);
+               "operand uses its other end. `forward_stype` is the result's storage type.",
+               [](const Array& lhs, const Array& rhs, bool transpose_a, bool transpose_b,
+                  const std::optional<std::string>& stype) {
+                 const Array result = classic_dot(lhs, rhs, transpose_a, transpose_b);
+                 return stype ? with_storage_kind(result, storage_kind_named(*stype)) : result;
+               });
   table
-      .define("batch_dot", kSignature, "Multiplies each pair of matrices of two batches.",
-              batch_dot)
+      .define("batch_dot", operands + "~forward_stype",
+              "Multiplies each pair of matrices of two batches.", batch_dot)
       .aliases("_npx_batch_dot")
       .expose("npx.batch_dot");
   table.define("khatri_rao", "*args, ~num_args", "The Kronecker products of matching columns.",

@@ -46,6 +46,18 @@ Array embedding(const Array& data, const Array& weight, int64_t input_dim, int64
   return sparse_grad ? gather_rows(weight, data) : gather(weight, {data}, 0, Bounds::kClip);
 }
 
+void infer_table_shape(Inference& inference) {
+  inference.inputs[1].refine(Shape{inference.attributes.get<int64_t>("input_dim"),
+                                   inference.attributes.get<int64_t>("output_dim")});
+}
+
+void infer_table_dtype(Inference& inference) {
+  std::optional<DType>& weight = inference.inputs[1].dtype;
+  if (!weight) weight = inference.outputs[0].dtype;
+  if (!weight) weight = inference.attributes.get<DType>("dtype");
+  inference.outputs[0].refine(*weight);
+}
+
 Array ravel(const Array& coordinates, const Ints& shape) {
   const ArrayList parts = unstack(to_int64(coordinates));
   require(parts.size() == shape.size() && !shape.empty(),
@@ -90,16 +102,17 @@ void define_lookups(Table& table) {
               "Looks up rows of `weight`. Positions outside it are clipped.", embedding)
       .aliases("_npx_embedding")
       .expose("npx.embedding")
-      .infer_shapes([](Inference& inference) {
-        inference.inputs[1].refine(Shape{inference.attributes.get<int64_t>("input_dim"),
-                                         inference.attributes.get<int64_t>("output_dim")});
-      })
-      .infer_dtypes([](Inference& inference) {
-        std::optional<DType>& weight = inference.inputs[1].dtype;
-        if (!weight) weight = inference.outputs[0].dtype;
-        if (!weight) weight = inference.attributes.get<DType>("dtype");
-        inference.outputs[0].refine(*weight);
-      });
+      .infer_shapes(infer_table_shape)
+      .infer_dtypes(infer_table_dtype);
+  table
+      .define("_contrib_SparseEmbedding",
+              "data, weight, input_dim, output_dim, dtype=float32, ~deterministic",
+              "`Embedding` with a row-sparse gradient.",
+              [](const Array& data, const Array& weight, int64_t rows, int64_t width, DType dtype) {
+                return embedding(data, weight, rows, width, dtype, true);
+              })
+      .infer_shapes(infer_table_shape)
+      .infer_dtypes(infer_table_dtype);
   table
       .define("gather_nd", "data, indices",
               "Indexes the leading axes of `data` by `indices[0]`, `indices[1]` and so on.",

@@ -64,15 +64,29 @@ ArrayList map_values(const SparseCall& call) {
   return {make_sparse(x.shape(), parts)};
 }
 
-ArrayList zeros(const SparseCall& call) {
+ArrayList zeros(const SparseCall& call) { return {stored_zeros_like(call.inputs[0])}; }
+
+// A reduction to which zeros add nothing.
+ArrayList reduce_values(const SparseCall& call) {
   const Array& x = call.inputs[0];
-  const auto none = [&](const Shape& shape, DType dtype) {
-    return full(shape, 0, dtype, x.device());
-  };
-  Shape no_values = is_csr(x) ? Shape(1) : x.shape();
-  no_values[0] = 0;
-  return {make_sparse(x.shape(), {kind_of(x), none(no_values, x.dtype()), none({0}, DType::kInt64),
-                                  is_csr(x) ? none({x.extent(0) + 1}, DType::kInt64) : Array()})};
+  if (call.is_recorded() || !call.attributes.is_none("axis") ||
+      call.attributes.get<bool>("keepdims")) {
+    return call.densely();
+  }
+  return {call.on({sparse_parts(x, kind_of(x)).values})};
+}
+
+ArrayList sum_squares(const SparseCall& call) {
+  const Array& x = call.inputs[0];
+  const bool keeps_rows = is_row_sparse(x) && x.rank() == 2 && !call.attributes.is_none("axis") &&
+                          call.attributes.get<Ints>("axis") == Ints{1} &&
+                          call.attributes.get<bool>("keepdims") &&
+                          !call.attributes.get<bool>("exclude");
+  if (!keeps_rows) return reduce_values(call);
+  if (call.is_recorded()) return call.densely_as(StorageKind::kRowSparse);
+  SparseParts parts = sparse_parts(x, StorageKind::kRowSparse);
+  parts.values = call.on({parts.values});
+  return {make_sparse({x.extent(0), 1}, parts)};
 }
 
 ArrayList keep_common_kind(const SparseCall& call) {
@@ -103,6 +117,13 @@ ArrayList scale_csr(const SparseCall& call) {
   return {stays_sparse ? with_storage_kind(result, StorageKind::kCsr) : result};
 }
 
+// `x * y` calls the broadcasting operator, whatever the shapes.
+ArrayList multiply_or_scale(const SparseCall& call) {
+  const bool is_elementwise = kind_of(call.inputs[0]) != StorageKind::kDense &&
+                              call.inputs[0].shape() == call.inputs[1].shape();
+  return is_elementwise ? multiply(call) : scale_csr(call);
+}
+
 ArrayList join_csr(const SparseCall& call) {
   const bool stays_sparse = is_csr(call.inputs[0]) && call.attributes.get<int64_t>("dim") == 0;
   return stays_sparse ? keep_common_kind(call) : call.densely();
@@ -129,7 +150,30 @@ ArrayList slice_csr(const SparseCall& call) {
                        slice_axis(parts.indices, 0, first, last), starts - first})};
 }
 
-ArrayList dot(const SparseCall& call) {
+ArrayList take_csr(const SparseCall& call) {
+  const Array& x = call.inputs[0];
+  const Array& wanted = call.inputs[1];
+  if (!is_csr(x) || wanted.rank() != 1 || call.attributes.get<int64_t>("axis") != 0)
+    return call.densely();
+  if (call.is_recorded()) return call.densely_as(StorageKind::kCsr);
+  check_sparse_format(x, false);
+  const SparseParts parts = sparse_parts(x, StorageKind::kCsr);
+  const auto take = [](const Array& vector, const Array& positions) {
+    return gather(vector, {positions}, 0, Bounds::kStrict);
+  };
+  const int64_t rows = wanted.size();
+  const Array firsts = call.on({slice_axis(parts.row_starts, 0, 0, x.extent(0))});
+  const Array ends = call.on({slice_axis(parts.row_starts, 0, 1, x.extent(0) + 1)});
+  const Array starts = pad(cumulative_sum(ends - firsts, 0), {1}, {0}, 0);
+  const int64_t count = slice_axis(starts, 0, rows, rows + 1).item().integer();
+  const Array places = arange(0, 1, std::max<int64_t>(count, 0), DType::kInt64, x.device());
+  const Array shifts = firsts - slice_axis(starts, 0, 0, rows);
+  const Array sources = places + take(shifts, count_edges_below(starts, places) - 1);
+  return {make_sparse({rows, x.extent(1)}, {StorageKind::kCsr, take(parts.values, sources),
+                                            take(parts.indices, sources), starts})};
+}
+
+ArrayList product(const SparseCall& call) {
   const Array& a = call.inputs[0];
   const Array& b = call.inputs[1];
   const bool transpose_a = call.attributes.get<bool>("transpose_a");
@@ -148,30 +192,31 @@ ArrayList dot(const SparseCall& call) {
   return {transpose_a || transpose_b ? product : with_storage_kind(product, StorageKind::kCsr)};
 }
 
+ArrayList dot(const SparseCall& call) {
+  if (call.attributes.is_none("forward_stype")) return product(call);
+  return {with_storage_kind(product(call)[0],
+                            storage_kind_named(call.attributes.get<std::string>("forward_stype")))};
+}
+
 // (weight, gradient, states...): only the rows that the gradient stores change.
-ArrayList update_rows(const SparseCall& call) {
+ArrayList update_lazily(const SparseCall& call) {
   const Array& weight = call.inputs[0];
-  const Array& gradient = call.inputs[1];
   const bool is_lazy =
       call.op.find_parameter("lazy_update") < 0 || call.attributes.get<bool>("lazy_update");
-  const auto fits = [&](const Array& x) { return x.shape() == weight.shape(); };
-  if (!is_lazy || !is_row_sparse(gradient) ||
-      !std::all_of(call.inputs.begin(), call.inputs.end(), fits)) {
-    return call.densely();
-  }
-  const ModeScope paused(&Modes::recording, false);
-  const SparseParts parts = sparse_parts(gradient, StorageKind::kRowSparse);
-  ArrayList rows;
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
-    rows.push_back(i == 1 ? parts.values
-                          : gather(call.inputs[i], {parts.indices}, 0, Bounds::kStrict));
-  }
-  const Array updated = call.on(rows);
-  for (size_t i = 2; i < rows.size(); ++i)
-    assign_gathered(call.inputs[i], {parts.indices}, 0, rows[i]);
-  const Array result = call.out.is(weight) ? weight : snapshot(weight);
-  assign_gathered(result, {parts.indices}, 0, updated);
-  return {result};
+  if (!is_lazy || !is_row_sparse(call.inputs[1])) return call.densely();
+  ArrayList targets = {call.out.is(weight) ? weight : snapshot(weight)};
+  targets.append(call.inputs.begin() + 2, call.inputs.end());
+  update_rows(targets, call.inputs[1], [&](Arrays rows, const Array& gradient) {
+    ArrayList inputs = rows.to_list();
+    inputs.insert(inputs.begin() + 1, gradient);
+    assign(rows[0], call.on(inputs));
+  });
+  return {targets[0]};
+}
+
+// FTRL works out every row of a dense weight from its states, as in MXNet.
+ArrayList update_sparse_weight_lazily(const SparseCall& call) {
+  return is_row_sparse(call.inputs[0]) ? update_lazily(call) : call.densely();
 }
 
 using Method = ArrayList (*)(const SparseCall&);
@@ -181,19 +226,25 @@ std::unordered_map<const Operator*, Method> make_methods() {
       {"abs, arcsin, arcsinh, arctan, arctanh, cbrt, ceil, clip, degrees, expm1, fix, floor, "
        "log1p, negative, radians, relu, rint, round, sign, sin, sinh, sqrt, square, tan, tanh, "
        "trunc, Cast, _copy, _mul_scalar, _div_scalar, _contrib_quadratic, _contrib_round_ste, "
-       "_contrib_sign_ste",
+       "_contrib_sign_ste, _plus_scalar, _minus_scalar, _equal_scalar, _not_equal_scalar, "
+       "_greater_scalar, _greater_equal_scalar, _lesser_scalar, _lesser_equal_scalar, BlockGrad",
        map_values},
       {"zeros_like", zeros},
+      {"sum, norm", reduce_values},
+      {"_square_sum", sum_squares},
       {"elemwise_add, broadcast_add, add_n", add},
-      {"elemwise_sub, broadcast_sub", keep_common_kind},
+      {"elemwise_sub, broadcast_sub, _maximum, _minimum", keep_common_kind},
       {"elemwise_mul", multiply},
-      {"broadcast_mul, broadcast_div", scale_csr},
+      {"broadcast_mul", multiply_or_scale},
+      {"broadcast_div", scale_csr},
       {"Concat", join_csr},
       {"slice", slice_csr},
+      {"take", take_csr},
       {"dot", dot},
-      {"sgd_update, sgd_mom_update, mp_sgd_update, mp_sgd_mom_update, adam_update, ftrl_update, "
+      {"sgd_update, sgd_mom_update, mp_sgd_update, mp_sgd_mom_update, adam_update, "
        "_sparse_adagrad_update, _contrib_group_adagrad_update",
-       update_rows},
+       update_lazily},
+      {"ftrl_update", update_sparse_weight_lazily},
   };
   std::unordered_map<const Operator*, Method> methods;
   for (const auto& [names, method] : kMethods) {
@@ -222,9 +273,7 @@ void define_sparse(Table& table) {
       .define("cast_storage", "data, stype{default|csr|row_sparse}",
               "A copy in another storage type.",
               [](const Array& data, const std::string& stype) {
-                return with_storage_kind(data, stype == "csr"       ? StorageKind::kCsr
-                                               : stype == "default" ? StorageKind::kDense
-                                                                    : StorageKind::kRowSparse);
+                return with_storage_kind(data, storage_kind_named(stype));
               })
       .infer_shapes(same_shapes);
   table

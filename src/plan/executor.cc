@@ -3,6 +3,8 @@
 #include "core/check.h"
 #include "primitives/copies.h"
 #include "primitives/random_replay.h"
+#include "primitives/sparse.h"
+#include "primitives/tape.h"
 #include "primitives/write.h"
 #include "symbol/node.h"
 
@@ -50,7 +52,7 @@ Array Executor::leaf_for(size_t index) {
   if (input.request == GradReq::kNull && (input.is_auxiliary || !is_tracked(input.value))) {
     return input.value;
   }
-  Array leaf = input.value.lazy_copy();
+  Array leaf = snapshot(input.value);
   leaf.annotations().is_parameter = input.value.annotations().is_parameter;
   if (input.request != GradReq::kNull) mark_variable(leaf, input.gradient, input.request);
   return leaf;
@@ -91,10 +93,11 @@ void Executor::forward(bool training) {
   outputs_.resize(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
     Array& output = outputs_[i];
-    if (output && output.shape() == results[i].shape() && output.dtype() == results[i].dtype()) {
+    if (output && output.shape() == results[i].shape() && output.dtype() == results[i].dtype() &&
+        output.annotations().storage_kind == results[i].annotations().storage_kind) {
       output.overwrite_with(results[i]);
     } else {
-      output = results[i].lazy_copy();
+      output = snapshot(results[i]);
     }
   }
 }
@@ -126,7 +129,7 @@ void Executor::backward(Arrays head_gradients, bool training) {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Input& input = inputs_[i];
     if (input.request == GradReq::kWrite && !has_fresh_gradient(leaves_[i])) {
-      assign(input.gradient, zeros_like(input.gradient));
+      assign(input.gradient, stored_zeros_like(input.gradient));
     }
   }
   write_back_states();

@@ -123,18 +123,37 @@ Array sum_into_rows(const Shape& shape, const Array& positions, const Array& val
   return make_sparse(shape, {StorageKind::kRowSparse, sums, rows, {}});
 }
 
-Array clipped_rows(const Array& positions, const Array& x) {
-  return clip(reshape(cast(positions, DType::kInt64), {positions.size()}), 0, x.extent(0) - 1);
+Array clipped_rows(const Array& positions, const Shape& shape) {
+  return clip(reshape(cast(positions, DType::kInt64), {positions.size()}), 0, shape[0] - 1);
+}
+
+// `take`, which leaves a row-sparse array as it is.
+Array take_rows(const Array& x, const Array& positions) {
+  const SparseParts* parts = held_parts(x, StorageKind::kRowSparse);
+  if (parts == nullptr || x.extent(0) == 0) return take(x, positions);
+  check_indices(x.shape(), *parts, true);
+  Shape shape = positions.shape();
+  shape.append(x.shape().begin() + 1, x.shape().end());
+  if (parts->indices.size() == 0) return full(shape, 0, x.dtype(), x.device());
+  const Array rows = clipped_rows(positions, x.shape());
+  const Array places = count_edges_below(parts->indices, rows) - 1;
+  const Array is_stored = reshape(test(ElementOp::kEqual, take(parts->indices, places), rows),
+                                  with_rows(Shape(x.rank(), 1), rows.size()));
+  return reshape(select(is_stored, take(parts->values, places), 0), shape);
 }
 
 // Runs `function` unrecorded, and gives its result the gradient `rule`.
-Array with_rule(Arrays inputs, const std::function<Array()>& function, GradientRule rule) {
+Array with_rule(Arrays inputs, Saves saves, const std::function<Array()>& function,
+                GradientRule rule) {
   Array result;
   {
     const ModeScope paused(&Modes::recording, false);
     result = function();
   }
-  return with_gradient(inputs, {result}, Saves::kInputs, std::move(rule))[0];
+  const StorageKind kind = result.annotations().storage_kind;
+  result = with_gradient(inputs, {result}, saves, std::move(rule))[0];
+  result.annotations().storage_kind = kind;
+  return result;
 }
 
 }  // namespace
@@ -164,6 +183,19 @@ Array make_sparse(const Shape& shape, SparseParts parts) {
   return result;
 }
 
+Array stored_zeros_like(const Array& x) {
+  const StorageKind kind = x.annotations().storage_kind;
+  if (kind == StorageKind::kDense) return zeros_like(x);
+  const auto zeros = [&](const Shape& shape, DType dtype) {
+    return full(shape, 0, dtype, x.device());
+  };
+  const bool is_csr = kind == StorageKind::kCsr;
+  return make_sparse(
+      x.shape(),
+      {kind, zeros(is_csr ? Shape{0} : with_rows(x.shape(), 0), x.dtype()),
+       zeros({0}, DType::kInt64), is_csr ? zeros({x.extent(0) + 1}, DType::kInt64) : Array()});
+}
+
 SparseParts sparse_parts(const Array& x, StorageKind kind) {
   if (const SparseParts* parts = held_parts(x, kind)) return *parts;
   return compress(x.lazy_copy(), kind);
@@ -187,6 +219,11 @@ Array with_storage_kind(const Array& x, StorageKind kind) {
   return result;
 }
 
+StorageKind storage_kind_named(std::string_view name) {
+  if (name == "default") return StorageKind::kDense;
+  return name == "csr" ? StorageKind::kCsr : StorageKind::kRowSparse;
+}
+
 bool holds_rows(const Array& x) { return held_parts(x, StorageKind::kRowSparse) != nullptr; }
 
 Array add_rows(Arrays terms) {
@@ -205,10 +242,10 @@ Array add_rows(Arrays terms) {
 
 Array gather_rows(const Array& x, const Array& positions) {
   return with_rule(
-      {x, positions}, [&] { return take(x, positions); },
-      [](Backward& backward) {
-        const Shape& shape = backward.input(0).shape();
-        const Array rows = clipped_rows(backward.input(1), backward.input(0));
+      {x}, Saves::kNothing, [&] { return take_rows(x, positions); },
+      // The table is not saved, or an update while the tape lives would have to copy it.
+      [shape = x.shape(), saved = snapshot(positions)](Backward& backward) {
+        const Array rows = clipped_rows(saved, shape);
         const Array values = reshape(backward.gradient(), with_rows(shape, rows.size()));
         // The tape cannot see through a sparse form, so higher derivatives take the dense way.
         backward.set(0, modes().recording ? scatter_into_zeros(shape, {rows}, 0, values,
@@ -221,7 +258,7 @@ Array retain_rows(const Array& x, const Array& rows) {
   check_rank(x.shape(), StorageKind::kRowSparse);
   const auto retain = [&] {
     const Array given = reshape(cast(rows, DType::kInt64), {rows.size()});
-    const Array is_inside = test(ElementOp::kEqual, given, clipped_rows(given, x));
+    const Array is_inside = test(ElementOp::kEqual, given, clipped_rows(given, x.shape()));
     const Array wanted = distinct(take(given, nonzero_positions(is_inside)));
     const SparseParts* parts = held_parts(x, StorageKind::kRowSparse);
     if (parts == nullptr)
@@ -233,9 +270,25 @@ Array retain_rows(const Array& x, const Array& rows) {
         x.shape(),
         {StorageKind::kRowSparse, take(parts->values, kept), take(parts->indices, kept), {}});
   };
-  return with_rule({x, rows}, retain, [](Backward& backward) {
-    backward.set(0, retain_rows(backward.gradient(), backward.input(1)));
+  return with_rule({x}, Saves::kNothing, retain, [saved = snapshot(rows)](Backward& backward) {
+    backward.set(0, retain_rows(backward.gradient(), saved));
   });
+}
+
+void update_rows(Arrays targets, const Array& gradient,
+                 const std::function<void(Arrays, const Array&)>& step) {
+  const ModeScope paused(&Modes::recording, false);
+  const SparseParts parts = sparse_parts(gradient, StorageKind::kRowSparse);
+  check_indices(gradient.shape(), parts, true);
+  ArrayList rows;
+  for (const Array& target : targets) {
+    require(target.rank() > 0 && target.extent(0) == gradient.extent(0),
+            "expected a weight and states with the rows of the gradient, {}, got {}", gradient,
+            target);
+    rows.push_back(take(target, parts.indices));
+  }
+  step(rows, parts.values);
+  for (size_t i = 0; i < rows.size(); ++i) assign_gathered(targets[i], {parts.indices}, 0, rows[i]);
 }
 
 Array csr_product(const Array& csr, bool is_transposed, const Array& matrix) {
@@ -246,18 +299,20 @@ Array csr_product(const Array& csr, bool is_transposed, const Array& matrix) {
   const auto multiply = [&] {
     const SparseParts parts = sparse_parts(csr, StorageKind::kCsr);
     check_indices(csr.shape(), parts, false);
-    const auto product = [&](const Array& columns, int64_t rows) {
+    const auto product = [&](const Array& columns, int64_t rows, const Array& factor) {
       return apply_one(
           spec::CsrProduct{is_transposed, rows},
-          {row_major(parts.values), row_major(columns), parts.row_starts, row_major(matrix)});
+          {row_major(parts.values), row_major(columns), parts.row_starts, row_major(factor)});
     };
-    if (!is_transposed) return product(parts.indices, csr.extent(0));
+    if (!is_transposed && !holds_rows(matrix)) return product(parts.indices, csr.extent(0), matrix);
     const Array rows = distinct(parts.indices);
-    const Array values = product(count_edges_below(rows, parts.indices) - 1, rows.size());
+    const Array places = count_edges_below(rows, parts.indices) - 1;
+    if (!is_transposed) return product(places, csr.extent(0), take_rows(matrix, rows));
+    const Array values = product(places, rows.size(), matrix);
     return make_sparse({csr.extent(1), matrix.extent(1)},
                        {StorageKind::kRowSparse, values, rows, {}});
   };
-  return with_rule({csr, matrix}, multiply, [is_transposed](Backward& backward) {
+  return with_rule({csr, matrix}, Saves::kInputs, multiply, [is_transposed](Backward& backward) {
     const Array gradient = backward.gradient();
     if (backward.needs(1))
       backward.set(1, csr_product(backward.input(0), !is_transposed, gradient));

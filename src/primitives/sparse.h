@@ -2,6 +2,9 @@
 // to the stored values; any other primitive expands its inputs. None of it can be planned.
 #pragma once
 
+#include <functional>
+#include <string_view>
+
 #include "glueball/array.h"
 
 namespace glueball {
@@ -15,12 +18,17 @@ struct SparseParts {
 
 // As in MXNet, bad indices are accepted here, and reported when they are used.
 Array make_sparse(const Shape& shape, SparseParts parts);
+// Zeros like `x`, in its storage kind.
+Array stored_zeros_like(const Array& x);
 // The parts that `x` holds, or else its non-zeros.
 SparseParts sparse_parts(const Array& x, StorageKind kind);
 // Without `check_all`, only the parts' shapes.
 void check_sparse_format(const Array& x, bool check_all);
 // The same values, seen as `kind`. Gradients flow through it.
 Array with_storage_kind(const Array& x, StorageKind kind);
+
+// The kind that MXNet calls "default", "csr" or "row_sparse".
+StorageKind storage_kind_named(std::string_view name);
 
 // Whether `x` holds a row-sparse form.
 bool holds_rows(const Array& x);
@@ -30,6 +38,10 @@ Array add_rows(Arrays terms);
 Array gather_rows(const Array& x, const Array& positions);
 // `x` with zeros in all other rows, as a row-sparse array, and likewise its gradient.
 Array retain_rows(const Array& x, const Array& rows);
+// Has `step` change, in place, those rows of `targets` that the row-sparse `gradient` stores. It
+// gets the rows of each target, and the gradient's.
+void update_rows(Arrays targets, const Array& gradient,
+                 const std::function<void(Arrays rows, const Array& gradient_rows)>& step);
 // `csr`, or its transpose, times a matrix. With the transpose the result is row-sparse, and without
 // it the matrix's gradient is.
 Array csr_product(const Array& csr, bool is_transposed, const Array& matrix);

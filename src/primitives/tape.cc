@@ -154,7 +154,7 @@ class Pass {
       const Array& target = visit.variable->gradient;
       const bool arrived = !visit.gradients.empty();
       if (visit.variable->request == GradReq::kWrite) {
-        assign(target, arrived ? visit.gradients[0] : scalar_like(0, target));
+        assign(target, arrived ? visit.gradients[0] : stored_zeros_like(target));
       } else if (arrived && holds_rows(target) && holds_rows(visit.gradients[0])) {
         assign(target, add_rows({target, visit.gradients[0]}));
       } else if (arrived) {

@@ -1,6 +1,5 @@
 // The extension module `mxnet._core`.
 #include "python/module.h"
-#include "primitives/sparse.h"
 
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 #include "core/profiler.h"
 #include "glueball/autograd.h"
 #include "primitives/random_state.h"
+#include "primitives/sparse.h"
 #include "primitives/views.h"
 
 namespace glueball::python {
@@ -110,8 +110,9 @@ void bind_autograd(nb::module_& module) {
   module.def("with_gradient", with_python_gradient);
 }
 
-void bind_devices(nb::module_& module) {
+void bind_sparse(nb::module_& module) {
   module.def("make_sparse", [](int kind, const Shape& shape, const ArrayList& parts) {
+    require(parts.size() >= 2, "a sparse array needs values and indices");
     return make_sparse(
         shape, {StorageKind(kind), parts[0], parts[1], parts.size() > 2 ? parts[2] : Array()});
   });
@@ -122,6 +123,9 @@ void bind_devices(nb::module_& module) {
     return copies;
   });
   module.def("check_sparse_format", check_sparse_format);
+}
+
+void bind_devices(nb::module_& module) {
   module.def("default_device", default_device);
   module.def("set_default_device", set_default_device);
   module.def("seed_random", [](uint64_t seed) { seed_random(seed); });
@@ -169,6 +173,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_symbols(module);
   define_custom_operator();
   bind_autograd(module);
+  bind_sparse(module);
   bind_devices(module);
   bind_exchange(module);
   bind_profiler(module);

@@ -1,8 +1,10 @@
 // The optimizer steps that update all of a network's weights in one call.
+#include <algorithm>
 #include <cmath>
 
 #include "core/check.h"
 #include "primitives/descent.h"
+#include "primitives/sparse.h"
 #include "python/module.h"
 
 namespace glueball::python {
@@ -46,16 +48,36 @@ std::vector<Descent> to_descents(DescentRule rule, const nb::list& weights,
   return descents;
 }
 
+// With `is_lazy`, a row-sparse gradient changes only the rows that it stores.
+void take_step(const DescentSettings& settings, std::vector<Descent> descents, bool is_lazy) {
+  const auto is_whole = [&](const Descent& descent) {
+    return !is_lazy || descent.gradient.annotations().storage_kind != StorageKind::kRowSparse;
+  };
+  const auto lazy = std::partition(descents.begin(), descents.end(), is_whole);
+  descend(settings, {descents.begin(), lazy});
+  for (const Descent& descent : std::span(lazy, descents.end())) {
+    check_update(descent.weight, descent.gradient, descent.states);
+    ArrayList targets = {descent.weight};
+    targets.append(descent.states.begin(), descent.states.end());
+    update_rows(targets, descent.gradient, [&](Arrays rows, const Array& gradient) {
+      const Descent part{descent.rule, rows[0],      gradient, {rows.begin() + 1, rows.end()},
+                         descent.rate, descent.decay};
+      descend(settings, {&part, 1});
+    });
+  }
+}
+
 void sgd_step(const nb::list& weights, const nb::list& gradients, const nb::list& states,
               const nb::list& rates, const nb::list& decays, double rescale, double clip,
-              double momentum, bool is_nesterov) {
+              double momentum, bool is_nesterov, bool is_lazy) {
   const DescentRule rule = is_nesterov ? DescentRule::kNesterov : DescentRule::kMomentum;
-  descend({rescale, clip, momentum}, to_descents(rule, weights, gradients, states, rates, decays));
+  take_step({rescale, clip, momentum}, to_descents(rule, weights, gradients, states, rates, decays),
+            is_lazy);
 }
 
 void adam_step(const nb::list& weights, const nb::list& gradients, const nb::list& states,
                const nb::list& rates, const nb::list& decays, double rescale, double clip,
-               double beta1, double beta2, double epsilon, const Ints& steps) {
+               double beta1, double beta2, double epsilon, const Ints& steps, bool is_lazy) {
   std::vector<Descent> descents =
       to_descents(DescentRule::kAdam, weights, gradients, states, rates, decays);
   require(steps.size() == descents.size(), "Adam got {} weights, but {} step counts",
@@ -63,7 +85,7 @@ void adam_step(const nb::list& weights, const nb::list& gradients, const nb::lis
   for (size_t i = 0; i < descents.size(); ++i) {
     descents[i].rate *= std::sqrt(1 - std::pow(beta2, steps[i])) / (1 - std::pow(beta1, steps[i]));
   }
-  descend({rescale, clip, beta1, beta2, epsilon}, descents);
+  take_step({rescale, clip, beta1, beta2, epsilon}, std::move(descents), is_lazy);
 }
 
 }  // namespace

@@ -84,10 +84,17 @@ class Trainer:
 
     def _init_kvstore(self) -> None:
         store, updates = self._kvstore_params["kvstore"], self._kvstore_params["update_on_kvstore"]
+        has_sparse_weight = any(param._stype != "default" for param in self._params)
+        if has_sparse_weight:
+            if updates is False:
+                raise ValueError("sparse parameters cannot have update_on_kvstore=False")
+            updates = True
+        elif updates is None and any(param._grad_stype != "default" for param in self._params):
+            updates = False  # handing out whole weights would undo the savings
         if isinstance(store, str):
             is_built_in = store.lower() not in kv.KVStoreBase.kv_registry
             store = kv.create(store)
-            if is_built_in and len(self._contexts) < 2:
+            if is_built_in and len(self._contexts) < 2 and not has_sparse_weight:
                 store = None
         if store is not None:
             is_capable = store.is_capable(kv.KVStoreBase.OPTIMIZER)
@@ -119,6 +126,9 @@ class Trainer:
             if isinstance(self._kvstore, kv.KVStore):
                 self._kvstore._values.pop(index, None)
             self._kvstore.broadcast(index, param._data[0], param._data)
+            is_sparse = param._grad_stype != "default"
+            if is_sparse and self._update_on_kvstore and isinstance(self._kvstore, kv.KVStore):
+                self._kvstore._update_in_place(index, param._data[0])
         self._params_to_init = waiting
 
     def _prepare(self) -> None:
@@ -182,7 +192,7 @@ class Trainer:
             weights = param._data
             if weights is None and ignore_stale_grad:
                 continue
-            for weight in weights or param.list_data():
+            for weight in weights or param._check_and_get(weights, list):
                 if not weight._fresh_grad:
                     break
             else:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from .arrays import NDArrayIter
 from .base import DataBatch, DataDesc, DataIter, MXDataIter
-from .tables import CSVIter, MNISTIter
+from .tables import CSVIter, LibSVMIter, MNISTIter
 from .wrappers import PrefetchingIter, ResizeIter
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ __all__ = [
     "MXDataIter",
     "NDArrayIter",
     "CSVIter",
+    "LibSVMIter",
     "MNISTIter",
     "ResizeIter",
     "PrefetchingIter",

@@ -43,6 +43,8 @@ def _gather(source: Any, rows: np.ndarray, axis: int) -> Any:
         # HDF5 reads only rows that increase.
         distinct, positions = np.unique(rows, return_inverse=True)
         return nd.array(source[(slice(None),) * axis + (distinct,)].take(positions, axis))
+    if source.stype != "default":
+        return nd.take(source, nd.array(rows, source.context, np.int64), axis)
     if axis == 0 and (np.diff(rows) == 1).all():
         return source[int(rows[0]) : int(rows[-1]) + 1].copy()
     return source[(slice(None),) * axis + (rows,)]
@@ -74,6 +76,9 @@ class NDArrayIter(BatchSource):
         self.shuffle = shuffle
         self.last_batch_handle = last_batch_handle
         self.data_list = [source for _, source in self.data + self.label]
+        is_csr = any(isinstance(x, nd.NDArray) and x.stype == "csr" for x in self.data_list)
+        if is_csr and last_batch_handle != "discard":
+            raise NotImplementedError("as in MXNet, CSR arrays need last_batch_handle='discard'")
         self.num_source = len(self.data_list)
         self._axis = DataDesc.get_batch_axis(layout)
         self.num_data = self._count_examples()

@@ -1,4 +1,4 @@
-"""Readers of the small formats that describe data: CSV, image lists, record indices and IDX."""
+"""Readers of the small formats that describe data: CSV, LibSVM, lists, indices and IDX."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import csv
 import math
 import os
 import zlib
+from array import array
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -72,6 +73,48 @@ def read_csv(path: FilePath, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         expected = f"{width} {np.dtype(dtype)} numbers with commas between them"
         raise _bad_line(path, number, line, expected)
     return table.reshape(-1, *shape)
+
+
+class SparseTable(NamedTuple):
+    """A label for each row, and the parts of a CSR matrix."""
+
+    labels: np.ndarray
+    data: np.ndarray
+    indices: np.ndarray
+    indptr: np.ndarray
+
+
+def read_libsvm(path: FilePath, width: int) -> SparseTable:
+    """Reads lines of a label and `column:value` pairs, with columns below `width`.
+
+    Comments and query ids are passed over.
+    """
+    labels, values, columns, starts = array("d"), array("d"), array("q"), array("q", [0])
+    for number, line in _lines(path, ""):
+        words = line.partition("#")[0].split()
+        if not words:
+            continue
+        try:
+            labels.append(float(words[0]))
+            pairs = (word.split(":") for word in words[1:] if not word.startswith("qid:"))
+            row = sorted((int(column), float(value)) for column, value in pairs)
+        except ValueError:
+            expected = "a label and column:value pairs with spaces between them"
+            raise _bad_line(path, number, line, expected) from None
+        previous = None
+        for column, value in row:
+            if column == previous or not 0 <= column < width:
+                raise MXNetError(
+                    f"{path}, line {number}: expected distinct columns from 0 to {width - 1}, "
+                    f"but got {column}{' twice' if column == previous else ''}"
+                )
+            columns.append(column)
+            values.append(value)
+            previous = column
+        starts.append(len(values))
+    if not labels:
+        raise MXNetError(f"{path} has no rows")
+    return SparseTable(*map(np.asarray, (labels, values, columns, starts)))
 
 
 class ListedImage(NamedTuple):

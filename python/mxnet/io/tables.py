@@ -10,15 +10,15 @@ import numpy as np
 from .. import ndarray as nd
 from ..base import MXNetError
 from .base import DataBatch, DataDesc, MXDataIter
-from .files import FilePath, read_csv, read_idx_array
+from .files import FilePath, read_csv, read_idx_array, read_libsvm
 from .schedule import Schedule, part_of
 
 
 class _TableIter(MXDataIter):
     def __init__(
         self,
-        data: np.ndarray,
-        labels: np.ndarray,
+        data: Any,
+        labels: Any,
         order: np.ndarray,
         batch_size: int,
         last_batch: str,
@@ -45,8 +45,13 @@ class _TableIter(MXDataIter):
         selection = self._schedule.next()
         if selection is None:
             return None
-        data, label = (nd.array(table[selection.rows], dtype=self._dtype) for table in self._tables)
+        data, label = (self._take(table, selection.rows) for table in self._tables)
         return DataBatch([data], [label], selection.pad, selection.rows.astype(np.uint64))
+
+    def _take(self, table: Any, rows: np.ndarray) -> nd.NDArray:
+        if isinstance(table, nd.NDArray):
+            return nd.take(table, nd.array(rows, table.context, np.int64))
+        return nd.array(table[rows], dtype=self._dtype)
 
 
 class CSVIter(_TableIter):
@@ -83,6 +88,55 @@ class CSVIter(_TableIter):
             data,
             labels[:, 0] if labels.shape[1:] == (1,) else labels,
             np.arange(len(data)),
+            batch_size,
+            "wrap" if round_batch else "pad",
+            (data_name, label_name),
+            dtype,
+        )
+
+
+class LibSVMIter(_TableIter):
+    """CSR batches from a file with a label and `column:value` pairs on each line.
+
+    Columns count from 0. With `label_libsvm`, the labels are the pairs of that file, as CSR rows of
+    `label_shape`. A short last batch is filled up as in `CSVIter`.
+    """
+
+    def __init__(
+        self,
+        data_libsvm: FilePath,
+        data_shape: Any,
+        label_libsvm: FilePath | None = None,
+        label_shape: Any = (1,),
+        num_parts: int = 1,
+        part_index: int = 0,
+        *,
+        batch_size: int,
+        round_batch: bool = True,
+        dtype: Any = None,
+        data_name: str = "data",
+        label_name: str = "softmax_label",
+        **others: Any,
+    ) -> None:
+        self._check_other_settings(others)
+
+        def read(path: FilePath, shape: Any) -> tuple[Any, Any]:
+            if np.size(shape) != 1:
+                raise MXNetError(f"the rows of {path} need a shape of one axis, not {shape}")
+            width = int(np.ravel(shape)[0])
+            labels, *parts = read_libsvm(path, width)
+            whole = (len(labels), width)
+            return labels, nd.sparse.csr_matrix(tuple(parts), whole, dtype=dtype or np.float32)
+
+        labels, data = read(data_libsvm, data_shape)
+        if label_libsvm not in (None, "NULL"):
+            labels = read(label_libsvm or "", label_shape)[1]
+        elif np.prod(label_shape) != 1:
+            raise MXNetError(f"labels of the shape {label_shape} need a label_libsvm file")
+        super().__init__(
+            data,
+            labels,
+            np.array(part_of(range(len(data)), num_parts, part_index), np.int64),
             batch_size,
             "wrap" if round_batch else "pad",
             (data_name, label_name),

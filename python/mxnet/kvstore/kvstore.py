@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from .. import autograd
+from .. import ndarray as nd
 from ..base import MXNetError
 from ..ndarray import NDArray
 from ..optimizer import Updater
@@ -98,7 +100,7 @@ class KVStore(OneWorkerStore):
     def pull(
         self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True
     ) -> None:
-        """Copies what is stored into each `out`."""
+        """Copies what is stored into each `out`, but with `ignore_sparse` only if it is dense."""
         for name, targets in self._group_known(key, out).items():
             wanted = [
                 target for target in targets if target.stype == "default" or not ignore_sparse
@@ -107,17 +109,41 @@ class KVStore(OneWorkerStore):
 
     def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
         self.push(key, value)
-        self.pull(key, value if out is None else out)
+        self.pull(key, value if out is None else out, ignore_sparse=False)
 
     def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
         self.init(key, value)
-        self.pull(key, out)
+        self.pull(key, out, ignore_sparse=False)
+
+    def _update_in_place(self, key: Key, weight: NDArray) -> None:
+        """Stores `weight` itself, so that a lazy update costs no copy of all its rows."""
+        self._values[key] = weight
 
     def row_sparse_pull(
         self, key: Any, out: Any = None, priority: int = 0, row_ids: Any = None
     ) -> None:
-        """Copies only the given rows of row-sparse values."""
-        raise MXNetError("row_sparse_pull needs row-sparse arrays, which a store cannot hold yet")
+        """Copies only some rows into each row-sparse `out`.
+
+        `row_ids` is one array for all of them, or is arranged like `out`. It may repeat rows.
+        """
+        targets = self._group_known(key, out)
+        if isinstance(row_ids, NDArray):
+            rows = {name: [row_ids] for name in targets}
+        else:
+            rows = self._group(key, row_ids)
+        for name, members in targets.items():
+            if any(member.stype != "row_sparse" for member in members):
+                raise MXNetError(f"row_sparse_pull needs row-sparse arrays for key {name!r}")
+            if len(rows[name]) not in (1, len(members)):
+                raise MXNetError(
+                    f"key {name!r} has {len(members)} arrays, but {len(rows[name])} of row_ids"
+                )
+        with autograd.pause():
+            for name, members in targets.items():
+                value = self._values[name]
+                for target, wanted in zip(members, itertools.cycle(rows[name])):
+                    if target is not value:
+                        nd.sparse.retain(value, wanted.as_in_context(value.context)).copyto(target)
 
     def set_gradient_compression(self, compression_params: Mapping[str, Any]) -> None:
         """With `{"type": "2bit", "threshold": t}`, each device pushes only t, 0 or -t.

@@ -311,6 +311,12 @@ class Module(BaseModule):
             values = self.get_params()[0]
             for name in self._param_names:
                 store.init(name, values[name])
+            group = self._exec_group
+            for name, weights, grads in zip(
+                self._param_names, group.param_arrays, group.grad_arrays or ()
+            ):
+                if on_store and grads[0] is not None and grads[0].stype != "default":
+                    store._update_in_place(name, weights[0])
         self._optimizer, self._kvstore, self._update_on_kvstore = optimizer, store, on_store
         self._updater = None if on_store else optimizers.get_updater(optimizer)
         self.optimizer_initialized = True
@@ -391,7 +397,8 @@ class Module(BaseModule):
         if self._kvstore is not None:
             for name, weights, gradients in trained:
                 self._kvstore.push(name, gradients)
-                self._kvstore.pull(name, out=weights if self._update_on_kvstore else gradients)
+                targets = weights if self._update_on_kvstore else gradients
+                self._kvstore.pull(name, out=targets, ignore_sparse=False)
         if self._update_on_kvstore or not trained:
             return
         devices = len(self._context)

@@ -7,22 +7,34 @@ import numpy
 
 from .. import _core
 from .._core import NDArray
-from ..base import MXNetNotImplementedError, MXNetTypeError
+from .._operators import submodule
+from ..base import MXNetTypeError
 from ..context import Context, current_context
 from . import _internal
 
 ShapeLike = int | Sequence[int]
 
 
-def _require_dense(stype: str | None) -> None:
-    if stype not in (None, "default"):
-        raise MXNetNotImplementedError(f"arrays of the storage type {stype!r} are not supported")
+def is_scipy_sparse(source: Any) -> bool:
+    """Whether it is a sparse matrix or array of SciPy, which this does not import."""
+    return hasattr(source, "tocsr")
+
+
+def _sparse() -> Any:
+    return submodule("mxnet.ndarray", "sparse")
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
-    """A copy of an array or of nested sequences. Only an MXNet array keeps its dtype by default."""
+    """A copy of an array or of nested sequences. Only an MXNet array keeps its dtype by default.
+
+    A sparse array, also of SciPy, stays sparse and keeps its dtype.
+    """
     if isinstance(source_array, NDArray):
+        if source_array.stype != "default":
+            return _sparse().array(source_array, ctx, dtype)
         return _core.convert(source_array, dtype, ctx or current_context(), False)
+    if is_scipy_sparse(source_array):
+        return _sparse().array(source_array, ctx, dtype)
     if source_array is None:
         raise MXNetTypeError("nd.array: expected an array, a sequence or a number, got None")
     return _core.convert(source_array, numpy.float32 if dtype is None else dtype, ctx, False)
@@ -32,7 +44,8 @@ def empty(
     shape: ShapeLike, ctx: Context | None = None, dtype: Any = None, stype: str | None = None
 ) -> NDArray:
     """An array whose elements are yet to be written."""
-    _require_dense(stype)
+    if stype not in (None, "default"):
+        return _sparse().empty(stype, shape, ctx, dtype)
     return _core.empty(shape, dtype, ctx, False)
 
 
@@ -44,7 +57,8 @@ def zeros(
     **kwargs: Any,
 ) -> NDArray:
     """An array of zeros."""
-    _require_dense(stype)
+    if stype not in (None, "default"):
+        return _sparse().zeros(stype, shape, ctx, dtype, **kwargs)
     return _internal._zeros(shape=shape, ctx=ctx, dtype=dtype, **kwargs)
 
 

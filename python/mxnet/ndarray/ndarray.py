@@ -15,7 +15,7 @@ from .._operators import add_methods, extends, functions
 from ..base import MXNetError, MXNetTypeError, MXNetValueError
 from ..context import Context
 from . import _internal, op
-from .creation import _require_dense, arange, array, empty, full, ones, zeros
+from .creation import arange, array, empty, full, ones, zeros
 from .custom import deliver
 
 __all__ = [
@@ -158,13 +158,21 @@ class _Methods(NDArray):
 
     def tostype(self, stype: str) -> NDArray:
         """A copy in a storage type."""
-        _require_dense(stype)
-        return self.copy()
+        if stype == "csr" and self.ndim != 2:
+            raise MXNetValueError(f"expected 2 axes for a CSR array, got the shape {self.shape}")
+        return op.cast_storage(self, stype)
 
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
-        """Makes this array a variable: `backward` will write, or "add", its gradient to `grad`."""
-        _require_dense(stype)
-        _core.mark_variable(self, _core.zeros_like(self), grad_req)
+        """Makes this array a variable: `backward` will write, or "add", its gradient to `grad`.
+
+        The gradient has the storage type `stype`, or else this array's.
+        """
+        stype = stype or self.stype
+        if stype == "default":
+            gradient = _core.zeros_like(self)
+        else:
+            gradient = zeros(self.shape, self.context, self.dtype, stype)
+        _core.mark_variable(self, gradient, grad_req)
 
     def backward(
         self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True

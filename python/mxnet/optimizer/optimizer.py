@@ -30,6 +30,7 @@ class _Momentum(FusedOptimizer):
 
     _MASTER_IS_LAST = True
     _IS_NESTEROV = False
+    lazy_update = False
 
     def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -60,12 +61,16 @@ class _Momentum(FusedOptimizer):
             self.clip_gradient or -1,
             self._current_momentum(),
             self._IS_NESTEROV,
+            bool(self.lazy_update),
         )
 
 
 @register
 class SGD(_Momentum):
-    """Gradient descent: `velocity = momentum * velocity - lr * g; weight += velocity`."""
+    """Gradient descent: `velocity = momentum * velocity - lr * g; weight += velocity`.
+
+    With `lazy_update`, a row-sparse gradient changes only the rows that it stores.
+    """
 
     def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
         super().__init__(momentum, **kwargs)
@@ -292,7 +297,10 @@ class _Moments(Optimizer):
 
 @register
 class Adam(_Moments, FusedOptimizer):
-    """`weight -= lr * sqrt(1 - beta2^t) / (1 - beta1^t) * mean / (sqrt(square) + epsilon)`."""
+    """`weight -= lr * sqrt(1 - beta2^t) / (1 - beta1^t) * mean / (sqrt(square) + epsilon)`.
+
+    With `lazy_update`, a row-sparse gradient changes only the rows that it stores.
+    """
 
     def __init__(
         self,
@@ -329,6 +337,7 @@ class Adam(_Moments, FusedOptimizer):
             self.beta2,
             self.epsilon,
             [counts[index] for index in indices],
+            bool(self.lazy_update),
         )
 
 

@@ -35,6 +35,7 @@ from .fixtures import (
     rand_shape_2d,
     rand_shape_3d,
     rand_shape_nd,
+    rand_sparse_ndarray,
     random_arrays,
     retry,
     set_default_context,

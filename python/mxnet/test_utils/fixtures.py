@@ -110,6 +110,20 @@ def rand_ndarray(
     return nd.array(values, ctx, dtype).tostype(stype)
 
 
+def rand_sparse_ndarray(
+    shape: Sequence[int],
+    stype: str,
+    density: float | None = None,
+    dtype: Any = None,
+    ctx: Context | None = None,
+) -> tuple[nd.NDArray, tuple[Any, ...]]:
+    """`rand_ndarray`, and its parts: (data, indices), or for CSR (indptr, indices, data)."""
+    array = rand_ndarray(shape, stype, density, dtype, ctx)
+    if stype == "csr":
+        return array, (array.indptr, array.indices, array.data)
+    return array, (array.data.asnumpy(), array.indices.asnumpy())
+
+
 def np_reduce(dat: Any, axis: Any, keepdims: bool, numpy_reduce_func: Callable[..., Any]) -> Any:
     """Applies one of NumPy's reductions over an axis, a sequence of axes, or all."""
     axes = tuple(axis) if isinstance(axis, list) else axis

@@ -218,7 +218,7 @@ CASES += [
     ),
     Case(op("clip", 0, 1), lambda x: x, values([0, 1]), gradient=lambda head, x: [head]),
     Case(op("cast_storage", "default"), lambda x: x, SIGNED),
-    Refused(op("cast_storage", "csr"), (2, 3), match="dense"),
+    Refused(op("cast_storage", "csr"), (2, 3, 1), match="2 axes"),
     Case(op("relu"), lambda x: x, values([0, np.nan]), gradient=lambda head, x: [x]),
     Case(op("power", 0), np.ones_like, values([0]), gradient=lambda head, x: [x]),
     # Integers.

@@ -109,6 +109,9 @@ LOOKUPS = [
     Case(
         op("Embedding", 5, 9), lambda i, w: w[clipped(ints(i), 5)], integers((2, 6), -1, 7), (5, 9)
     ),
+    Case(
+        op("contrib.SparseEmbedding", 5, 3), lambda i, w: w[ints(i)], integers((4,), 0, 5), (5, 3)
+    ),
     Refused(op("Embedding", 4, 3), constant([1]), (5, 3), match=r"weight of shape \(4, 3\)"),
     Case(op("gather_nd"), lambda x, i: x[tuple(ints(i))], (3, 4, 2), integers((2, 2, 5), -3, 3)),
     Refused(

@@ -96,7 +96,9 @@ class Parameter:
     `grad_req` is "write", "add" (gradients accumulate until `zero_grad`) or "null" (none is
     computed). An extent of 0 in `shape` is unknown; with `allow_deferred_init`, the first forward
     pass fills it in. `lr_mult` and `wd_mult` scale the optimizer's learning rate and weight decay.
-    `init` wins over the initializer that the whole network is given.
+    `init` wins over the initializer that the whole network is given. With `grad_stype="row_sparse"`
+    optimizers update only the rows that were used. A parameter whose `stype` is "row_sparse" is
+    read with `row_sparse_data`.
     """
 
     _data: Any = revision
@@ -137,7 +139,7 @@ class Parameter:
         self._ctx_map: dict[tuple[bool, int], int] = {}
         self._deferred_init: tuple[Any, ...] = ()  # initializer, contexts, default, given value
         self._var: sym.Symbol | None = None
-        self._trainer: weakref.ref[Any] | None = None
+        self._trainer_ref: weakref.ref[Any] | None = None
         self._grad_req = "null"
         self.grad_req = grad_req
 
@@ -145,7 +147,7 @@ class Parameter:
         return f"Parameter {self.name} (shape={self.shape}, dtype={self.dtype})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_trainer": None, "_grad": None}
+        return {**vars(self), "_trainer_ref": None, "_grad": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -252,6 +254,8 @@ class Parameter:
         """Replaces the arrays with copies of `data`, one on each context."""
         with autograd.pause():
             value = data.astype(self._dtype, copy=False)
+            if value.stype != self._stype:
+                value = value.as_nd_ndarray().tostype(self._stype)
             arrays = [in_current_mode(value.copyto(ctx)) for ctx in ctx_list]
         self._shape = data.shape
         self._ctx_list = list(ctx_list)
@@ -265,7 +269,7 @@ class Parameter:
         for array in arrays:
             _core.mark_parameter(array)
             if learns:
-                array.attach_grad(self.grad_req)
+                NDArray.attach_grad(array, self.grad_req, self._grad_stype)
         self._grad = [array.grad for array in arrays] if learns else None
         self._data = arrays
 
@@ -320,12 +324,22 @@ class Parameter:
         with autograd.pause():
             for array in self._data:
                 data.copyto(array)
-        trainer = None if self._trainer is None else self._trainer()
+        trainer = self._trainer
         if trainer is not None and trainer._kv_initialized and trainer._update_on_kvstore:
             trainer._reset_kvstore()
 
+    @property
+    def _trainer(self) -> Any:
+        return None if self._trainer_ref is None else self._trainer_ref()
+
     def _set_trainer(self, trainer: Any) -> None:
-        self._trainer = None if trainer is None else weakref.ref(trainer)
+        if (
+            self._stype != "default"
+            and trainer is not None
+            and self._trainer not in (None, trainer)
+        ):
+            raise RuntimeError(f"the sparse Parameter '{self.name}' already has a Trainer")
+        self._trainer_ref = None if trainer is None else weakref.ref(trainer)
 
     def reset_ctx(self, ctx: Contexts) -> None:
         """Moves the parameter to other contexts."""
@@ -384,13 +398,41 @@ class Parameter:
     def data(self, ctx: Context | None = None) -> NDArray:
         """The value on `ctx`, which may be left out if there is only one."""
         arrays = self._data
+        if self._stype != "default":
+            raise self._wrong_reader("row_sparse_data")
         if arrays is not None and arrays[0].context is ctx:
             return arrays[0]
         return self._check_and_get(arrays, ctx)
 
     def list_data(self) -> list[NDArray]:
         """The value on each context."""
+        if self._stype != "default":
+            raise self._wrong_reader("list_row_sparse_data")
         return self._check_and_get(self._data, list)
+
+    def row_sparse_data(self, row_id: NDArray) -> NDArray:
+        """A copy of the given rows, on the context of `row_id`. Gradients reach the parameter."""
+        if self._stype != "row_sparse":
+            raise self._wrong_reader("data")
+        return self._rows(self._check_and_get(self._data, row_id.context), row_id)
+
+    def list_row_sparse_data(self, row_id: NDArray) -> list[NDArray]:
+        """`row_sparse_data` on each context."""
+        if self._stype != "row_sparse":
+            raise self._wrong_reader("list_data")
+        return [self._rows(array, row_id) for array in self._check_and_get(self._data, list)]
+
+    def _rows(self, array: NDArray, row_id: NDArray) -> NDArray:
+        if self._trainer_ref is None:
+            raise RuntimeError(f"the rows of Parameter '{self.name}' need a Trainer: make it first")
+        # The rows stand for the parameter, also when they are fetched before recording starts.
+        with autograd.record(autograd.is_training()):
+            return array.retain(row_id.as_in_context(array.context))
+
+    def _wrong_reader(self, right: str) -> RuntimeError:
+        return RuntimeError(
+            f"Parameter '{self.name}' has the storage type {self._stype!r}: read it with {right}"
+        )
 
     def _gradients(self) -> list[NDArray] | None:
         if self._data is not None and self._grad is None:
@@ -416,8 +458,10 @@ class Parameter:
     def _reduce(self) -> NDArray:
         """The mean over the contexts, on the CPU. Running statistics differ between them."""
         with autograd.pause():
-            first, *others = (array.copyto(cpu()) for array in self.list_data())
-            if not others or np.dtype(first.dtype).kind != "f":
+            first, *others = (
+                array.copyto(cpu()) for array in self._check_and_get(self._data, list)
+            )
+            if not others or np.dtype(first.dtype).kind != "f" or self._stype != "default":
                 return first
             return first + sum(other - first for other in others) / (len(others) + 1)
 
