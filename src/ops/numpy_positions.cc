@@ -213,6 +213,20 @@ Definition as_insertion(Definition definition) {
       .infer_dtypes(dtype_of_input(0));
 }
 
+// `x` with `value` where `mask`, which covers consecutive axes from `first_axis`, is true.
+Array with_masked(const Array& x, const Array& mask, const Array& value, int64_t first_axis) {
+  require(first_axis >= 0 && first_axis + mask.rank() <= x.rank() &&
+              std::equal(mask.shape().begin(), mask.shape().end(), x.shape().begin() + first_axis),
+          "a mask of shape {} does not fit the shape {} from axis {}", mask.shape(), x.shape(),
+          first_axis);
+  Shape merged(x.shape().begin(), x.shape().begin() + first_axis);
+  merged.push_back(mask.size());
+  merged.append(x.shape().begin() + first_axis + mask.rank(), x.shape().end());
+  return reshape(scatter(reshape(x, merged), {positions_where(flattened(mask))}, first_axis,
+                         cast(value, x.dtype()), Combine::kReplace, Bounds::kStrict),
+                 x.shape());
+}
+
 bool shares_memory(const Array& a, const Array& b) {
   const auto* a_first = static_cast<const std::byte*>(a.data());
   const auto* b_first = static_cast<const std::byte*>(b.data());
@@ -275,6 +289,22 @@ void define_selections(Table& table) {
         return insert_before(AlongAxis(x, axis), positions, inserted_values(x, values, number));
       }));
 
+  table
+      .define("_npi_boolean_mask_assign_tensor", "data, mask, value, start_axis",
+              "A copy with `value` where a mask over the axes from `start_axis` is true.",
+              with_masked)
+      .expose("np._internal.boolean_mask_assign_tensor")
+      .infer_shapes(shape_of_first_input)
+      .infer_dtypes(dtype_of_input(0));
+  table
+      .define("_npi_boolean_mask_assign_scalar", "data, mask, value, start_axis",
+              "A copy with a number where a mask over the axes from `start_axis` is true.",
+              [](const Array& data, const Array& mask, Scalar value, int64_t first_axis) {
+                return with_masked(data, mask, scalar_like(value, data), first_axis);
+              })
+      .expose("np._internal.boolean_mask_assign_scalar")
+      .infer_shapes(shape_of_first_input)
+      .infer_dtypes(dtype_of_input(0));
   table
       .define("_npi_share_memory", "a, b", "Whether writing to one array can change the other.",
               [](const Array& a, const Array& b) {

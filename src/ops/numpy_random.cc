@@ -260,16 +260,16 @@ Array multinomial(const Array& input, int64_t trials, const std::optional<Floats
   const Array given = input ? cast(stop_gradient(input), DType::kFloat64)
                             : Array::from_host(numbers->data(), {std::ssize(*numbers)},
                                                DType::kFloat64, default_device());
-  require(given.rank() == 1 && given.size() > 0, "expected a vector of probabilities, got shape {}",
-          given.shape());
+  require(given.rank() == 1, "expected a vector of probabilities, got shape {}", given.shape());
   require(trials >= 0, "expected 0 or more trials, got {}", trials);
+  const Shape shape = size.value_or(Shape());
+  if (given.size() == 0) return full(joined(shape, {0}), 0, kPosition, given.device());
   // The last outcome takes what the others leave, as in NumPy.
   const Array others = slice_axis(given, 0, 0, given.size() - 1);
   const Array rest = 1 - sum(others, {0}, true);
   constexpr double kRounding = 1e-5;
   expect_all(test(ElementOp::kGreater, rest, -kRounding), "probabilities that sum to at most 1");
 
-  const Shape shape = size.value_or(Shape());
   const int64_t rows = Layout::row_major(shape, kPosition).size();
   const Array weights = concatenate({others, relu(rest)}, 0);
   const Array outcomes = random_categories(broadcast_to(weights, {rows, given.size()}), trials);

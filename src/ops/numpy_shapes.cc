@@ -195,32 +195,6 @@ Definition define_join(Table& table, std::string_view name, std::string_view doc
       .infer_dtypes(common_dtype_rule());
 }
 
-// Into `sections` pieces, of which the first may be longer by one, or else at each of `starts`.
-ArrayList split_along(const Array& x, const Ints& starts, int64_t axis, int64_t sections) {
-  const int along = normalize_axis(axis, x.rank());
-  const int64_t extent = x.extent(along);
-  Ints begins;
-  Ints extents;
-  for (int64_t i = 0; i < count_outputs(sections != 0 ? sections : std::ssize(starts)); ++i) {
-    if (sections != 0) {
-      extents.push_back(extent / sections + (i < extent % sections ? 1 : 0));
-      continue;
-    }
-    const OptionalInt end = i + 1 < std::ssize(starts) ? OptionalInt(starts[i + 1]) : std::nullopt;
-    const Range range = Range::from_slice(starts[i], end, 1, extent);
-    begins.push_back(std::clamp<int64_t>(range.start, 0, extent - range.count));
-    extents.push_back(range.count);
-  }
-  if (sections != 0 || (starts[0] == 0 && std::is_sorted(starts.begin(), starts.end()))) {
-    return split(x, along, extents);
-  }
-  ArrayList pieces;  // which may overlap
-  for (size_t i = 0; i < begins.size(); ++i) {
-    pieces.push_back(slice_axis(x, along, begins[i], begins[i] + extents[i]));
-  }
-  return pieces;
-}
-
 void define_split(Table& table, std::string_view name, int64_t (*choose)(int64_t axis, int rank)) {
   table
       .define(text("_npi_{}", name), "data, indices, axis=1, squeeze_axis=False, sections=0",
@@ -383,6 +357,31 @@ const Family kJoinsAndSplits(define_joins_and_splits);
 const Family kExtensions(define_extensions);
 
 }  // namespace
+
+ArrayList split_along(const Array& x, const Ints& starts, int64_t axis, int64_t sections) {
+  const int along = normalize_axis(axis, x.rank());
+  const int64_t extent = x.extent(along);
+  Ints begins;
+  Ints extents;
+  for (int64_t i = 0; i < count_outputs(sections != 0 ? sections : std::ssize(starts)); ++i) {
+    if (sections != 0) {
+      extents.push_back(extent / sections + (i < extent % sections ? 1 : 0));
+      continue;
+    }
+    const OptionalInt end = i + 1 < std::ssize(starts) ? OptionalInt(starts[i + 1]) : std::nullopt;
+    const Range range = Range::from_slice(starts[i], end, 1, extent);
+    begins.push_back(std::clamp<int64_t>(range.start, 0, extent - range.count));
+    extents.push_back(range.count);
+  }
+  if (sections != 0 || (starts[0] == 0 && std::is_sorted(starts.begin(), starts.end()))) {
+    return split(x, along, extents);
+  }
+  ArrayList pieces;  // which may overlap
+  for (size_t i = 0; i < begins.size(); ++i) {
+    pieces.push_back(slice_axis(x, along, begins[i], begins[i] + extents[i]));
+  }
+  return pieces;
+}
 
 Array flattened(const Array& x) { return reshape(x, {x.size()}); }
 

@@ -23,6 +23,9 @@ struct AlongAxis {
   static int checked(int64_t axis, const Array& x);
 };
 
+// Into `sections` pieces, of which the first may be longer by one, or else at each of `starts`.
+ArrayList split_along(const Array& x, const Ints& starts, int64_t axis, int64_t sections);
+
 // The arrays, all cast to the promotion of their dtypes.
 ArrayList with_common_dtype(Arrays arrays);
 // The rule for `infer_dtypes` of an operator that does so.

@@ -2,6 +2,7 @@
 #include "core/axes.h"
 #include "core/check.h"
 #include "glueball/autograd.h"
+#include "ops/numpy_support.h"
 #include "ops/table.h"
 #include "primitives/copies.h"
 #include "primitives/views.h"
@@ -160,6 +161,8 @@ ArrayList split_equally(const Array& data, int64_t count, int64_t axis, bool squ
 
 ArrayList split_at(const Array& data, const Ints& starts, int64_t axis, bool squeezes,
                    int64_t sections) {
+  // MXNet saves NumPy's splits under this operator's name.
+  if (modes().numpy_shapes && !squeezes) return split_along(data, starts, axis, sections);
   if (sections != 0) return split_equally(data, sections, axis, squeezes);
   const int64_t extent = data.extent(normalize_axis(axis, data.rank()));
   require(!starts.empty() && starts[0] >= 0 && starts.back() <= extent &&

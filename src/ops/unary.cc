@@ -137,9 +137,11 @@ Array is_infinity(const Array& x) {
 
 Array around(const Array& x, int64_t decimals) {
   if (decimals == 0 || (decimals > 0 && !is_floating(x.dtype()))) return map(kRoundHalfEven, {x});
-  // Scaled in double, where only absurd numbers of decimals overflow.
   const double scale = std::pow(10.0, std::min(std::abs(static_cast<double>(decimals)), 270.0));
-  const Array wide = cast(x, DType::kFloat64);
+  // float32 is scaled as it is, as in NumPy, so that 6.35 counts as a tie. The rest is scaled in
+  // double, where only absurd numbers of decimals overflow.
+  const bool stays = x.dtype() == DType::kFloat32 && scale < std::numeric_limits<float>::max();
+  const Array wide = stays ? x : cast(x, DType::kFloat64);
   const Array whole = map(kRoundHalfEven, {decimals > 0 ? wide * scale : wide / scale});
   return cast(select(map(kIsInf, {whole}), wide, decimals > 0 ? whole / scale : whole * scale),
               x.dtype());

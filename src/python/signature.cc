@@ -132,7 +132,12 @@ class Signature::Parser {
       if (slot.parameter == Exposure::kOut && !value.is_none()) out_ = value;
       return;
     }
-    if (slot.parameter == signature_.list_parameter_) return add_to_list(value);
+    if (slot.parameter == signature_.list_parameter_) {
+      // As in NumPy, `stack(x)` takes an array for the sequence of its rows.
+      const bool is_rows =
+          calling_.flavor == Flavor::kNumpy && !slot.is_variadic && calling_.is_operand(value);
+      return is_rows ? add_to_list(nb::list(value)) : add_to_list(value);
+    }
     if ((given_ & bit(slot.parameter)) != 0) [[unlikely]] {
       fail(ErrorKind::kType, "{} got `{}` twice", calling_.path, to_text(slot.name));
     }
@@ -270,6 +275,11 @@ class Signature::Parser {
       require(targets[i].shape() == results[i].shape() || is_single,
               "{}: expected `out` of shape {}, got {}", calling_.path, results[i].shape(),
               targets[i].shape());
+      if (calling_.flavor == Flavor::kNumpy && results[i].dtype() == DType::kBool &&
+          targets[i].dtype() != DType::kBool) {
+        fail(ErrorKind::kType, "{}: expected `out` of dtype bool, got {}", calling_.path,
+             targets[i].dtype());
+      }
       if (!targets[i].is(results[i])) check_writable(targets[i]);
     }
     for (size_t i = 0; i < targets.size(); ++i) {

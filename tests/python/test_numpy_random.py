@@ -75,6 +75,7 @@ def test_shapes_and_dtypes():
     assert np.random.normal(np.zeros((2, 1)), np.ones(3)).shape == (2, 3)
     assert npx.random.normal_n(np.zeros(3), 1, batch_shape=2).shape == (2, 3)
     assert npx.random.uniform_n(0, np.ones(3), batch_shape=(4, 2)).shape == (4, 2, 3)
+    assert np.random.multinomial(3, [], size=2).shape == (2, 0)
     integers = np.random.randint(3, size=100)
     assert (integers.dtype, set(integers.tolist())) == (numpy.int64, {0, 1, 2})
 

@@ -28,7 +28,7 @@ from numpy import (
 )
 
 from .._operators import populate
-from . import fallback, fallback_linalg, linalg, random
+from . import _internal, fallback, fallback_linalg, linalg, random
 from .creation import Creation as _Creation
 from .eager import *  # noqa: F403
 from .fallback import *  # noqa: F403

@@ -45,6 +45,11 @@ def beside(operand: Any, value: Any, dtype: Any = None) -> Any:
     return _core.convert(numpy.asarray(value), dtype, operand.ctx, True)
 
 
+def chosen(**options: Any) -> dict[str, Any]:
+    """Those that are not None. MXNet cannot load a graph that spells out a dtype of None."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def require_default(function: str, name: str, value: Any, *supported: Any) -> None:
     if value not in supported:
         raise MXNetNotImplementedError(

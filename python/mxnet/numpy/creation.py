@@ -5,7 +5,7 @@ from typing import Any
 import numpy
 
 from ..context import Context
-from ._forms import Namespace, is_number, is_operand, require_default
+from ._forms import Namespace, chosen, is_number, is_operand, require_default
 from .multiarray import array as make_array
 
 
@@ -23,7 +23,7 @@ class Creation(Namespace):
         if is_number(fill_value):
             if dtype is None and isinstance(fill_value, bool | numpy.bool_):
                 dtype = numpy.bool_
-            return self._operators.full(shape, fill_value, dtype, order, ctx, out)
+            return self._operators.full(shape, fill_value, **chosen(dtype=dtype, ctx=ctx), out=out)
         values = fill_value if is_operand(fill_value) else make_array(fill_value, dtype, ctx)
         if dtype is not None:
             values = values.astype(dtype)
@@ -37,7 +37,7 @@ class Creation(Namespace):
 
     def identity(self, n: int, dtype: Any = None, ctx: Context | None = None) -> Any:
         """A square matrix with ones on its diagonal."""
-        return self._operators.identity((n, n), ctx, dtype)
+        return self._operators.identity((n, n), **chosen(ctx=ctx, dtype=dtype))
 
     def linspace(
         self,
@@ -52,7 +52,9 @@ class Creation(Namespace):
     ) -> Any:
         """`num` evenly spaced values from `start` to `stop`. `retstep` adds their distance."""
         require_default("np.linspace", "axis", axis, 0, -1)
-        values = self._operators.linspace(start, stop, num, endpoint, ctx, dtype)
+        values = self._operators.linspace(
+            start, stop, num, endpoint, **chosen(ctx=ctx, dtype=dtype)
+        )
         if not retstep:
             return values
         gaps = num - 1 if endpoint else num
@@ -71,4 +73,6 @@ class Creation(Namespace):
     ) -> Any:
         """`base` to the power of `num` evenly spaced values from `start` to `stop`."""
         require_default("np.logspace", "axis", axis, 0, -1)
-        return self._operators.logspace(start, stop, num, endpoint, base, ctx, dtype)
+        return self._operators.logspace(
+            start, stop, num, endpoint, base, **chosen(ctx=ctx, dtype=dtype)
+        )

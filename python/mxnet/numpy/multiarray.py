@@ -104,7 +104,7 @@ class _Methods(ndarray):
     ) -> ndarray:
         """The values in another dtype. Without `copy`, this very array if it has that dtype."""
         require_default("astype", "order", order, "K", "C", "A", None)
-        dtype = _core.scalar_type(dtype)
+        dtype = _core.scalar_type(numpy.float32 if dtype is None else dtype)
         if casting != "unsafe" and not numpy.can_cast(self.dtype, dtype, casting):
             raise MXNetTypeError(f"cannot cast {self.dtype} to {dtype} by the rule {casting!r}")
         if not copy and dtype == self.dtype:

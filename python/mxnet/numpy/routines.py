@@ -104,7 +104,9 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
 
 
 def vsplit(ary: Any, indices_or_sections: Any) -> Any:
-    """`split` along the first axis."""
+    """`split` along the first axis of a matrix, or of an array with more axes."""
+    if not is_symbol(ary) and ary.ndim < 2:
+        raise MXNetValueError(f"np.vsplit: expected at least two axes, got the shape {ary.shape}")
     return _split("split", ary, indices_or_sections, 0)
 
 

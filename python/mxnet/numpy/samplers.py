@@ -10,7 +10,7 @@ import numpy
 
 from ..base import MXNetValueError
 from ..context import Context
-from ._forms import Namespace, is_number, is_operand, require_default
+from ._forms import Namespace, chosen, is_number, is_operand, require_default
 from .multiarray import array
 
 Device = Context | None
@@ -23,6 +23,7 @@ class _Drawing(Namespace):
     def _draw(self, form: str, parameters: dict[str, Any], **options: Any) -> Any:
         """Numbers become attributes of the operator, and the other parameters its inputs."""
         inputs = []
+        options = chosen(**options)
         for name, value in parameters.items():
             options[name] = value if is_number(value) else None
             if options[name] is None:
@@ -222,8 +223,9 @@ class ExtensionSamplers(_Drawing):
         """Draws 1 with the probability `prob`, or sigmoid(`logit`), and otherwise 0."""
         if (prob is None) == (logit is None):
             raise MXNetValueError("npx.random.bernoulli: expected either prob or logit")
-        chance, other = ({"logit": logit}, "prob") if prob is None else ({"prob": prob}, "logit")
-        options = {other: None, "is_logit": prob is None}
+        chance = {"logit": logit} if prob is None else {"prob": prob}
+        # MXNet needs both attributes in a graph, so the absent one is spelled out.
+        options = {"prob": "None", "logit": "None", "is_logit": prob is None}
         return self._draw("bernoulli", chance, size=size, dtype=dtype, ctx=ctx, out=out, **options)
 
     def uniform_n(

@@ -69,3 +69,19 @@ def test_genfromtxt(tmp_path):
     (tmp_path / "table.csv").write_text("a,b\n1,2\n3,4\n")
     table = np.genfromtxt(tmp_path / "table.csv", delimiter=",", skip_header=1)
     assert (type(table), table.tolist()) == (np.ndarray, [[1, 2], [3, 4]])
+
+
+def test_astype_of_none_is_the_default_dtype():
+    assert np.ones(2, "int32").astype(None).dtype == numpy.float32
+
+
+def test_truth_values_need_a_bool_out():
+    x = np.array([1, numpy.nan])
+    assert np.isnan(x, out=np.empty(2, "bool")).tolist() == [False, True]
+    with pytest.raises(TypeError, match="dtype bool"):
+        np.isnan(x, out=np.empty(2))
+
+
+def test_float32_rounds_as_in_numpy():
+    values = numpy.array([6.35, 72.54, 3e38], "float32")
+    assert np.around(np.array(values), 1).tolist() == [*values[:2].round(1), values[2]]

@@ -4,7 +4,7 @@ from ... import _operators
 from ...numpy.creation import Creation as _Creation
 from ...numpy.routines import *  # noqa: F403
 from ...numpy.selection import nan_to_num, where
-from . import linalg, random
+from . import _internal, linalg, random
 from .symbol import _Symbol
 
 _Creation(symbolic=True).export(globals())
