@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 Node = dict[str, Any]
-# Takes a node's attributes, and returns the function of its inputs.
+# Takes a node's attributes and `in_place` (whether it may overwrite its input), and
+# returns the function of its inputs.
 Translation = Callable[..., Callable[..., Any]]
 
 
@@ -68,14 +69,17 @@ def _attributes(node: Node) -> dict[str, Any]:
 
 
 def _use_fused_operators(nodes: list[Node]) -> None:
-    """Gives the other frameworks the attention and LSTM operators that their users would call."""
+    """Gives the other frameworks the ReLU6, attention and LSTM operators that their users would call."""
 
     def source(node: Node, position: int = 0) -> Node:
         return nodes[node["inputs"][position][0]]
 
     positions = {node["name"]: position for position, node in enumerate(nodes)}
     for node in nodes:
-        if node["op"] == "batch_dot" and source(node)["op"] == "softmax":
+        if node["op"] == "_minimum_scalar" and source(node)["op"] == "_maximum_scalar":
+            bounds = {"a_min": source(node)["attrs"]["scalar"], "a_max": node["attrs"]["scalar"]}
+            node.update(op="clip", attrs=bounds, inputs=source(node)["inputs"])
+        elif node["op"] == "batch_dot" and source(node)["op"] == "softmax":
             scaling = source(source(node))
             inputs = [*source(scaling)["inputs"], node["inputs"][1]]
             node.update(op="attention", attrs=scaling["attrs"], inputs=inputs)
@@ -108,7 +112,8 @@ def translate(folder: Path, operators: dict[str, Translation]) -> Callable[..., 
         if node["op"] == "null":
             value = "data" if node["name"] == "data" else f"weights[{node['name']!r}]"
         else:
-            scope[f"f{position}"] = {**COMMON, **operators}[node["op"]](**_attributes(node))
+            attributes = {**_attributes(node), "in_place": inputs[0] in last_reads}
+            scope[f"f{position}"] = {**COMMON, **operators}[node["op"]](**attributes)
             value = f"f{position}({', '.join(f'v{i}' for i in inputs)})"
         lines.append(f"v{position} = {value}" + "".join(f"; del v{i}" for i in last_reads))
     body = [*reversed(lines), f"return [{', '.join(f'v{head}' for head in heads)}]"]

@@ -14,6 +14,7 @@ namespace glueball::plan {
 namespace {
 
 using Activation = spec::Epilogue::Activation;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // One thing to do to a product's result.
 struct Action {
@@ -49,7 +50,7 @@ class Chain {
   const Graph::Node* extend(std::vector<bool>& is_taken) {
     const Graph::Node* last = nullptr;
     while (const Graph::Node* next = rewriter_.sole_reader(end_)) {
-      if (is_activated_ || is_taken[rewriter_.position(*next)] ||
+      if (is_taken[rewriter_.position(*next)] ||
           rewriter_.stage(*next) != rewriter_.stage(product_)) {
         break;
       }
@@ -112,10 +113,13 @@ class Chain {
                   .high = static_cast<float>(high->real())};
   }
 
-  // All the actions or none.
+  static bool is_clip(const Action& action) { return action.activation == Activation::kClip; }
+  bool ends_in_clip() const { return !actions_.empty() && is_clip(actions_.back()); }
+
+  // All the actions or none. After an activation, only a clip may follow a clip.
   bool take(std::initializer_list<std::optional<Action>> actions) {
     for (const auto& action : actions) {
-      if (!action) return false;
+      if (!action || (is_activated_ && !(is_clip(*action) && ends_in_clip()))) return false;
     }
     for (const auto& action : actions) {
       actions_.push_back(*action);
@@ -139,7 +143,11 @@ class Chain {
       case ElementOp::kMultiplyAdd:
         return operands[2] != end_ && take({scaling(other()), addition(operands[2])});
       case ElementOp::kRelu:
-        return take({clipping(0, std::numeric_limits<float>::infinity())});
+        return take({clipping(0, kInfinity)});
+      case ElementOp::kMaximum:
+        return take({clipping(rewriter_.scalar(other()), kInfinity)});
+      case ElementOp::kMinimum:
+        return take({clipping(-kInfinity, rewriter_.scalar(other()))});
       case ElementOp::kClip:
         return take({clipping(rewriter_.scalar(operands[1]), rewriter_.scalar(operands[2]))});
       case ElementOp::kGelu:
@@ -182,6 +190,11 @@ class Chain {
             reinterpret(rewriter_.array(action.operand), rewriter_.layout(product_.outputs[0]));
         break;
       case Action::Kind::kActivate:
+        if (epilogue.activation == Activation::kClip) {
+          epilogue.low = std::clamp(epilogue.low, action.low, action.high);
+          epilogue.high = std::clamp(epilogue.high, action.low, action.high);
+          break;
+        }
         epilogue.activation = action.activation;
         epilogue.low = action.low;
         epilogue.high = action.high;

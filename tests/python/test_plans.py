@@ -21,6 +21,8 @@ EXPRESSIONS = [
     lambda F, a, b: a * a * 0.25,
     lambda F, a, b: F.relu(a),
     lambda F, a, b: F.clip(a, -0.5, 1),
+    lambda F, a, b: F.minimum(F.maximum(a, -0.2), 0.7),
+    lambda F, a, b: F.maximum(F.minimum(a, 0.1), 0.3) + b,
     lambda F, a, b: F.tanh(a) * 2,
     lambda F, a, b: F.LeakyReLU(a, slope=0.1),
     lambda F, a, b: F.LeakyReLU(a, act_type="gelu"),
@@ -123,6 +125,19 @@ def train_and_infer(seed, hybridize):
 def test_a_random_network_gives_the_same_planned_and_eager(seed):
     for planned, eager in zip(train_and_infer(seed, True), train_and_infer(seed, False)):
         assert_close(planned, eager)
+
+
+def test_bounds_that_join_a_product_keep_nan():
+    layer = nn.Dense(2, use_bias=False, weight_initializer="ones")
+    net = nn.HybridSequential()
+    net.add(layer, nn.HybridLambda(lambda F, x: F.minimum(F.maximum(x, 0), 6)))
+    net.initialize()
+    x = mx.nd.array([[-1], [3], [7], [np.nan]])
+    expected = np.repeat([[0], [3], [6], [np.nan]], 2, axis=1)
+    np.testing.assert_array_equal(net(x).asnumpy(), expected)
+    net.hybridize()
+    np.testing.assert_array_equal(net(x).asnumpy(), expected)
+    assert net._cached_op.function.statistics().steps == 1
 
 
 def through_dlpack(parameter):
