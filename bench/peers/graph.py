@@ -69,7 +69,7 @@ def _attributes(node: Node) -> dict[str, Any]:
 
 
 def _use_fused_operators(nodes: list[Node]) -> None:
-    """Gives the other frameworks the ReLU6, attention and LSTM operators that their users would call."""
+    """Gives other frameworks the ReLU6, attention and LSTM that their users would call."""
 
     def source(node: Node, position: int = 0) -> Node:
         return nodes[node["inputs"][position][0]]
