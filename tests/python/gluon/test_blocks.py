@@ -212,3 +212,10 @@ def test_numpy_mode(numpy_mode, hybridized):
     assert {type(value) for value in (loss, weight.data(), weight.grad())} == {mx.np.ndarray}
     assert abs(weight.grad()).sum() > 0
     assert_close(network(x), np.maximum(network[:4](x).asnumpy(), 0).sum(axis=1))
+
+
+@pytest.mark.parametrize("hybridize", [False, True])
+def test_each_output_has_the_array_class_that_the_block_gave_it(hybridize):
+    net = nn.HybridLambda(lambda F, x: [(x + 1).as_np_ndarray(), x * 2])
+    net.hybridize(hybridize)
+    assert [type(y) for y in net(mx.nd.ones(2))] == [mx.np.ndarray, mx.nd.NDArray]

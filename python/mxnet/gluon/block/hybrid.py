@@ -53,6 +53,8 @@ class HybridBlock(Block):
         self._cached_op: CompiledGraph | None = None
         self._in_format: Format = None
         self._out_format: Format = None
+        # Whether each output is a NumPy array, unless all are of the first input's kind.
+        self._numpy_outputs: list[bool] | None = None
         self._op_hook: OpHook | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -182,6 +184,9 @@ class HybridBlock(Block):
             self._finish_deferred(compiled.parameters, (x, *args))
             arrays = compiled.fetch_arrays(ctx)
         outputs = compiled.function(inputs + arrays)
+        if self._numpy_outputs is not None:
+            kinds = zip(outputs, self._numpy_outputs)
+            outputs = [as_numpy(each) if wanted else as_classic(each) for each, wanted in kinds]
         return outputs[0] if self._out_format == 0 else _regroup(outputs, self._out_format)
 
     def _checked_inputs(self, args: tuple[Any, ...]) -> list[Any]:
@@ -215,6 +220,8 @@ class HybridBlock(Block):
             outputs, self._out_format = _flatten(output, "output")
             self._in_format = in_format
             graph = sym.Group([as_classic(each) for each in outputs if each is not None])
+            kinds = [is_numpy(each) for each in outputs if each is not None]
+            self._numpy_outputs = None if set(kinds) == {is_numpy(values[0])} else kinds
             self._cached_graph = variables, graph
             return self._cached_graph
 
