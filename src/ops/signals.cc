@@ -1,0 +1,178 @@
+// Fourier transforms, count sketches and 8-bit codes: the operators of `contrib` that recode data.
+#include <numbers>
+
+#include "core/check.h"
+#include "glueball/autograd.h"
+#include "ops/promotion.h"
+#include "ops/table.h"
+#include "primitives/copies.h"
+#include "primitives/elementwise.h"
+#include "primitives/indexing.h"
+#include "primitives/products.h"
+#include "primitives/views.h"
+
+namespace glueball {
+namespace {
+
+using enum ElementOp;
+
+struct Complex {
+  Array real;
+  Array imaginary;
+
+  template <class Function>
+  Complex each(const Function& function) const {
+    return {function(real), function(imaginary)};
+  }
+};
+
+// exp(-2 pi i row column / period), as a matrix.
+Complex roots_of_unity(int64_t rows, int64_t columns, int64_t period, const Array& like) {
+  const auto count = [&](int64_t n) { return arange(0, 1, n, DType::kFloat64, like.device()); };
+  const Array angles = expand_dims(count(rows), 1) * count(columns) *
+                       (-2 * std::numbers::pi / static_cast<double>(period));
+  return {cast(map(kCos, {angles}), like.dtype()), cast(map(kSin, {angles}), like.dtype())};
+}
+
+// Transforms the rows of a matrix. A length p * q takes q transforms of length p and p of length q
+// (Cooley and Tukey); a short or prime one is a matrix product.
+Complex transform_rows(const Complex& x) {
+  constexpr int64_t kLongestProduct = 64;
+  const int64_t rows = x.real.extent(0);
+  const int64_t length = x.real.extent(1);
+  int64_t p = 1;
+  for (int64_t factor = 2; length > kLongestProduct && factor * factor <= length; ++factor) {
+    if (length % factor == 0) p = factor;
+  }
+  if (p == 1) {
+    const Complex w = roots_of_unity(length, length, length, x.real);
+    return {matmul(x.real, w.real) - matmul(x.imaginary, w.imaginary),
+            matmul(x.real, w.imaginary) + matmul(x.imaginary, w.real)};
+  }
+  const int64_t q = length / p;
+  const auto transposed = [rows](const Complex& z, int64_t height, int64_t width,
+                                 const Shape& shape) {
+    return z.each([&](const Array& part) {
+      return reshape(swap_axes(reshape(part, {rows, height, width}), 1, 2), shape);
+    });
+  };
+  const Complex y = transform_rows(transposed(x, p, q, {rows * q, p})).each([&](const Array& part) {
+    return reshape(part, {rows, q, p});
+  });
+  const Complex w = roots_of_unity(q, p, length, x.real);
+  const Complex turned = {y.real * w.real - y.imaginary * w.imaginary,
+                          y.real * w.imaginary + y.imaginary * w.real};
+  return transposed(transform_rows(transposed(turned, q, p, {rows * p, q})), p, q, {rows, length});
+}
+
+Array as_rows(const Array& data) {
+  require(is_floating(data.dtype()) && data.rank() > 0 && data.shape().back() > 0,
+          "expected floats with a last axis that is not empty, got {}", data);
+  const int64_t length = data.shape().back();
+  return reshape(cast(data, working_float(data.dtype())), {data.size() / length, length});
+}
+
+// `rows` with the dtype and the leading axes of `data`.
+Array like_data(const Array& rows, const Array& data, int64_t length) {
+  Shape shape = data.shape();
+  shape.back() = length;
+  return cast(reshape(rows, shape), data.dtype());
+}
+
+Array fft(const Array& data) {
+  const Array rows = as_rows(data);
+  const Complex spectrum = transform_rows({rows, zeros_like(rows)});
+  return like_data(stack({spectrum.real, spectrum.imaginary}, 2), data, 2 * rows.extent(1));
+}
+
+// Conjugating the input turns the forward transform into the inverse, as far as real parts go.
+Array ifft(const Array& data) {
+  const Array rows = as_rows(data);
+  require(rows.extent(1) % 2 == 0, "expected pairs of real and imaginary parts, got {}", data);
+  const int64_t length = rows.extent(1) / 2;
+  const auto part = [&](int64_t first) {
+    return slice(rows, {{0, rows.extent(0), 1}, {first, length, 2}});
+  };
+  return like_data(transform_rows({part(0), -part(1)}).real, data, length);
+}
+
+Array count_sketch(const Array& data, const Array& h, const Array& s, int64_t out_dim) {
+  const Array rows = as_rows(data);
+  const int64_t length = rows.extent(1);
+  require(h.size() == length && s.size() == length,
+          "expected {} positions and signs, got shapes {} and {}", length, h.shape(), s.shape());
+  require(out_dim > 0, "expected a positive out_dim, got {}", out_dim);
+  const Array signs = cast(reshape(stop_gradient(s), {length}), rows.dtype());
+  return like_data(scatter_into_zeros({rows.extent(0), out_dim}, {reshape(h, {length})}, 1,
+                                      rows * signs, Combine::kAdd, Bounds::kStrict),
+                   data, out_dim);
+}
+
+// The real numbers that 8-bit codes span. Those of int8 are symmetric about 0.
+struct Interval {
+  Interval(const Array& min_range, const Array& max_range, DType codes) {
+    require(min_range.size() == 1 && max_range.size() == 1,
+            "expected one number for each end of the range, got {} and {}", min_range, max_range);
+    low = cast(reshape(stop_gradient(min_range), {}), DType::kFloat32);
+    high = cast(reshape(stop_gradient(max_range), {}), DType::kFloat32);
+    if (codes == DType::kInt8) {
+      high = maximum(abs(low), abs(high));
+      low = -high;
+    }
+    origin = codes == DType::kInt8 ? zeros_like(low) : low;
+    step = (high - origin) / (codes == DType::kInt8 ? 127 : 255);
+  }
+
+  Array low, high;
+  Array origin;  // the value of code 0
+  Array step;
+};
+
+DType code_dtype(const std::string& name) { return name == "int8" ? DType::kInt8 : DType::kUInt8; }
+
+ArrayList quantize(const Array& data, const Array& min_range, const Array& max_range,
+                   const std::string& out_type) {
+  const Interval range(min_range, max_range, code_dtype(out_type));
+  const Array inside = clip(cast(stop_gradient(data), DType::kFloat32), range.low, range.high);
+  const Array steps = select(range.step, (inside - range.origin) / range.step, 0);
+  return {cast(map(kRoundHalfAway, {steps}), code_dtype(out_type)), reshape(range.low, {1}),
+          reshape(range.high, {1})};
+}
+
+Array dequantize(const Array& data, const Array& min_range, const Array& max_range,
+                 const std::string& /*out_type*/) {
+  require(data.dtype() == DType::kInt8 || data.dtype() == DType::kUInt8,
+          "expected int8 or uint8 codes, got {}", data.dtype());
+  const Interval range(min_range, max_range, data.dtype());
+  return cast(data, DType::kFloat32) * range.step + range.origin;
+}
+
+void define_signal_operators(Table& table) {
+  table.define("_contrib_fft", "data, ~compute_size",
+               "The Fourier transform along the last axis, with real and imaginary parts in turn.",
+               fft);
+  table.define("_contrib_ifft", "data, ~compute_size",
+               "The real part of the inverse of `fft`, not divided by the length.", ifft);
+  table.define("_contrib_count_sketch", "data, h, s, out_dim, ~processing_batch_size",
+               "Adds `data[..., i] * s[i]` to position `h[i]` of a last axis of `out_dim` zeros.",
+               count_sketch);
+  table
+      .define("_contrib_quantize", "data, min_range, max_range, out_type{int8|uint8}=uint8",
+              "The nearest 8-bit codes, and the range that they span.", quantize)
+      .outputs(3)
+      .infer_dtypes([](Inference& inference) {
+        inference.outputs[0].refine(code_dtype(inference.attributes.get<std::string>("out_type")));
+        inference.outputs[1].refine(DType::kFloat32);
+        inference.outputs[2].refine(DType::kFloat32);
+      });
+  table
+      .define("_contrib_dequantize", "data, min_range, max_range, out_type{float32}=float32",
+              "The numbers that the codes of `quantize` stand for.", dequantize)
+      .infer_shapes(shape_of_first_input)
+      .infer_dtypes(fixed_dtype(DType::kFloat32));
+}
+
+const Family kSignalOperators(define_signal_operators);
+
+}  // namespace
+}  // namespace glueball
