@@ -4,8 +4,10 @@ from typing import Any
 
 from .._operators import submodule
 
-_SHORT_NAMES = {"nd": "ndarray", "sym": "symbol"}
+_SHORT_NAMES = {"nd": "ndarray", "quant": "quantization", "sym": "symbol"}
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("onnx", "tensorboard", "tensorrt"):
+        raise AttributeError(f"mx.contrib.{name} is a part of MXNet that Glueball does not have")
     return submodule(__name__, _SHORT_NAMES.get(name, name))

@@ -42,7 +42,8 @@ class Trainer:
             raise AssertionError("optimizer_params go with an optimizer's name, not with an object")
         self._adopt_optimizer(optimizer)
         self._updaters = [opt.Updater(self._optimizer) for _ in self._contexts]
-        self._scale = self._optimizer.rescale_grad
+        self._scale = self._amp_original_scale = self._optimizer.rescale_grad
+        self._amp_loss_scaler: Any = None  # see `contrib.amp.init_trainer`
         self._compression_params = compression_params
         self._kvstore_params = {"kvstore": kvstore, "update_on_kvstore": update_on_kvstore}
         self._reset_kvstore()
@@ -150,6 +151,8 @@ class Trainer:
             return
         indices = self._due(ignore_stale_grad)
         if self._update_on_kvstore:
+            if self._drops_overflow():
+                return
             params = [self._params[index] for index in indices]
             self._kvstore.pushpull(
                 indices, [param._grad for param in params], out=[param._data for param in params]
@@ -208,8 +211,16 @@ class Trainer:
                 indices.append(index)
         return indices
 
+    def _drops_overflow(self) -> bool:
+        """Whether scaled gradients have overflowed, so that this step is left out."""
+        return self._amp_loss_scaler is not None and self._amp_loss_scaler.has_overflow(
+            self._params
+        )
+
     def _update(self, ignore_stale_grad: bool = False) -> None:
         indices = self._due(ignore_stale_grad)
+        if self._drops_overflow():
+            return
         params: list[Any] = [self._params[index] for index in indices]
         for position, updater in enumerate(self._updaters):
             weights = [param._data[position] for param in params]

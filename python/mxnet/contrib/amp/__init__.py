@@ -9,4 +9,5 @@ from .amp import (
     init,
     init_trainer,
     scale_loss,
+    unscale,
 )

@@ -1,21 +1,31 @@
-"""Converts trained graphs so that their heavy layers take 16-bit floats.
+"""Converts networks so that their heavy layers take 16-bit floats.
 
 Every other operator stays in float32, and so do a graph's inputs and outputs.
 """
 
 from __future__ import annotations
 
+import functools
 import json
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from ... import _core
+from ... import ndarray as nd
 from ... import symbol as symbols
-from ...base import MXNetNotImplementedError
+from ...gluon import HybridBlock, SymbolBlock
 from ...module import BucketingModule
+from .loss_scaler import init_trainer, scale_loss, unscale  # noqa: F401
 
 _HEAVY_OPERATORS = ("Convolution", "Deconvolution", "FullyConnected", "RNN")
 _amp_initialized = False
+
+
+def _checked_dtype(dtype: Any) -> str:
+    name = getattr(dtype, "__name__", str(dtype))
+    if name not in ("float16", "bfloat16"):
+        raise ValueError(f"target_dtype must be 'float16' or 'bfloat16', not {dtype!r}")
+    return name
 
 
 def _with_casts(graph: dict[str, Any], lowered: set[int], dtype: str) -> symbols.Symbol:
@@ -63,8 +73,7 @@ def convert_symbol(
     setting, values) of `conditional_fp32_ops`. With `cast_optional_params`, a variable that only
     converted nodes use has the narrow dtype itself, unless it is among `data_names`.
     """
-    if target_dtype not in ("float16", "bfloat16"):
-        raise ValueError(f"target_dtype must be 'float16' or 'bfloat16', not {target_dtype!r}")
+    target_dtype = _checked_dtype(target_dtype)
     operators = set(_HEAVY_OPERATORS if target_dtype_ops is None else target_dtype_ops)
     operators -= set(fp32_ops or ())
 
@@ -128,12 +137,81 @@ def convert_bucketing_module(
     return BucketingModule.load_dict(None, generate, key, copies[0], copies[1], **settings)
 
 
-def _refuse(*args: Any, **kwargs: Any) -> NoReturn:
-    """Glueball lacks this."""
-    raise MXNetNotImplementedError(
-        "Glueball has no automatic mixed precision for Gluon or for training. Use `Block.cast` "
-        "with a multi_precision optimizer, or export the model and call `convert_model`"
+def convert_hybrid_block(
+    block: HybridBlock,
+    target_dtype: str = "float16",
+    target_dtype_ops: Sequence[str] | None = None,
+    fp32_ops: Sequence[str] | None = None,
+    conditional_fp32_ops: Sequence[tuple[str, str, Sequence[str]]] | None = None,
+    excluded_sym_names: Sequence[str] | None = None,
+    ctx: Any = None,
+    cast_optional_params: bool = False,
+) -> SymbolBlock:
+    """A new block, as from `convert_model`, for one that is hybridized and has run."""
+    if not block._cached_graph:
+        raise RuntimeError(f"{block.name} has no graph: call hybridize() and run it once first")
+    inputs, graph = block._cached_graph
+    values = {name: param._reduce() for name, param in block.collect_params().items()}
+    choices = target_dtype_ops, fp32_ops, conditional_fp32_ops, excluded_sym_names
+    graph, values, _ = convert_model(
+        graph, values, {}, target_dtype, *choices, cast_optional_params
     )
+    converted = SymbolBlock(graph, inputs)
+    converted.collect_params().load_dict(
+        values, ctx, ignore_extra=True, cast_dtype=True, dtype_source="saved"
+    )
+    return converted
 
 
-init = init_trainer = scale_loss = convert_hybrid_block = _refuse
+def _lowered(
+    front_end: Any, name: str, dtype: str, exemptions: Sequence[tuple[str, Sequence[str]]]
+) -> Callable[..., Any]:
+    """An operator of `nd` or `sym`, with casts around it."""
+    operator = getattr(front_end, name)
+    kind = symbols.Symbol if front_end is symbols else nd.NDArray
+
+    def narrow(value: Any) -> Any:
+        return front_end.amp_cast(value, dtype) if isinstance(value, kind) else value
+
+    def widen(result: Any) -> Any:
+        if isinstance(result, list):
+            return [widen(each) for each in result]
+        if kind is symbols.Symbol and len(result) > 1:
+            return symbols.Group(widen(list(result)))
+        return front_end.amp_cast(result, "float32")
+
+    @functools.wraps(operator)
+    def call(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        arrays = (value for value in (*args, *kwargs.values()) if isinstance(value, nd.NDArray))
+        if any(array.dtype == "float64" for array in arrays) or any(
+            str(kwargs.get(setting)) in values for setting, values in exemptions
+        ):
+            return operator(*args, out=out, **kwargs)
+        result = operator(*map(narrow, args), out=out, **{k: narrow(v) for k, v in kwargs.items()})
+        return widen(result) if out is None else result
+
+    return call
+
+
+def init(
+    target_dtype: str = "float16",
+    target_precision_ops: Sequence[str] | None = None,
+    conditional_fp32_ops: Sequence[tuple[str, str, Sequence[str]]] | None = None,
+    fp32_ops: Sequence[str] | None = None,
+) -> None:
+    """From now on the heavy operators of `nd` and `sym`, and so Gluon's layers, are converted.
+
+    The arguments are as for `convert_symbol`. Only the first call counts.
+    """
+    global _amp_initialized
+    if _amp_initialized:
+        return
+    target_dtype = _checked_dtype(target_dtype)
+    names = set(_HEAVY_OPERATORS if target_precision_ops is None else target_precision_ops)
+    if unknown := sorted(name for name in names if not hasattr(nd, name)):
+        raise ValueError(f"mx.nd has no operators {unknown}")
+    for name in names - set(fp32_ops or ()):
+        exemptions = [rule[1:] for rule in conditional_fp32_ops or () if rule[0] == name]
+        for front_end in (nd, symbols):
+            setattr(front_end, name, _lowered(front_end, name, target_dtype, exemptions))
+    _amp_initialized = True
