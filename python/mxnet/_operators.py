@@ -1,6 +1,7 @@
 """Fills modules and classes with the functions that the operator table defines."""
 
 import importlib
+import warnings
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -102,6 +103,11 @@ def call_with_numbers(name: str, *numbers: Any) -> Any:
     """What a mathematical function gives when no operand is an array: a number."""
     function = getattr(numpy, _NUMPY_NAMES.get(name, name), None)
     return NotImplemented if function is None else function(*numbers)
+
+
+def warn_of_no_effect(path: str, keyword: str, stacklevel: int = 2) -> None:
+    """For a keyword that MXNet accepts and never reads."""
+    warnings.warn(f"{path} has no argument `{keyword}`, so it has no effect", stacklevel=stacklevel)
 
 
 def check_ufunc_option(path: str, keyword: str, value: Any) -> bool:

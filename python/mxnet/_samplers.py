@@ -62,6 +62,9 @@ class Samplers:
 
     def randn(self, *shape: int, **kwargs: Any) -> Any:
         """Like `normal`, with the extents given one by one."""
+        for keyword in kwargs.keys() - {"loc", "scale", "dtype", "ctx", "out", "name", "attr"}:
+            _operators.warn_of_no_effect("random.randn", keyword, stacklevel=3)
+            del kwargs[keyword]
         return self.normal(shape=shape or None, **kwargs)
 
     def gamma(

@@ -1,6 +1,9 @@
 // Operators that reduce over axes.
+#include <cmath>
+
 #include "core/axes.h"
 #include "core/check.h"
+#include "glueball/autograd.h"
 #include "ops/promotion.h"
 #include "ops/table.h"
 #include "primitives/copies.h"
@@ -73,14 +76,37 @@ Definition define_classic(Table& table, std::string_view name, std::string_view 
       });
 }
 
+// Whether no square can have overflowed, nor any that matters have vanished.
+bool is_trustworthy(const Array& norms) {
+  constexpr double kSmallest = 1e-14;
+  if (norms.is_abstract()) return false;
+  const auto is_safe = [](double x) { return x >= kSmallest && std::isfinite(x); };
+  if (norms.size() == 1) return is_safe(norms.item().real());
+  const Array values = stop_gradient(norms);
+  const Ints all = axis_range(0, norms.rank());
+  return is_safe(reduce(kMin, values, all).item().real()) &&
+         is_safe(reduce(kMax, values, all).item().real());
+}
+
+// Squares need twice the exponent, so very large or small elements are scaled first.
+Array euclidean_norm(const Array& x, const Ints& axes, bool keep_axes) {
+  if (!x.is_abstract() || x.size() == 0) {
+    Array plain = sqrt(sum_of_squares(x, axes, keep_axes));
+    if (x.size() == 0 || is_trustworthy(plain)) return plain;
+  }
+  const Array largest = reduce(kMax, abs(stop_gradient(x)), axes, true);
+  const Array scale = select(map(ElementOp::kIsFinite, {1 / largest + largest}), largest, 1);
+  const Array norms = sqrt(sum_of_squares(x / scale, axes, true)) * scale;
+  return keep_axes ? norms : squeeze(norms, axes);
+}
+
 Array norm(const Array& data, int64_t ord, const Axes& axis, std::optional<DType> out_dtype,
            bool keepdims) {
   require(ord == 1 || ord == 2, "expected ord 1 or 2, got {}", ord);
   const DType result = out_dtype.value_or(data.dtype());
   const Array x = cast(data, promoted(working_float(data.dtype()), result));
   const Ints axes = classic_axes(x, axis);
-  return cast(ord == 1 ? sum(abs(x), axes, keepdims) : sqrt(sum_of_squares(x, axes, keepdims)),
-              result);
+  return cast(ord == 1 ? sum(abs(x), axes, keepdims) : euclidean_norm(x, axes, keepdims), result);
 }
 
 ArrayList mean_and_variance(const Array& data, const Axes& axes, bool keepdims) {

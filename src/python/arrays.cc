@@ -60,12 +60,18 @@ int initialize_array(PyObject* self, PyObject* arguments, PyObject* keywords) {
     return -1;
   }
   if (handle == Py_None) return 0;  // as in a pickle, whose state comes next
-  if (!is_array(handle) || is_writable == 0) {
-    PyErr_SetString(PyExc_TypeError, "expected a writable array's handle; use array() to make one");
+  if (!is_array(handle)) {
+    PyErr_SetString(PyExc_TypeError, "expected an array's handle; use array() to make one");
     return -1;
   }
-  std::get<Array>(reinterpret_cast<ArrayObject*>(self)->argument) = array_of(handle);
-  return 0;
+  // Without `writable` it is a copy, so that no write through it reaches the original.
+  const Array& array = array_of(handle);
+  const nb::object done = nb::steal(guarded([&] {
+    std::get<Array>(reinterpret_cast<ArrayObject*>(self)->argument) =
+        is_writable != 0 ? array : array.lazy_copy();
+    return nb::none();
+  }));
+  return done.is_valid() ? 0 : -1;
 }
 
 void delete_array(PyObject* self) {

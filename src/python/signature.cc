@@ -245,8 +245,15 @@ class Signature::Parser {
     } else if (calling_.is_symbolic && !calling_.is_operand(value)) {
       if (!value.is_none()) other_keywords_.emplace_back(keyword, to_attribute_text(value));
     } else if (calling_.is_symbolic || !is_hint(keyword)) {
-      report_unknown(keyword);
+      if (calling_.is_operand(value) || !overlooks_keywords()) report_unknown(keyword);
+      python_helper("warn_of_no_effect")(calling_.path.c_str(), keyword_object);
     }
+  }
+
+  // MXNet never reads the keywords of a classic operator that has no settings.
+  bool overlooks_keywords() const {
+    return !op_.numpy_semantics && std::all_of(op_.parameters.begin(), op_.parameters.end(),
+                                               std::mem_fn(&Parameter::is_input));
   }
 
   // Throws for an option that would change the result.

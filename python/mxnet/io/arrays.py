@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -91,13 +92,16 @@ class NDArrayIter(BatchSource):
         if not self.data:
             raise ValueError("NDArrayIter needs at least one data array")
         shapes = {name: source.shape for name, source in self.data + self.label}
-        counts = {shape[self._axis : self._axis + 1] for shape in shapes.values()}
-        if len(counts) != 1 or counts == {()}:
-            raise ValueError(
-                f"the arrays must agree on the 'N' axis of layout {self.layout!r}, "
-                f"but their shapes are {shapes}"
-            )
-        return counts.pop()[0]
+        counts = [shape[self._axis : self._axis + 1] for shape in shapes.values()]
+        problem = (
+            f"the arrays must agree on the 'N' axis of layout {self.layout!r}, "
+            f"but their shapes are {shapes}"
+        )
+        if not all(counts) or min(counts) < counts[0]:
+            raise ValueError(problem)
+        if max(counts) > counts[0]:
+            warnings.warn(f"{problem}: only {counts[0][0]} examples are used", stacklevel=3)
+        return counts[0][0]
 
     def _describe(self, sources: list[tuple[str, Any]]) -> list[DataDesc]:
         axis = self._axis

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 from .. import _samplers
 from .._control_flow import cond, foreach, while_loop  # noqa: F401
 from .._operators import populate
-from . import random
+from ..util import np_shape
+from . import _internal, random
 from ._optimizers import *  # noqa: F403
 
 if TYPE_CHECKING:
@@ -20,3 +21,9 @@ def rand_zipfian(true_classes: Any, num_sampled: int, range_max: int, ctx: Any =
     Also gives how often each true class, and each drawn one, is expected among the draws.
     """
     return _samplers.rand_zipfian(random, true_classes, num_sampled, range_max, ctx=ctx)
+
+
+def allclose(a: Any, b: Any, *args: Any, **kwargs: Any) -> Any:
+    """1 if `|a - b| <= atol + rtol * |b|` everywhere, or else 0. The result has no axes."""
+    with np_shape():
+        return _internal._contrib_allclose(a, b, *args, **kwargs)

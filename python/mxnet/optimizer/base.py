@@ -36,6 +36,8 @@ class Optimizer:
     _DECAYED_NAMES: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")
     # Whether a float32 copy comes after the rule's own state. Saved states depend on it.
     _MASTER_IS_LAST: ClassVar[bool] = False
+    # For subclasses that skip `__init__`, and pickles from before the attribute existed.
+    allow_np_array = False
 
     def __init__(
         self,

@@ -422,6 +422,18 @@ class Symbol(Graph):
         """The outputs for these values of the arguments."""
         return self.bind(ctx or current_context(), kwargs).forward()
 
+    def expand_dims(self, axis: int, inplace: bool = False, **kwargs: Any) -> Any:
+        """Inserts an axis of extent 1. `inplace` means nothing for a symbol."""
+        return _METHODS["expand_dims"](self, axis, **kwargs)
+
+    def squeeze(self, axis: Any = None, inplace: bool = False, **kwargs: Any) -> Any:
+        """Drops axes of extent 1. `inplace` means nothing for a symbol."""
+        return _METHODS["squeeze"](self, axis, **kwargs)
+
+    def flatten(self, inplace: bool = False, **kwargs: Any) -> Any:
+        """A matrix that keeps the first axis. `inplace` means nothing for a symbol."""
+        return _METHODS["flatten"](self, **kwargs)
+
     def optimize_for(self, backend: str, *args: Any, **kwargs: Any) -> Any:
         """Returns a copy for MXNet's own back ends, since every plan is fused when it is made."""
         if backend not in ("default", "MKLDNN", "ONEDNN"):
@@ -434,13 +446,9 @@ class Symbol(Graph):
 
 
 _FUNCTIONS = _operators.functions("nd", symbolic=True)
+_METHODS = _operators.functions("NDArray", symbolic=True)
 _operators.add_methods(
-    Symbol,
-    {
-        name: method
-        for name, method in _operators.functions("NDArray", symbolic=True).items()
-        if not name.startswith("__")
-    },
+    Symbol, {name: method for name, method in _METHODS.items() if not name.startswith("__")}
 )
 
 

@@ -27,7 +27,9 @@ def test_last_batches():
     assert epochs(numbers(last_batch_handle="discard")) == [[([0, 1, 2], 0)]] * 2
     assert epochs(numbers(last_batch_handle="roll_over"))[1] == [([3, 4, 0], 2), ([1, 2, 3], 0)]
     with pytest.raises(ValueError, match="must agree"):
-        mx.io.NDArrayIter(np.zeros(4), np.zeros(5))
+        mx.io.NDArrayIter(np.zeros(5), np.zeros(4))
+    with pytest.warns(UserWarning, match="only 4 examples"):
+        assert len(list(mx.io.NDArrayIter(np.zeros(4), np.zeros(5)))) == 4
 
 
 def test_shuffling_keeps_examples_with_their_labels():

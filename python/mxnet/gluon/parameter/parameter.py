@@ -332,6 +332,10 @@ class Parameter:
     def _trainer(self) -> Any:
         return None if self._trainer_ref is None else self._trainer_ref()
 
+    @_trainer.setter
+    def _trainer(self, trainer: Any) -> None:
+        self._set_trainer(trainer)
+
     def _set_trainer(self, trainer: Any) -> None:
         if (
             self._stype != "default"
