@@ -139,10 +139,15 @@ ArrayList quantize(const Array& data, const Array& min_range, const Array& max_r
           reshape(range.high, {1})};
 }
 
+void require_codes(DType dtype) {
+  require(dtype == DType::kInt8 || dtype == DType::kUInt8, "expected int8 or uint8 codes, got {}",
+          dtype);
+}
+
 Array dequantize(const Array& data, const Array& min_range, const Array& max_range,
                  const std::string& /*out_type*/) {
-  require(data.dtype() == DType::kInt8 || data.dtype() == DType::kUInt8,
-          "expected int8 or uint8 codes, got {}", data.dtype());
+  // Shape inference stands float32 in for a dtype that it does not know.
+  if (!data.is_abstract() || data.dtype() != DType::kFloat32) require_codes(data.dtype());
   const Interval range(min_range, max_range, data.dtype());
   return cast(data, DType::kFloat32) * range.step + range.origin;
 }
@@ -169,7 +174,10 @@ void define_signal_operators(Table& table) {
       .define("_contrib_dequantize", "data, min_range, max_range, out_type{float32}=float32",
               "The numbers that the codes of `quantize` stand for.", dequantize)
       .infer_shapes(shape_of_first_input)
-      .infer_dtypes(fixed_dtype(DType::kFloat32));
+      .infer_dtypes([](Inference& inference) {
+        if (const std::optional<DType> codes = inference.inputs[0].dtype) require_codes(*codes);
+        inference.outputs[0].refine(DType::kFloat32);
+      });
 }
 
 const Family kSignalOperators(define_signal_operators);
