@@ -78,7 +78,7 @@ class _Symbol(Symbol):
         """Like `np.reshape`. The extents may also be given one by one."""
         return _FUNCTIONS["reshape"](self, shape[0] if len(shape) == 1 else shape, **kwargs)
 
-    def flatten(self, order: str = "C") -> Any:
+    def flatten(self, order: str = "C") -> Any:  # type: ignore[override]
         """All elements, along one axis."""
         return self.reshape(-1, order=order)
 
