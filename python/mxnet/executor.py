@@ -111,15 +111,15 @@ class Reuse:
 
     def array(self, role: str, name: str, shape: Any, dtype: Any, make: Callable[[], Any]) -> Any:
         """The array for the "arg", "grad" or "aux" of this name."""
-        if self.executor is not None and (role == "aux" or name in self.names):
-            shared = getattr(self.executor, f"{role}_dict").get(name)
+        if role == "aux" or name in self.names:
+            shared = self.executor and getattr(self.executor, f"{role}_dict").get(name)
             if shared is not None and (shared.shape, shared.dtype) != (shape, dtype):
                 raise MXNetError(
                     f"{name!r} is shared as {numpy.dtype(shared.dtype)} {shared.shape}, "
                     f"but is needed as {numpy.dtype(dtype)} {shape}"
                 )
             return make() if shared is None else shared
-        if self.buffers is None or role == "aux":
+        if self.buffers is None:
             return make()
         key = name if role == "arg" else f"grad of {name}"
         part = _front_part(self.buffers.get(key), shape)

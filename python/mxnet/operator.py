@@ -80,6 +80,22 @@ class CustomOpProp:
             [first] * len(self.list_auxiliary_states()),
         )
 
+    def infer_storage_type(self, in_stype: list[str]) -> Any:
+        """The storage types of the inputs, the outputs and the states, given the inputs'."""
+        outputs, states = self.list_outputs(), self.list_auxiliary_states()
+        return in_stype, ["default"] * len(outputs), ["default"] * len(states)
+
+    def infer_storage_type_backward(
+        self,
+        ograd_stype: list[str],
+        in_stype: list[str],
+        out_stype: list[str],
+        igrad_stype: list[str],
+        aux_stype: list[str],
+    ) -> Any:
+        """The same five lists, of which the fourth decides how `in_grad` is stored."""
+        return ograd_stype, in_stype, out_stype, ["default"] * len(igrad_stype), aux_stype
+
     def declare_backward_dependency(
         self, out_grad: list[int], in_data: list[int], out_data: list[int]
     ) -> list[int]:

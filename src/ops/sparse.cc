@@ -54,14 +54,31 @@ struct SparseCall {
   ArrayList inputs;
 };
 
+// The operator on the stored values alone, whose zeros stay as they are.
+ArrayList map_stored(const SparseCall& call) {
+  const Array& x = call.inputs[0];
+  SparseParts parts = sparse_parts(x, kind_of(x));
+  parts.values = call.on({parts.values});
+  return {make_sparse(x.shape(), parts)};
+}
+
 // An elementwise operator of one input, which stays sparse if it leaves zero as it is.
 ArrayList map_values(const SparseCall& call) {
   const Array& x = call.inputs[0];
   if (call.on({full({1}, 0, x.dtype(), x.device())}).item().real() != 0) return call.densely();
-  if (call.is_recorded()) return call.densely_as(kind_of(x));
-  SparseParts parts = sparse_parts(x, kind_of(x));
-  parts.values = call.on({parts.values});
-  return {make_sparse(x.shape(), parts)};
+  return call.is_recorded() ? call.densely_as(kind_of(x)) : map_stored(call);
+}
+
+// Adds a number to the stored values, so the gradient passes through as it is.
+ArrayList shift_stored(const SparseCall& call) {
+  return with_gradient(call.inputs, map_stored(call), Saves::kNothing,
+                       [](Backward& backward) { backward.set(0, backward.gradient()); });
+}
+
+ArrayList divide_stored_rows(const SparseCall& call) {
+  const Array& x = call.inputs[0];
+  if (!is_row_sparse(x)) return call.densely();
+  return {retain_rows(call.densely()[0], sparse_parts(x, StorageKind::kRowSparse).indices)};
 }
 
 ArrayList zeros(const SparseCall& call) { return {stored_zeros_like(call.inputs[0])}; }
@@ -229,6 +246,8 @@ std::unordered_map<const Operator*, Method> make_methods() {
        "_contrib_sign_ste, _plus_scalar, _minus_scalar, _equal_scalar, _not_equal_scalar, "
        "_greater_scalar, _greater_equal_scalar, _lesser_scalar, _lesser_equal_scalar, BlockGrad",
        map_values},
+      {"_scatter_plus_scalar, _scatter_minus_scalar", shift_stored},
+      {"_scatter_elemwise_div", divide_stored_rows},
       {"zeros_like", zeros},
       {"sum, norm", reduce_values},
       {"_square_sum", sum_squares},
@@ -281,6 +300,23 @@ void define_sparse(Table& table) {
               retain_rows)
       .infer_shapes(shape_of_first_input)
       .infer_dtypes(dtype_of_input(0));
+  table
+      .define("_scatter_plus_scalar", "data, scalar, ~is_int", "Adds to the stored values only.",
+              [](const Array& data, double scalar) { return data + scalar; })
+      .infer_shapes(same_shapes);
+  table
+      .define("_scatter_minus_scalar", "data, scalar, ~is_int",
+              "Subtracts from the stored values only.",
+              [](const Array& data, double scalar) { return data - scalar; })
+      .infer_shapes(same_shapes);
+  table
+      .define("_scatter_elemwise_div", "lhs, rhs", "Divides only the rows that `lhs` stores.",
+              [](const Array& lhs, const Array& rhs) {
+                require(lhs.shape() == rhs.shape() && lhs.dtype() == rhs.dtype(),
+                        "expected arrays of one shape and dtype, got {} and {}", lhs, rhs);
+                return lhs / rhs;
+              })
+      .infer_shapes(same_shapes);
   table
       .define("_contrib_getnnz", "data, axis=None", "Counts the values that a CSR array stores.",
               count_stored)

@@ -106,20 +106,32 @@ SparseParts compress(const Array& x, StorageKind kind) {
           count_edges_below(rows, counting(x.extent(0) + 1, x.device()) - 1)};
 }
 
-// The distinct elements of an int64 vector, ascending.
-Array distinct(const Array& positions) {
-  if (positions.size() == 0) return positions;
+struct Grouping {
+  Array rows;    // the distinct positions, ascending
+  Array places;  // where each position is among them
+};
+
+// `positions` is an int64 vector of numbers below `extent`.
+Grouping group(const Array& positions, int64_t extent) {
+  if (positions.size() == 0) return {positions, positions};
+  // Marking every row beats sorting, unless there are far more rows than positions.
+  constexpr int64_t kRowsPerPosition = 16;
+  if (extent / kRowsPerPosition <= positions.size()) {
+    const Array is_used = scatter_into_zeros({extent}, {positions}, 0, ones_like(positions),
+                                             Combine::kReplace, Bounds::kClip);
+    return {nonzero_positions(is_used), take(cumulative_sum(is_used, 0) - 1, positions)};
+  }
   const Array sorted = take(positions, argsort(positions, 0, false));
   const Array previous = pad(slice_axis(sorted, 0, 0, sorted.size() - 1), {1}, {0}, -1);
-  return take(sorted, nonzero_positions(sorted - previous));
+  const Array rows = take(sorted, nonzero_positions(sorted - previous));
+  return {rows, count_edges_below(rows, positions) - 1};
 }
 
 // `values[i]` added to the row `positions[i]`, which is within bounds.
 Array sum_into_rows(const Shape& shape, const Array& positions, const Array& values) {
-  const Array rows = distinct(positions);
-  const Array sums =
-      scatter_into_zeros(with_rows(shape, rows.size()), {count_edges_below(rows, positions) - 1}, 0,
-                         values, Combine::kAdd, Bounds::kClip);
+  const auto [rows, places] = group(positions, shape[0]);
+  const Array sums = scatter_into_zeros(with_rows(shape, rows.size()), {places}, 0, values,
+                                        Combine::kAdd, Bounds::kClip);
   return make_sparse(shape, {StorageKind::kRowSparse, sums, rows, {}});
 }
 
@@ -150,10 +162,7 @@ Array with_rule(Arrays inputs, Saves saves, const std::function<Array()>& functi
     const ModeScope paused(&Modes::recording, false);
     result = function();
   }
-  const StorageKind kind = result.annotations().storage_kind;
-  result = with_gradient(inputs, {result}, saves, std::move(rule))[0];
-  result.annotations().storage_kind = kind;
-  return result;
+  return with_gradient(inputs, {result}, saves, std::move(rule))[0];
 }
 
 }  // namespace
@@ -259,7 +268,7 @@ Array retain_rows(const Array& x, const Array& rows) {
   const auto retain = [&] {
     const Array given = reshape(cast(rows, DType::kInt64), {rows.size()});
     const Array is_inside = test(ElementOp::kEqual, given, clipped_rows(given, x.shape()));
-    const Array wanted = distinct(take(given, nonzero_positions(is_inside)));
+    const Array wanted = group(take(given, nonzero_positions(is_inside)), x.extent(0)).rows;
     const SparseParts* parts = held_parts(x, StorageKind::kRowSparse);
     if (parts == nullptr)
       return make_sparse(x.shape(), {StorageKind::kRowSparse, take(x, wanted), wanted, {}});
@@ -304,9 +313,9 @@ Array csr_product(const Array& csr, bool is_transposed, const Array& matrix) {
           spec::CsrProduct{is_transposed, rows},
           {row_major(parts.values), row_major(columns), parts.row_starts, row_major(factor)});
     };
-    if (!is_transposed && !holds_rows(matrix)) return product(parts.indices, csr.extent(0), matrix);
-    const Array rows = distinct(parts.indices);
-    const Array places = count_edges_below(rows, parts.indices) - 1;
+    const bool is_worth_expanding = !holds_rows(matrix) || matrix.extent(0) <= parts.values.size();
+    if (!is_transposed && is_worth_expanding) return product(parts.indices, csr.extent(0), matrix);
+    const auto [rows, places] = group(parts.indices, csr.extent(1));
     if (!is_transposed) return product(places, csr.extent(0), take_rows(matrix, rows));
     const Array values = product(places, rows.size(), matrix);
     return make_sparse({csr.extent(1), matrix.extent(1)},

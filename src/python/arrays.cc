@@ -12,6 +12,7 @@
 #include "ops/subscript.h"
 #include "primitives/copies.h"
 #include "primitives/indexing.h"
+#include "primitives/tape.h"
 #include "primitives/views.h"
 #include "primitives/write.h"
 #include "python/module.h"
@@ -605,7 +606,7 @@ void bind_arrays(nb::module_& module) {
       nb::arg("shape"), nb::arg("dtype").none(), nb::arg("context").none(), nb::arg("is_numpy"));
   module.def("zeros_like", [](const Array& like) { return zeros_like(like); });
   module.def("nonzero", nonzero);
-  module.def("snapshot", [](const Array& array) { return array.lazy_copy(); });
+  module.def("snapshot", snapshot);
   module.def("alias", [](nb::handle array, const Shape& shape) {
     const Array& x = checked_array(array);
     return wrap_like(array, alias(x, resolve_shape(x, shape, false, false)));

@@ -94,6 +94,54 @@ def test_results_stay_sparse_where_zero_stays(stype):
     check(x, MATRIX + 1, stype)
 
 
+def test_operators_on_stored_values_only():
+    x = nd.array(MATRIX).tostype("row_sparse")
+    check(nd._internal._scatter_plus_scalar(x.tostype("csr"), 2), MATRIX + 2 * (MATRIX != 0), "csr")
+    check(nd._internal._scatter_minus_scalar(x, 1), MATRIX - MATRIX.any(1)[:, None], "row_sparse")
+    divisor = nd.array([[2], [0], [2], [0], [2]]).repeat(3, axis=1)
+    check(nd._internal._scatter_elemwise_div(x, divisor), MATRIX / 2, "row_sparse")
+    squares = nd._internal._square_sum(x, axis=1, keepdims=True)
+    check(squares, (MATRIX**2).sum(1, keepdims=True), "row_sparse")
+
+
+def test_custom_operators_choose_their_storage_types():
+    class Double(mx.operator.CustomOp):
+        def forward(self, is_train, req, in_data, out_data, aux):
+            self.assign(out_data[0], req[0], in_data[0] * 2)
+
+        def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
+            assert in_data[0].stype == in_grad[0].stype == "csr"
+            self.assign(in_grad[0], req[0], out_grad[0] * 2)
+
+    @mx.operator.register("sparse_double")
+    class DoubleProp(mx.operator.CustomOpProp):
+        def infer_storage_type(self, in_stype):
+            return in_stype, in_stype, []
+
+        def infer_storage_type_backward(self, ograd, inputs, outputs, igrad, aux):
+            return ograd, inputs, outputs, inputs, aux
+
+        def create_operator(self, ctx, shapes, dtypes):
+            return Double()
+
+    x = nd.array(MATRIX).tostype("csr")
+    x.attach_grad()
+    with autograd.record():
+        y = nd.Custom(x, op_type="sparse_double")
+    y.backward(x)
+    check(y, MATRIX * 2, "csr")
+    check(x.grad, MATRIX * 2, "csr")
+
+
+@pytest.mark.parametrize("stype", STYPES)
+def test_pickles_in_mxnets_layout(stype, tmp_path):
+    x = nd.array(MATRIX).tostype(stype)
+    nd.save(tmp_path / "x", x)
+    restored = type(x)(None)
+    restored.__setstate__({"handle": bytearray((tmp_path / "x").read_bytes()[24:-8])})
+    assert parts(restored) == parts(x)
+
+
 def test_csr_rows():
     x = nd.array(MATRIX).tostype("csr")
     for key in (slice(1, 4), slice(-2, None), slice(None, None, -2), slice(3, 3)):

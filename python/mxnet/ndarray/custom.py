@@ -64,7 +64,7 @@ class Node:
             _core.set_recording(recording)
 
     def _infer(self, method: str, known: Sequence[Any]) -> list[Any]:
-        """What `infer_shape` or `infer_type` says of the arguments, states and outputs."""
+        """What a method such as `infer_shape` says of the arguments, states and outputs."""
         with self._user_code(method):
             arguments, outputs, *rest = getattr(self._prop, method)(list(known))
         groups: list[Any] = [arguments, rest[0] if rest else [], outputs]
@@ -123,8 +123,9 @@ class Node:
                     f"the Custom operator {self._op_type!r} expects the shape {tuple(shape)} for "
                     f"{name!r}, but got {array.shape}"
                 )
-        layouts = list(zip(inferred_shapes, self._infer("infer_type", dtypes)))[len(inputs) :]
-        outputs = [zeros(shape, context, dtype) for shape, dtype in layouts]
+        stypes = self._infer("infer_storage_type", [array.stype for array in arguments])
+        layouts = list(zip(inferred_shapes, self._infer("infer_type", dtypes), stypes))
+        outputs = [zeros(shape, context, *types) for shape, *types in layouts[len(inputs) :]]
 
         lease = self._lease(context, shapes, dtypes)
         with self._user_code("forward"), self._timed(""):
@@ -142,7 +143,16 @@ class Node:
         def backward(out_grad: list[NDArray]) -> list[NDArray]:
             if _core.is_recording():
                 raise MXNetError(f"the Custom operator {self._op_type!r} has no second derivative")
-            in_grad = [_core.zeros_like(array) for array in in_data]
+            groups = (out_grad, in_data, outputs, in_data, auxiliary)
+            with self._user_code("infer_storage_type_backward"):
+                known = [[array.stype for array in group] for group in groups]
+                wanted = self._prop.infer_storage_type_backward(*known)[3]
+                in_grad = [
+                    _core.zeros_like(x)
+                    if stype == "default"
+                    else zeros(x.shape, context, x.dtype, stype)
+                    for x, stype in zip(in_data, wanted, strict=True)
+                ]
             with self._user_code("backward"), self._timed("_backward_"):
                 lease.operator.backward(
                     req=["write"] * len(in_grad),

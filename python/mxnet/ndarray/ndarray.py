@@ -97,7 +97,9 @@ class _Methods(NDArray):
             return
         # MXNet pickles an array as it would stand in a file of one array with no name.
         contents = struct.pack("<QQQ", _ARRAY_LIST_MAGIC, 0, 1) + state["handle"] + bytes(8)
-        NDArray.__init__(self, _core.parse_arrays(contents)[0][0])
+        from .files import load_frombuffer
+
+        NDArray.__init__(self, load_frombuffer(contents)[0])
 
     def __copy__(self) -> NDArray:
         return self.__deepcopy__({})

@@ -79,11 +79,7 @@ class BaseSparseNDArray(NDArray):
 
     def detach(self) -> Any:
         """A copy that is cut off from the recorded graph."""
-        kind = _STORAGE_TYPE_STR_TO_ID[self.stype]
-        return _core.make_sparse(kind, self.shape, _core.sparse_parts(self))
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return self.detach()
+        return _core.snapshot(self)
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
         """The values in another dtype. Without `copy`, this very array if it has that dtype."""
