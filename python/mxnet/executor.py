@@ -112,7 +112,7 @@ class Reuse:
     def array(self, role: str, name: str, shape: Any, dtype: Any, make: Callable[[], Any]) -> Any:
         """The array for the "arg", "grad" or "aux" of this name."""
         if role == "aux" or name in self.names:
-            shared = self.executor and getattr(self.executor, f"{role}_dict").get(name)
+            shared = getattr(self.executor, f"{role}_dict", {}).get(name)
             if shared is not None and (shared.shape, shared.dtype) != (shape, dtype):
                 raise MXNetError(
                     f"{name!r} is shared as {numpy.dtype(shared.dtype)} {shared.shape}, "
