@@ -48,6 +48,7 @@ def _dense(flatten: bool = True, **_: Any) -> Callable[..., Any]:
 
 
 def _lstm(is_training: bool, state_size: int, num_layers: int, **_: Any) -> Callable[..., Any]:
+    @torch.compiler.disable  # as `torch.nn.LSTM` is: the compiler cannot trace it
     def run(x: torch.Tensor, *weights: torch.Tensor) -> torch.Tensor:
         states = (x.new_zeros(num_layers, x.shape[1], state_size),) * 2
         return torch.lstm(x, states, weights, True, num_layers, 0.0, is_training, False, False)[0]

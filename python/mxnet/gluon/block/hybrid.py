@@ -219,8 +219,9 @@ class HybridBlock(Block):
             output = self._call_on_symbols(*_regroup(variables, in_format))
             outputs, self._out_format = _flatten(output, "output")
             self._in_format = in_format
-            graph = sym.Group([as_classic(each) for each in outputs if each is not None])
-            kinds = [is_numpy(each) for each in outputs if each is not None]
+            outputs = [each for each in outputs if each is not None]
+            graph = sym.Group([as_classic(each) for each in outputs])
+            kinds = [is_numpy(each) for each in outputs for _ in each.list_outputs()]
             self._numpy_outputs = None if set(kinds) == {is_numpy(values[0])} else kinds
             self._cached_graph = variables, graph
             return self._cached_graph
