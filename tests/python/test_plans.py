@@ -1,5 +1,6 @@
 """Plans against eager runs, on random networks and after every way of changing a weight."""
 
+import ctypes
 import pickle
 import random
 
@@ -143,7 +144,8 @@ def test_bounds_that_join_a_product_keep_nan():
 def through_dlpack(parameter):
     shared = np.from_dlpack(parameter.data())
     yield
-    shared *= 2
+    doubled = shared * 2
+    ctypes.memmove(shared.ctypes.data, doubled.ctypes.data, shared.nbytes)  # read-only in NumPy 1
 
 
 def through_an_earlier_alias(parameter):

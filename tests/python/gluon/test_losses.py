@@ -54,7 +54,8 @@ def test_values_and_weights(kind, settings, inputs, elements, hybridized):
     assert_close(weighted, (sample_weight * elements).mean(1))
 
 
-@pytest.mark.parametrize(("axis", "batch_axis"), itertools.product([0, 1, -1], [0, 1]))
+@pytest.mark.parametrize("axis", [0, 1, -1])
+@pytest.mark.parametrize("batch_axis", [0, 1])
 def test_softmax_cross_entropy_takes_any_axes(axis, batch_axis, hybridized):
     labels = np.array([2, 0, 1, 1])[: X.shape[1 - axis % 2]]
     picked = np.take_along_axis(-log_softmax(X, axis), np.expand_dims(labels, axis), axis)
