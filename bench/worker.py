@@ -34,7 +34,7 @@ def _flattened(workload: Workload, results: list[Any]) -> np.ndarray:
 
 def _time_round(workload: Workload, seconds: float) -> float:
     """The median time of one call."""
-    timer, batch = timeit.Timer(workload.run), 1
+    timer, batch = workload.timer or timeit.Timer(workload.run), 1
     while timer.timeit(batch) < _SAMPLE_SECONDS:  # which also warms the caches and wakes threads
         batch *= 4
     samples, end = [], time.perf_counter() + seconds

@@ -4,6 +4,7 @@ takes the case, the contender's mode and the model's folder, and returns a `Work
 from __future__ import annotations
 
 import os
+import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -19,3 +20,4 @@ class Workload:
     to_numpy: Callable[[Any], np.ndarray] = np.asarray
     calls_per_run: int = 1
     facts: Callable[[], dict[str, float]] = dict
+    timer: timeit.Timer | None = None  # in place of one for `run`

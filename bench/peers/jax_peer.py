@@ -13,7 +13,7 @@ from jax import lax
 
 from cases import LEARNING_RATE, MOMENTUM, Case
 from peers import Workload, graph
-from peers.numpy_peer import large_expressions, small_calls
+from peers.numpy_peer import SMALL_CALLS, large_expressions, small_call
 
 
 def _channels_last(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -111,7 +111,7 @@ def _weights(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def call(case: Case, mode: str, folder: Path) -> Workload:
-    return Workload(small_calls(jnp, jnp.asarray(case.data()))[case.subject])
+    return small_call(SMALL_CALLS[case.subject], jnp, jnp.asarray(case.data()))
 
 
 def large(case: Case, mode: str, folder: Path) -> Workload:

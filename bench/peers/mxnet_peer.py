@@ -12,7 +12,7 @@ import networks
 from cases import LEARNING_RATE, MOMENTUM, Case
 from mxnet import autograd, gluon
 from peers import Workload
-from peers.numpy_peer import large_expressions, small_calls
+from peers.numpy_peer import SMALL_CALLS, large_expressions, small_call
 
 _NEW_SHAPES = 400  # more than a block keeps plans for, so that every call meets an unknown shape
 
@@ -41,7 +41,8 @@ def _plan_facts(net: gluon.HybridBlock) -> dict[str, float]:
 
 def call(case: Case, mode: str, folder: Path) -> Workload:
     mx.npx.set_np()
-    return Workload(small_calls(mx.np, mx.np.array(case.data()))[case.subject], _to_numpy)
+    a = mx.np.array(case.data())
+    return small_call(SMALL_CALLS[case.subject], mx.np, a, to_numpy=_to_numpy)
 
 
 def large(case: Case, mode: str, folder: Path) -> Workload:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,21 +10,25 @@ import numpy
 from cases import Case
 from peers import Workload
 
+SMALL_CALLS = {
+    "tile": "np.tile(a, (2, 2))",
+    "trace": "np.trace(a)",
+    "transpose": "np.transpose(a)",
+    "add": "a + a",
+    "matmul": "a @ a",
+    "sum": "np.sum(a)",
+    "index": "a[0]",
+    "zeros": "np.zeros((2, 2))",
+    "exp": "np.exp(a)",
+    "concatenate": "np.concatenate((a, a))",
+}
 
-def small_calls(np: Any, a: Any) -> dict[str, Callable[[], Any]]:
-    """The calls, for any module with NumPy's interface."""
-    return {
-        "tile": lambda: np.tile(a, (2, 2)),
-        "trace": lambda: np.trace(a),
-        "transpose": lambda: np.transpose(a),
-        "add": lambda: a + a,
-        "matmul": lambda: a @ a,
-        "sum": lambda: np.sum(a),
-        "index": lambda: a[0],
-        "zeros": lambda: np.zeros((2, 2)),
-        "exp": lambda: np.exp(a),
-        "concatenate": lambda: np.concatenate((a, a)),
-    }
+
+def small_call(statement: str, np: Any, a: Any, **settings: Any) -> Workload:
+    """Timed as a statement, since calling a function around it would take as long as some do."""
+    scope = {"np": np, "a": a}
+    timer = timeit.Timer(statement, globals=scope)
+    return Workload(lambda: eval(statement, scope), timer=timer, **settings)
 
 
 def _softmax(x: numpy.ndarray) -> numpy.ndarray:
@@ -43,7 +48,7 @@ def large_expressions(np: Any, softmax: Callable[[Any], Any]) -> dict[str, Calla
 
 
 def call(case: Case, mode: str, folder: Path) -> Workload:
-    return Workload(small_calls(numpy, case.data())[case.subject])
+    return small_call(SMALL_CALLS[case.subject], numpy, case.data())
 
 
 def large(case: Case, mode: str, folder: Path) -> Workload:

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 
 from cases import CASES_BY_NAME, LEARNING_RATE, MOMENTUM, Case
 from peers import THREADS, Workload, graph
-from peers.numpy_peer import large_expressions, small_calls
+from peers.numpy_peer import SMALL_CALLS, large_expressions, small_call
 
 torch.set_flush_denormal(True)
 torch.set_num_threads(THREADS)
@@ -108,9 +108,8 @@ def _compiled(function: Callable[..., Any], mode: str) -> Callable[..., Any]:
 
 
 def call(case: Case, mode: str, folder: Path) -> Workload:
-    a = torch.from_numpy(case.data())
-    calls = {**small_calls(torch, a), "transpose": lambda: torch.transpose(a, 0, 1)}
-    return Workload(calls[case.subject])
+    calls = {**SMALL_CALLS, "transpose": "np.transpose(a, 0, 1)"}
+    return small_call(calls[case.subject], torch, torch.from_numpy(case.data()))
 
 
 def large(case: Case, mode: str, folder: Path) -> Workload:

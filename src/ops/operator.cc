@@ -34,14 +34,22 @@ void for_each_input(Arguments arguments, Visit visit) {
   }
 }
 
-void check_argument(const Parameter& parameter, const Argument& argument) {
+bool is_sparse(const Array& array) {
+  return array && array.annotations().storage_kind != StorageKind::kDense;
+}
+
+// Returns whether the argument holds a sparse array.
+bool check_argument(const Parameter& parameter, const Argument& argument) {
   const auto type = static_cast<ArgumentType>(argument.index());
-  const bool is_usual = type == ArgumentType::kNone ? parameter.accepts_none
-                        : type != parameter.type    ? false
-                        : type == ArgumentType::kArray
-                            ? static_cast<bool>(*std::get_if<Array>(&argument))
-                            : type != ArgumentType::kString;
-  if (!is_usual) check_unusual(parameter, argument);
+  if (type != parameter.type || type == ArgumentType::kString) {
+    if (type != ArgumentType::kNone || !parameter.accepts_none) check_unusual(parameter, argument);
+  } else if (const auto* array = std::get_if<Array>(&argument)) {
+    if (!*array) check_unusual(parameter, argument);
+    return is_sparse(*array);
+  } else if (const auto* list = std::get_if<ArrayList>(&argument)) {
+    return std::any_of(list->begin(), list->end(), is_sparse);
+  }
+  return false;
 }
 
 // Makes what a body returns into what MXNet's callers expect.
@@ -97,11 +105,10 @@ ArrayList Operator::call(Arguments arguments, const Array& out) const {
   const profiler::Scope timed(profiler::kOperator, [this] { return name; });
   try {
     const Parameter* parameter = parameters.data();
-    for (const Argument* argument : arguments) check_argument(*parameter++, *argument);
     bool has_sparse_input = false;
-    for_each_input(arguments, [&](const Array& input) {
-      has_sparse_input |= input && input.annotations().storage_kind != StorageKind::kDense;
-    });
+    for (const Argument* argument : arguments) {
+      has_sparse_input |= check_argument(*parameter++, *argument);
+    }
     ArrayList results = has_sparse_input ? call_on_sparse(*this, arguments, out) : body(arguments);
     if (!is_finished(*this, arguments, results)) finish_results(*this, arguments, results);
     return results;
