@@ -69,6 +69,17 @@ Array numpy_matmul(const Array& a, const Array& b) {
   return numpy_dot(a, b);
 }
 
+// Either operand of a NumPy product gives the other the extent that they are summed over.
+void infer_summed_extent(Inference& inference) {
+  std::optional<Shape>& a = inference.inputs[0].shape;
+  std::optional<Shape>& b = inference.inputs[1].shape;
+  if (!a || !b || a->empty() || b->empty()) return;
+  int64_t& of_a = a->back();
+  int64_t& of_b = (*b)[b->size() == 1 ? 0 : b->size() - 2];
+  if (of_a == PartialArray::kUnknown) of_a = of_b;
+  if (of_b == PartialArray::kUnknown) of_b = of_a;
+}
+
 void define_dot(Table& table) {
   const std::string operands = "lhs, rhs, transpose_a=False, transpose_b=False, ";
   table.define("dot", operands + "forward_stype{csr|default|row_sparse}=None",
@@ -90,11 +101,13 @@ void define_dot(Table& table) {
   table
       .define("_np_dot", "a, b",
               "Sums products over the last axis of `a` and the last but one of `b`.", numpy_dot)
-      .expose("np.dot, ndarray.dot");
+      .expose("np.dot, ndarray.dot")
+      .infer_shapes(infer_summed_extent);
   table
       .define("_npi_matmul", "a, b", "Multiplies matrices, broadcasting over the leading axes.",
               numpy_matmul)
-      .expose("np.matmul");
+      .expose("np.matmul")
+      .infer_shapes(infer_summed_extent);
   table.binary_function("ndarray.__matmul__", "_npi_matmul", "", "");
 }
 

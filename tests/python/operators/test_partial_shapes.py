@@ -44,3 +44,11 @@ def test_slicing_keeps_the_known_extents():
     x = S.var("x", shape=(0, 20))
     assert S.slice_axis(x, 1, 3, -2).infer_shape_partial()[1] == [(0, 15)]
     assert S.slice_axis(x, 0, 3, 5).infer_shape_partial()[1] == [(0, 20)]
+
+
+@pytest.mark.parametrize("product", ["dot", "matmul"])
+def test_a_numpy_product_gives_its_weight_the_summed_extent(product):
+    with mx.np_shape(True):
+        x, weight = S.var("x").as_np_ndarray(), S.var("w", shape=(-1, 4)).as_np_ndarray()
+        graph = getattr(S.np, product)(x, weight)
+        assert graph.infer_shape(x=(2, 3))[:2] == ([(2, 3), (3, 4)], [(2, 4)])
