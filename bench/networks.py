@@ -74,6 +74,23 @@ def _lstm() -> gluon.HybridBlock:
     )
 
 
+class ProposalNetwork(gluon.HybridBlock):
+    """MTCNN's det1, as layers: a SymbolBlock is planned even when it is not hybridized."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.features = nn.HybridSequential()
+        for channels in (10, 16, 32):
+            self.features.add(nn.Conv2D(channels, 3), nn.PReLU(in_channels=channels))
+            if channels == 10:
+                self.features.add(nn.MaxPool2D(2, ceil_mode=True))
+        self.boxes, self.scores = nn.Conv2D(4, 1), nn.Conv2D(2, 1)
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        features = self.features(x)
+        return self.boxes(features), F.softmax(self.scores(features), axis=1)
+
+
 def _demo() -> gluon.HybridBlock:
     from fashion_mnist import make_network
 
@@ -91,6 +108,7 @@ NETWORKS: dict[str, Callable[[], gluon.HybridBlock]] = {
     "lenet": _lenet,
     "lstm": _lstm,
     "demo": _demo,
+    "mtcnn_det1": ProposalNetwork,
 }
 
 
@@ -127,7 +145,7 @@ def _create(case: Case) -> gluon.HybridBlock:
     for _ in range(30 if has_statistics else 1):
         with mx.autograd.record():
             output = net(data)
-        output.backward()
+        mx.autograd.backward(output)
     return net
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch._dynamo  # optimizers import it when first used, which would count as their memory
 import torch.nn.functional as F
 
 from cases import CASES_BY_NAME, LEARNING_RATE, MOMENTUM, Case
