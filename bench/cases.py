@@ -40,6 +40,7 @@ _TRAINERS = ("glueball", "glueball-eager", "mxnet", *_TORCH, "jax")
 CONTENDERS_BY_KIND = {
     "call": ("glueball", "mxnet", "numpy", "torch", "jax"),
     "large": ("glueball", "mxnet", "numpy", "torch", "torch-compile", "jax"),
+    "copy": ("glueball", "numpy", "torch"),
     "inference": (*_TRAINERS, "glueball-module", "onnxruntime", "openvino"),
     "training": _TRAINERS,
     "new_shapes": ("glueball", "glueball-eager", "mxnet"),
@@ -59,7 +60,7 @@ class Case:
 
     @property
     def has_model(self) -> bool:
-        return self.kind not in ("call", "large")
+        return self.kind not in ("call", "large", "copy")
 
     @property
     def model(self) -> str:
@@ -104,6 +105,7 @@ CASES = (
         Case(f"large/{expression}", "large", expression, LARGE_SHAPE, {"fastest": 1.0})
         for expression in ("chain", "sum", "sum_rows", "sum_columns", "softmax", "transposed_copy")
     ),
+    Case("large/copy", "copy", "copy", LARGE_SHAPE),
     Case("busy/resnet18", "inference", "resnet18", _IMAGE, with_busy_core=True),
     Case("shapes/mtcnn_det1", "new_shapes", "mtcnn_det1", (1, 3, 160, 160), {"glueball-eager": 1}),
     Case("load/resnet50", "first_result", "resnet50", _IMAGE, {"onnxruntime": 1.0}),

@@ -12,7 +12,7 @@ import networks
 from cases import LEARNING_RATE, MOMENTUM, Case
 from mxnet import autograd, gluon
 from peers import Workload
-from peers.numpy_peer import SMALL_CALLS, large_expressions, small_call
+from peers.numpy_peer import SMALL_CALLS, copy_into, large_expressions, small_call
 
 _NEW_SHAPES = 400  # more than a block keeps plans for, so that every call meets an unknown shape
 
@@ -53,6 +53,10 @@ def large(case: Case, mode: str, folder: Path) -> Workload:
 
     net, x = _prepared(gluon.nn.HybridLambda(forward), mode), mx.nd.array(case.data())
     return Workload(lambda: _finished(net(x)), _to_numpy)
+
+
+def copy(case: Case, mode: str, folder: Path) -> Workload:
+    return Workload(copy_into(mx.nd.array(case.data()), mx.nd.array(case.data())), _to_numpy)
 
 
 def _module_inference(data: mx.nd.NDArray, folder: Path) -> Workload:

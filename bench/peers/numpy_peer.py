@@ -47,6 +47,20 @@ def large_expressions(np: Any, softmax: Callable[[Any], Any]) -> dict[str, Calla
     }
 
 
+def copy_into(target: Any, source: Any) -> Callable[[], Any]:
+    """A plain copy, whose speed is the yardstick of work that memory bounds."""
+
+    def run() -> Any:
+        target[:-1] = source[1:]  # a whole array would be shared lazily by Glueball
+        return target
+
+    return run
+
+
+def copy(case: Case, mode: str, folder: Path) -> Workload:
+    return Workload(copy_into(case.data(), case.data()))
+
+
 def call(case: Case, mode: str, folder: Path) -> Workload:
     return small_call(SMALL_CALLS[case.subject], numpy, case.data())
 

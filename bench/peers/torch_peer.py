@@ -14,7 +14,7 @@ import torch.nn.functional as F
 
 from cases import CASES_BY_NAME, LEARNING_RATE, MOMENTUM, Case
 from peers import THREADS, Workload, graph
-from peers.numpy_peer import SMALL_CALLS, large_expressions, small_call
+from peers.numpy_peer import SMALL_CALLS, copy_into, large_expressions, small_call
 
 torch.set_flush_denormal(True)
 torch.set_num_threads(THREADS)
@@ -117,6 +117,10 @@ def large(case: Case, mode: str, folder: Path) -> Workload:
     expression = large_expressions(torch, lambda x: x.softmax(1))[case.subject]
     function, x = _compiled(expression, mode), torch.from_numpy(case.data())
     return Workload(lambda: function(x))
+
+
+def copy(case: Case, mode: str, folder: Path) -> Workload:
+    return Workload(copy_into(torch.from_numpy(case.data()), torch.from_numpy(case.data())))
 
 
 def inference(case: Case, mode: str, folder: Path) -> Workload:
