@@ -26,6 +26,12 @@ void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory
 namespace glueball::testing {
 namespace {
 
+#if defined(__SANITIZE_ADDRESS__)
+constexpr bool kPoolsObjects = false;  // so that the sanitizer sees every free
+#else
+constexpr bool kPoolsObjects = true;
+#endif
+
 // (images, weight, gamma, variance, dense weight) -> scores.
 ArrayList network(Arrays in) {
   const Array scale = reshape(in[2] * rsqrt(square(in[3]) + 1), {8, 1, 1});
@@ -53,7 +59,9 @@ TEST(Plan, AReplayAllocatesOnlyTheArraysThatItReturns) {
   const int64_t buffers_before = Buffer::count_made();
   const int64_t heap_before = heap_allocations;
   const ArrayList outputs = compiled(inputs);
-  EXPECT_EQ(heap_allocations - heap_before, 0);
+  if (kPoolsObjects) {
+    EXPECT_EQ(heap_allocations - heap_before, 0);
+  }
   EXPECT_EQ(Buffer::count_made() - buffers_before, 1);
   expect_near(outputs[0], network(inputs)[0]);
 }
