@@ -14,7 +14,9 @@ namespace {
 thread_local int64_t heap_allocations = 0;
 }
 
-// Replaced for the whole test program, so that no allocation goes uncounted.
+// Replaced for the whole test program, so that no allocation goes uncounted. AddressSanitizer needs
+// its own, so there only Buffers are counted.
+#if !defined(__SANITIZE_ADDRESS__)
 void* operator new(size_t bytes) {
   ++heap_allocations;
   if (void* memory = std::malloc(bytes == 0 ? 1 : bytes)) return memory;
@@ -22,15 +24,10 @@ void* operator new(size_t bytes) {
 }
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
+#endif
 
 namespace glueball::testing {
 namespace {
-
-#if defined(__SANITIZE_ADDRESS__)
-constexpr bool kPoolsObjects = false;  // so that the sanitizer sees every free
-#else
-constexpr bool kPoolsObjects = true;
-#endif
 
 // (images, weight, gamma, variance, dense weight) -> scores.
 ArrayList network(Arrays in) {
@@ -59,9 +56,7 @@ TEST(Plan, AReplayAllocatesOnlyTheArraysThatItReturns) {
   const int64_t buffers_before = Buffer::count_made();
   const int64_t heap_before = heap_allocations;
   const ArrayList outputs = compiled(inputs);
-  if (kPoolsObjects) {
-    EXPECT_EQ(heap_allocations - heap_before, 0);
-  }
+  EXPECT_EQ(heap_allocations - heap_before, 0);
   EXPECT_EQ(Buffer::count_made() - buffers_before, 1);
   expect_near(outputs[0], network(inputs)[0]);
 }
