@@ -161,9 +161,8 @@ void Array::overwrite_with(const Array& source) const {
       source.layout() == Layout::dense_like(layout(), dtype());
   if (can_share) return take_memory_of(source);
 
-  const bool may_overlap =
-      is_alias_of(source) || (buffer()->is_exposed() && source.buffer()->is_exposed());
-  const Array values = may_overlap ? source.copy(Layout::dense_like(layout(), dtype())) : source;
+  const Array values =
+      may_overlap(*this, source) ? source.copy(Layout::dense_like(layout(), dtype())) : source;
   void* target = begin_overwrite();
   const Ref<Buffer> held = buffer();
   copy_elements(values, layout(), target);

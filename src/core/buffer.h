@@ -55,6 +55,11 @@ inline bool is_constant(const Array& array) {
   return array.annotations().is_parameter && (array.is_abstract() || !array.buffer()->is_exposed());
 }
 
+// Whether a write to one may reach the other. Lazy copies never do: the write unshares them.
+inline bool may_overlap(const Array& a, const Array& b) {
+  return a.is_alias_of(b) || (a.buffer()->is_exposed() && b.buffer()->is_exposed());
+}
+
 // Memory for a kernel's scratch or packed input, which is always 64-byte aligned.
 inline Ref<Buffer> aligned_buffer(size_t bytes, Device device) {
   return make_ref<Buffer>(std::max(bytes, Buffer::kInlineBytes + 1), device);

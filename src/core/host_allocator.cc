@@ -87,11 +87,6 @@ class Allocator {
     shrink_cache_to(kMostCached);
   }
 
-  void release_cache() {
-    const std::scoped_lock lock(mutex_);
-    shrink_cache_to(0);
-  }
-
   HostMemory usage() {
     const std::scoped_lock lock(mutex_);
     return usage_;
@@ -178,7 +173,6 @@ Allocator& allocator() {
 
 void* allocate_host(size_t bytes) { return allocator().allocate(bytes); }
 void free_host(void* memory, size_t bytes) noexcept { allocator().free(memory, bytes); }
-void release_cached_host_memory() { allocator().release_cache(); }
 HostMemory host_memory() { return allocator().usage(); }
 
 }  // namespace glueball

@@ -9,8 +9,6 @@ namespace glueball {
 // 64-byte aligned. Throws if there is no room.
 void* allocate_host(size_t bytes);
 void free_host(void* memory, size_t bytes) noexcept;
-// Returns every kept block to the system.
-void release_cached_host_memory();
 
 struct HostMemory {
   size_t in_use = 0;

@@ -6,6 +6,7 @@
 #include "ops/slivers.h"
 #include "ops/sparse.h"
 #include "primitives/copies.h"
+#include "primitives/sparse.h"
 #include "primitives/tape.h"
 
 namespace glueball {
@@ -32,10 +33,6 @@ void for_each_input(Arguments arguments, Visit visit) {
   } else if (const auto* word = std::get_if<std::string>(&argument)) {
     parameter.check_choice(*word);
   }
-}
-
-bool is_sparse(const Array& array) {
-  return array && array.annotations().storage_kind != StorageKind::kDense;
 }
 
 // Returns whether the argument holds a sparse array.

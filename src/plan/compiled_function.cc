@@ -8,6 +8,7 @@
 #include "plan/plan.h"
 #include "primitives/copies.h"
 #include "primitives/random_replay.h"
+#include "primitives/sparse.h"
 #include "primitives/tape.h"
 #include "primitives/write.h"
 
@@ -150,9 +151,6 @@ class CompiledFunction::Cache {
       : function_(std::make_shared<const Function>(std::move(function))) {}
 
   ArrayList call(Arrays arguments) {
-    const auto is_sparse = [](const Array& argument) {
-      return argument && argument.annotations().storage_kind != StorageKind::kDense;
-    };
     if (is_tracing() || std::any_of(arguments.begin(), arguments.end(), is_sparse)) {
       return (*function_)(arguments);
     }

@@ -16,6 +16,11 @@ struct SparseParts {
   Array row_starts;  // int64, for CSR only: one for each row, and then the number of values
 };
 
+// Whether users see it as sparse. A null array is not.
+inline bool is_sparse(const Array& array) {
+  return array && array.annotations().storage_kind != StorageKind::kDense;
+}
+
 // As in MXNet, bad indices are accepted here, and reported when they are used.
 Array make_sparse(const Shape& shape, SparseParts parts);
 // Zeros like `x`, in its storage kind.

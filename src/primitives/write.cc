@@ -33,9 +33,8 @@ bool is_observed(const Array& value) {
 
 // `value`, in memory that writing to `target` leaves alone.
 Array apart_from(const Array& target, const Array& value) {
-  const bool may_overlap =
-      value.is_alias_of(target) || (target.buffer()->is_exposed() && value.buffer()->is_exposed());
-  return may_overlap ? value.copy(Layout::dense_like(value.layout(), value.dtype())) : value;
+  if (!may_overlap(target, value)) return value;
+  return value.copy(Layout::dense_like(value.layout(), value.dtype()));
 }
 
 }  // namespace
