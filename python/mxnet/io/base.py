@@ -60,13 +60,11 @@ class DataBatch:
                 raise AssertionError(
                     f"a batch's {role} must be a list of arrays, not {type(arrays).__name__}"
                 )
-        self.data = data
-        self.label = label
-        self.pad = pad
-        self.index = index
+        self.data, self.provide_data = data, provide_data
+        self.label, self.provide_label = label, provide_label
+        self.index = index  # which samples these are
+        self.pad = pad  # how many of the last ones only fill the batch
         self.bucket_key = bucket_key
-        self.provide_data = provide_data
-        self.provide_label = provide_label
 
     def __str__(self) -> str:
         data = [array.shape for array in self.data]

@@ -178,12 +178,11 @@ class LBSGD(_Momentum):
         **kwargs: Any,
     ) -> None:
         super().__init__(momentum, multi_precision=multi_precision, **kwargs)
-        self.warmup_strategy = warmup_strategy
-        self.warmup_epochs = warmup_epochs
         self.batch_scale = batch_scale
-        self.updates_per_epoch = updates_per_epoch
-        self.init_updates = begin_epoch * updates_per_epoch
-        self.num_epochs = num_epochs
+        self.warmup_strategy, self.warmup_epochs = warmup_strategy, warmup_epochs
+        # The warm-up is counted in updates, those of any earlier epochs included.
+        self.num_epochs, self.updates_per_epoch = num_epochs, updates_per_epoch
+        self.init_updates = updates_per_epoch * begin_epoch
         self._sums: dict[tuple[Index, Any], NDArray] = {}
 
     def _rate_multiplier(self, count: int, weight: NDArray, grad: NDArray, decay: float) -> float:
