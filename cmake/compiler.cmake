@@ -1,6 +1,9 @@
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+
+# One set of objects serves the extension, the tests and both kinds of library. They export what
+# the public headers declare, and nothing may replace those symbols, so calls to them stay direct.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
@@ -10,7 +13,9 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 add_library(glueball_compiler INTERFACE)
 target_compile_options(glueball_compiler INTERFACE
-                       -Wall -Wextra -Wno-missing-field-initializers -fno-math-errno)
+                       -Wall -Wextra -Wno-missing-field-initializers -fno-math-errno
+                       -fno-semantic-interposition)
+target_link_options(glueball_compiler INTERFACE LINKER:-Bsymbolic)
 
 # Kernels are compiled for the baseline, AVX2 and AVX-512 on x86, and for NEON on Arm.
 target_compile_definitions(

@@ -26,6 +26,7 @@
 #include "glueball/layout.h"
 #include "glueball/ref.h"
 
+#pragma GCC visibility push(default)
 namespace glueball {
 
 class Array;
@@ -182,3 +183,4 @@ class Arrays : public std::span<const Array> {
 std::string to_string(const Array& array);
 
 }  // namespace glueball
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 
 #include "glueball/array.h"
 
+#pragma GCC visibility push(default)
 namespace glueball {
 
 // Per-thread switches that change what operators do.
@@ -107,3 +108,4 @@ void differentiate_through(const std::function<ArrayList(Arrays)>& function, Bac
 Array stop_gradient(const Array& array);
 
 }  // namespace glueball
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 
 #include "glueball/array.h"
 
+#pragma GCC visibility push(default)
 namespace glueball {
 
 // Runs a function of arrays from static plans. The function is traced once for each combination of
@@ -40,8 +41,9 @@ class CompiledFunction {
   std::string describe() const;
 
  private:
-  class Cache;
+  class [[gnu::visibility("hidden")]] Cache;
   std::unique_ptr<Cache> cache_;
 };
 
 }  // namespace glueball
+#pragma GCC visibility pop

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#pragma GCC visibility push(default)
 namespace glueball {
 
 // The numbers are MXNet's, as stored in its files.
@@ -24,3 +25,4 @@ Device default_device();
 void set_default_device(Device device);
 
 }  // namespace glueball
+#pragma GCC visibility pop

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace glueball {
 
 // The numbers are MXNet's, as stored in its files.
@@ -93,3 +94,4 @@ class Scalar {
 std::string to_string(const Scalar& value);
 
 }  // namespace glueball
+#pragma GCC visibility pop

@@ -3,6 +3,7 @@
 #include <stdexcept>
 #include <string>
 
+#pragma GCC visibility push(default)
 namespace glueball {
 
 // Python raises every kind as an MXNetError that is also the built-in exception of that name.
@@ -19,3 +20,4 @@ class Error : public std::runtime_error {
 };
 
 }  // namespace glueball
+#pragma GCC visibility pop

@@ -10,6 +10,7 @@
 #include "glueball/compiled_function.h"
 #include "glueball/symbol.h"
 
+#pragma GCC visibility push(default)
 namespace glueball {
 
 struct CompiledSymbol {
@@ -70,3 +71,4 @@ class Executor {
 };
 
 }  // namespace glueball
+#pragma GCC visibility pop

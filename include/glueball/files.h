@@ -11,6 +11,7 @@
 #include "glueball/array.h"
 #include "glueball/symbol.h"
 
+#pragma GCC visibility push(default)
 namespace glueball {
 
 struct StoredArray {
@@ -39,3 +40,4 @@ std::string to_json(const Symbol& symbol);
 void save_symbol(const std::string& path, const Symbol& symbol);
 
 }  // namespace glueball
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 #include "glueball/dtype.h"
 #include "glueball/small_vector.h"
 
+#pragma GCC visibility push(default)
 namespace glueball {
 
 using Ints = SmallVector<int64_t, 6>;
@@ -62,3 +63,4 @@ struct Layout {
 std::string to_string(const Layout& layout);
 
 }  // namespace glueball
+#pragma GCC visibility pop

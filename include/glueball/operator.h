@@ -12,6 +12,7 @@
 
 #include "glueball/array.h"
 
+#pragma GCC visibility push(default)
 namespace glueball {
 
 using Floats = SmallVector<double, 6>;
@@ -164,9 +165,18 @@ std::span<const BinaryFunction> all_binary_functions();
 // By name or alias; null if there is none.
 const Operator* find_operator(std::string_view name);
 
-// Calls an operator by name, with attributes spelled as in JSON:
-// `call("Pooling", {x}, {{"kernel", "(2, 2)"}})`.
-ArrayList call(std::string_view name, Arrays inputs,
-               const std::vector<std::pair<std::string, std::string>>& attributes = {});
+// `{"axis", 1}`, `{"kernel", {3, 3}}`, `{"pool_type", "max"}`, or any value spelled as in JSON.
+struct NamedAttribute {
+  NamedAttribute(std::string name, const Argument& value);
+  NamedAttribute(std::string name, std::initializer_list<Scalar> tuple);
+
+  std::string name;
+  std::string spelling;
+};
+using NamedAttributes = std::vector<NamedAttribute>;
+
+// Calls an operator by the name that it has in JSON: `call("Pooling", {x}, {{"kernel", {2, 2}}})`.
+ArrayList call(std::string_view name, Arrays inputs, const NamedAttributes& attributes = {});
 
 }  // namespace glueball
+#pragma GCC visibility pop

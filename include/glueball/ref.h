@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace glueball {
 
 // Objects that are made and dropped on every call come from per-thread free lists.
@@ -78,3 +79,4 @@ Ref<T> make_ref(Args&&... args) {
 }
 
 }  // namespace glueball
+#pragma GCC visibility pop

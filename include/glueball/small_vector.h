@@ -11,6 +11,7 @@
 #include <type_traits>
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace glueball {
 
 // A vector that holds up to N elements without allocating. Shapes and argument lists are built on
@@ -181,3 +182,4 @@ class SmallVector {
 };
 
 }  // namespace glueball
+#pragma GCC visibility pop

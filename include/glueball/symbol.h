@@ -16,6 +16,7 @@
 
 #include "glueball/operator.h"
 
+#pragma GCC visibility push(default)
 namespace glueball {
 
 // An operator's settings, beside annotations whose keys are spelled `__key__`.
@@ -137,3 +138,4 @@ using OperatorFactory = std::function<std::shared_ptr<const Operator>(
 void define_operator_factory(const std::string& name, OperatorFactory factory);
 
 }  // namespace glueball
+#pragma GCC visibility pop

@@ -148,8 +148,7 @@ void PartialArray::refine(DType known) {
   dtype = known;
 }
 
-ArrayList call(std::string_view name, Arrays inputs,
-               const std::vector<std::pair<std::string, std::string>>& attributes) {
+ArrayList call(std::string_view name, Arrays inputs, const NamedAttributes& attributes) {
   const Operator* op = find_operator(name);
   require(op != nullptr, "there is no operator named {}", name);
 

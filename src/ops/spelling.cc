@@ -173,4 +173,10 @@ void Parameter::check_choice(std::string_view value) const {
 
 std::string to_string(const Argument& argument) { return std::visit(Speller(), argument); }
 
+NamedAttribute::NamedAttribute(std::string name, const Argument& value)
+    : name(std::move(name)), spelling(to_string(value)) {}
+
+NamedAttribute::NamedAttribute(std::string name, std::initializer_list<Scalar> tuple)
+    : name(std::move(name)), spelling(Speller()(SmallVector<Scalar, 4>(tuple))) {}
+
 }  // namespace glueball
