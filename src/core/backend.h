@@ -24,6 +24,7 @@ struct KernelRequest {
   std::span<const Layout* const> inputs;
   std::span<const Layout> outputs;
   uint64_t constant_inputs = 0;  // a bit for each input whose values outlive many runs
+  int32_t device_id = 0;
 
   const Layout& input(size_t index) const { return *inputs[index]; }
   const Layout& output(size_t index = 0) const { return outputs[index]; }
@@ -62,10 +63,13 @@ class Kernel : public Pooled {
   virtual ~Kernel() = default;
 
   // Allocates nothing. It may throw for values that are out of range, but not from a worker thread.
+  // On a GPU it only issues the work, and such errors come when the host next waits.
   virtual void run(const KernelArguments& arguments) const = 0;
   virtual size_t scratch_bytes() const { return 0; }
   // Whether output 0 may be the very memory of this input, when their layouts are equal.
   virtual bool can_overwrite(size_t /*input*/) const { return false; }
+  // Whether `run` waits for its device, which rules out recording it for replay.
+  virtual bool waits_for_device() const { return false; }
 
   // Only for inputs that the request marked constant.
   virtual std::span<const Packing> packings() const { return {}; }
@@ -96,7 +100,7 @@ struct KernelFactory {
   std::function<std::unique_ptr<Kernel>(const void* spec, const KernelRequest&)> prepare;
 };
 
-// A small number for each spec name, the same in the library and in its plug-ins.
+// A small number for each spec name.
 int spec_number(std::string_view name);
 template <class Spec>
 int spec_number() {
@@ -108,7 +112,7 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  // At least 64-byte aligned. Throws if there is no room.
+  // At least 64-byte aligned. Throws if there is no room, or if the device cannot be used.
   virtual void* allocate(size_t bytes, int device_id) = 0;
   virtual void free(void* memory, size_t bytes, int device_id) noexcept = 0;
   virtual void copy_from_host(void* target, const void* source, size_t bytes, int device_id) = 0;
@@ -119,7 +123,6 @@ class Backend {
   virtual const KernelFactory* find_kernel(int spec_number) const = 0;
 };
 
-// Throws, saying what is missing, if the device cannot be used.
 Backend& backend_for(Device device);
 void install_backend(DeviceKind kind, Backend& backend);
 

@@ -20,7 +20,7 @@ class Launch {
   void run(void* const* outputs) const;
 
  private:
-  KernelRequest request() const { return {input_layouts_, outputs_, constant_inputs_}; }
+  KernelRequest request() const { return {input_layouts_, outputs_, constant_inputs_, device_.id}; }
 
   Device device_;
   const KernelFactory* factory_;

@@ -127,9 +127,10 @@ class Builder {
     for (const ValueId output : node.outputs)
       elements += outputs.emplace_back(layout(output)).size();
     if (elements == 0) return nullptr;
-    const Backend& backend = backend_for(graph_.values[node.outputs[0]].device);
-    return backend.find_kernel(node.primitive->number())
-        ->prepare(node.primitive->spec(), {inputs, outputs, constant_inputs});
+    const Device device = graph_.values[node.outputs[0]].device;
+    return backend_for(device)
+        .find_kernel(node.primitive->number())
+        ->prepare(node.primitive->spec(), {inputs, outputs, constant_inputs, device.id});
   }
 
   // The block of an input that dies at this step, and that the kernel can turn into its output 0.
