@@ -9,6 +9,7 @@ from typing import Any
 
 from . import ndarray as nd
 from . import symbol as sym
+from ._files import saved_together
 from .base import MXNetError
 
 Params = dict[str, Any]
@@ -48,10 +49,11 @@ def save_checkpoint(
     remove_amp_cast: bool = True,
 ) -> None:
     """Writes `PREFIX-symbol.json`, unless `symbol` is None, and `PREFIX-EPOCH.params`."""
-    if symbol is not None:
-        symbol.save(f"{prefix}-symbol.json", remove_amp_cast=remove_amp_cast)
     fname = f"{prefix}-{epoch:04d}.params"
-    write_params(fname, arg_params, aux_params)
+    with saved_together():
+        if symbol is not None:
+            symbol.save(f"{prefix}-symbol.json", remove_amp_cast=remove_amp_cast)
+        write_params(fname, arg_params, aux_params)
     logging.info('Saved checkpoint to "%s"', fname)
 
 

@@ -3,11 +3,13 @@
 A record is one or more pieces, each a magic number, a word of flags and length, and bytes padded to
 a multiple of four. A payload is cut wherever it holds the magic number at an aligned offset.
 Readers keep their own position and never move the file's, so they survive a fork, and any number of
-threads may read by key at once.
+threads may read by key at once. Writers append in place, and take back a record that fails.
 """
 
 from __future__ import annotations
 
+import contextlib
+import io
 import numbers
 import os
 import struct
@@ -16,8 +18,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._files import FilePath, RandomAccessFile, explain, local_path
 from .base import MXNetError
-from .io.files import FilePath, read_record_index
+from .io.files import read_record_index
 
 __all__ = [
     "MXRecordIO",
@@ -45,6 +48,37 @@ def _split_at_magic(payload: bytes) -> list[bytes]:
     return [*pieces, payload[start:]]
 
 
+class _AppendedFile:
+    """A new file that grows in place. It is unbuffered, so a forked child has nothing to flush."""
+
+    def __init__(self, path: FilePath) -> None:
+        self._path = path
+        self.size = 0
+        try:
+            self._file = open(local_path(path), "wb", buffering=0)  # noqa: SIM115
+        except OSError as error:
+            raise MXNetError(f"cannot write {path}: {error.strerror}") from error
+
+    def append(self, contents: bytes) -> None:
+        """Adds all of `contents`, or nothing."""
+        rest = memoryview(contents)
+        try:
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        except OSError as error:
+            self.cut_to(self.size)
+            raise MXNetError(f"cannot write {self._path}: {error.strerror}") from error
+        self.size += len(contents)
+
+    def cut_to(self, size: int) -> None:
+        self.size = size
+        if self._file.seekable():
+            self._file.truncate(self._file.seek(size))
+
+    def close(self) -> None:
+        self._file.close()
+
+
 class MXRecordIO:
     """Reads (`flag="r"`) or writes ("w") the records of a file, in order."""
 
@@ -57,17 +91,10 @@ class MXRecordIO:
         self.writable = flag == "w"
         self.open()
 
-    def _open_file(self, path: FilePath) -> Any:
-        try:
-            # Unbuffered, so that a forked child has nothing to flush a second time.
-            return open(path, self.flag + "b", buffering=0)
-        except OSError as error:
-            raise MXNetError(f"cannot open {path}: {error.strerror}") from error
-
     def open(self) -> None:
         """Opens the file at its start. For a writer, that empties it."""
         self.close()
-        self._file = self._open_file(self.uri)
+        self._file: Any = (_AppendedFile if self.writable else RandomAccessFile)(self.uri)
         self._position = 0
         self.is_open = True
 
@@ -98,7 +125,7 @@ class MXRecordIO:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, is_open=False)
         if state["is_open"]:
-            self._file = self._open_file(self.uri)
+            self._file = RandomAccessFile(self.uri)
             self.is_open = True
 
     def _require(self, writable: bool) -> None:
@@ -117,8 +144,8 @@ class MXRecordIO:
             _PIECE.pack(_MAGIC, kind << _LENGTH_BITS | len(piece)) + piece + bytes(-len(piece) % 4)
             for kind, piece in zip(kinds, pieces)
         )
-        _write_all(self._file, record)
-        self._position += len(record)
+        self._file.append(record)
+        self._position = self._file.size
 
     def read(self) -> bytes | None:
         """The next record, or None after the last."""
@@ -130,32 +157,45 @@ class MXRecordIO:
         self._require(writable=False)
         pieces: list[tuple[int, int]] = []
         while True:
-            head = os.pread(self._file.fileno(), _PIECE.size, offset) if offset >= 0 else b"?"
+            head = self._file.read_at(offset, _PIECE.size) if offset >= 0 else b"?"
             if not head and not pieces:
                 return pieces, offset
             magic, word = _PIECE.unpack(head) if len(head) == _PIECE.size else (b"", 0)
             kind, length = divmod(word, 1 << _LENGTH_BITS)
             if magic != _MAGIC or kind not in ((_MIDDLE, _LAST) if pieces else (_WHOLE, _FIRST)):
-                raise MXNetError(
-                    f"{self.uri} has no record at byte {offset}: it is cut short, is not a "
-                    "RecordIO file, or does not belong with its index"
-                )
+                raise MXNetError(f"{self.uri} has no record at byte {offset}: {self._diagnose()}")
+            if not self._file.reaches(offset + _PIECE.size + length):
+                raise MXNetError(f"{self.uri} is cut short inside the record at byte {offset}")
             pieces.append((offset + _PIECE.size, length))
             offset += _PIECE.size + length + -length % 4
             if kind in (_WHOLE, _LAST):
                 return pieces, offset
 
+    def _diagnose(self) -> str:
+        start = self._file.read_at(0, io.DEFAULT_BUFFER_SIZE)
+        if _MAGIC.startswith(start[: len(_MAGIC)]):
+            return "it is cut short or damaged, or does not belong with its index"
+        return explain(start, "it is not a RecordIO file")
+
+    @contextlib.contextmanager
+    def _naming_record(self, key: Any) -> Iterator[None]:
+        """Puts the file and the key before any error about a record's contents."""
+        try:
+            yield
+        except MXNetError as error:
+            raise MXNetError(f"{self.uri}, record {key}: {error}") from error
+
     def _read_at(self, offset: int) -> tuple[bytes | None, int]:
         pieces, end = self._locate(offset)
-        parts = [os.pread(self._file.fileno(), length, start) for start, length in pieces]
+        parts = [self._file.read_at(start, length) for start, length in pieces]
         if pieces and len(parts[-1]) != pieces[-1][1]:
-            raise MXNetError(f"{self.uri} ends inside the record at byte {offset}")
+            raise MXNetError(f"{self.uri} became shorter while it was read")
         return (_MAGIC.join(parts) if pieces else None), end
 
     def _record_at(self, offset: int) -> bytes:
         record, self._position = self._read_at(offset)
         if record is None:
-            raise MXNetError(f"{self.uri} ends before byte {offset}, where its index has a record")
+            raise MXNetError(f"{self.uri} ends before its record at {offset}: {self._diagnose()}")
         return record
 
     def _offsets(self) -> Iterator[int]:
@@ -164,12 +204,6 @@ class MXRecordIO:
         while (found := self._locate(offset))[0]:
             yield offset
             offset = found[1]
-
-
-def _write_all(file: Any, contents: bytes) -> None:
-    rest = memoryview(contents)
-    while rest:
-        rest = rest[file.write(rest) :]
 
 
 class MXIndexedRecordIO(MXRecordIO):
@@ -188,7 +222,7 @@ class MXIndexedRecordIO(MXRecordIO):
         self.keys = [key for key, _ in entries]
         self.idx = dict(entries)
         if self.writable:
-            self._index_file = self._open_file(self.idx_path)
+            self._index_file = _AppendedFile(self.idx_path)
         super().open()
 
     def close(self) -> None:
@@ -213,7 +247,12 @@ class MXIndexedRecordIO(MXRecordIO):
         """Appends a record under a key."""
         key, offset = self.key_type(idx), self._position
         self.write(buf)
-        _write_all(self._index_file, f"{key}\t{offset}\n".encode())
+        try:
+            self._index_file.append(f"{key}\t{offset}\n".encode())
+        except MXNetError:
+            self._file.cut_to(offset)
+            self._position = offset
+            raise
         self.keys.append(key)
         self.idx[key] = offset
 

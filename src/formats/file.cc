@@ -1,72 +1,21 @@
 #include "formats/file.h"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cerrno>
-#include <cstdlib>
+#include <cstring>
 #include <system_error>
 
 #include "core/check.h"
 
 namespace glueball {
-namespace {
 
 using namespace std::string_view_literals;
-using OpenFile = std::unique_ptr<std::FILE, FileCloser>;
-
-void require_success(bool succeeded) {
-  if (!succeeded) fail("{}", std::generic_category().message(errno));
-}
-
-void write_and_close(OpenFile file, const std::function<void(Writer&)>& write) {
-  require_success(file != nullptr);
-  Writer writer(file.get());
-  write(writer);
-  require_success(std::fclose(file.release()) == 0);
-}
-
-// A link is written through, not replaced.
-std::string without_links(const std::string& path) {
-  const std::unique_ptr<char, void (*)(void*)> real(realpath(path.c_str(), nullptr), std::free);
-  return real ? real.get() : path;
-}
-
-void replace_file(const std::string& path, const std::function<void(Writer&)>& write) {
-  struct stat old {};
-  const bool exists = stat(path.c_str(), &old) == 0;
-  if (exists && !S_ISREG(old.st_mode)) {  // a device or pipe has no contents to keep
-    write_and_close(OpenFile(std::fopen(path.c_str(), "wb")), write);
-    return;
-  }
-  require_success(!exists || access(path.c_str(), W_OK) == 0);
-  static std::atomic<uint64_t> saves;
-  const std::string target = without_links(path);
-  const std::string folder = target.substr(0, target.rfind('/') + 1);
-  const std::string temporary = text("{}.saving-{}-{}", folder, getpid(), saves++);
-  try {
-    OpenFile file(std::fopen(temporary.c_str(), "wb"));
-    // Some file systems have no permissions, which is no reason to fail.
-    if (file && exists) fchmod(fileno(file.get()), old.st_mode);
-    write_and_close(std::move(file), write);
-    require_success(std::rename(temporary.c_str(), target.c_str()) == 0);
-  } catch (...) {
-    std::remove(temporary.c_str());
-    throw;
-  }
-}
-
-void check_path(const std::string& path) {
-  require(path.find('\0') == std::string::npos, "a path cannot hold a null character");
-  require(path.find("://") == std::string::npos, "only local paths are supported, not URLs");
-}
-
-}  // namespace
 
 Reader Reader::of_file(const std::string& path) {
-  Reader reader(std::fopen(path.c_str(), "rb"));
+  Reader reader;
+  reader.file_.reset(std::fopen(path.c_str(), "rb"));
   struct stat status {};
   require_success(reader.file_ && fstat(fileno(reader.file_.get()), &status) == 0);
   require(S_ISREG(status.st_mode), "it is {}, not a regular file",
@@ -76,9 +25,8 @@ Reader Reader::of_file(const std::string& path) {
 }
 
 Reader Reader::of_memory(std::string_view bytes) {
-  if (bytes.empty()) return Reader(nullptr);
-  Reader reader(fmemopen(const_cast<char*>(bytes.data()), bytes.size(), "rb"));
-  require_success(reader.file_ != nullptr);
+  Reader reader;
+  reader.memory_ = bytes.data();
   reader.size_ = bytes.size();
   return reader;
 }
@@ -87,7 +35,7 @@ void Reader::seek(uint64_t position) {
   require(position <= size_, "it is cut short or damaged: it has {} bytes, but refers to byte {}",
           size_, position);
   if (position == position_) return;
-  require_success(fseeko(file_.get(), static_cast<off_t>(position), SEEK_SET) == 0);
+  require_success(!file_ || fseeko(file_.get(), static_cast<off_t>(position), SEEK_SET) == 0);
   position_ = position;
 }
 
@@ -105,7 +53,9 @@ void Reader::expect(uint64_t count, uint64_t bytes) const {
 void Reader::read(void* into, uint64_t bytes) {
   if (bytes == 0) return;
   expect(bytes, 1);
-  if (std::fread(into, 1, bytes, file_.get()) != bytes) {
+  if (!file_) {
+    std::memcpy(into, memory_ + position_, bytes);
+  } else if (std::fread(into, 1, bytes, file_.get()) != bytes) {
     require_success(std::ferror(file_.get()) == 0);
     fail("it became shorter while it was read");
   }
@@ -137,27 +87,37 @@ std::string Reader::peek(uint64_t bytes) {
   return result;
 }
 
-void Writer::write(const void* data, size_t bytes) {
-  require_success(bytes == 0 || std::fwrite(data, 1, bytes, file_) == bytes);
+void require_success(bool succeeded) {
+  if (!succeeded) throw std::system_error(errno, std::generic_category());
+}
+
+void check_path(const std::string& path) {
+  require(path.find('\0') == std::string::npos, "a path cannot hold a null character");
+  require(path.find("://") == std::string::npos, "only local paths are supported, not URLs");
+}
+
+void naming_file(std::string_view verb, const std::string& path,
+                 const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    fail(error.kind(), "Cannot {} '{}': {}", verb, path.c_str(), error.what());
+  } catch (const std::system_error& error) {
+    fail("Cannot {} '{}': {}", verb, path, error.code().message());
+  }
 }
 
 void read_file(const std::string& path, const std::function<void(Reader&)>& read) {
-  try {
+  naming_file("load", path, [&] {
     check_path(path);
     Reader reader = Reader::of_file(path);
     read(reader);
-  } catch (const Error& error) {
-    fail(error.kind(), "Cannot load '{}': {}", path.c_str(), error.what());
-  }
+  });
 }
 
-void write_file(const std::string& path, const std::function<void(Writer&)>& write) {
-  try {
-    check_path(path);
-    replace_file(path, write);
-  } catch (const Error& error) {
-    fail(error.kind(), "Cannot save '{}': {}", path.c_str(), error.what());
-  }
+void check_axis_count(uint64_t rank) {
+  constexpr uint64_t kMostAxes = 1024;
+  require(rank <= kMostAxes, "an array in it has {} axes, where the limit is {}", rank, kMostAxes);
 }
 
 std::string_view recognise(std::string_view start) {
@@ -171,14 +131,28 @@ std::string_view recognise(std::string_view start) {
       {"\x80\x04", "a Python pickle"},
       {"\x80\x05", "a Python pickle"},
       {"\x1f\x8b", "a gzip archive, which must be unpacked first"},
-      {"PK", "a zip archive"},
+      {"PK\3\4", "a zip archive"},
+      {"\x93NUMPY", "a NumPy array, which `nd.load` reads"},
+      {"GGUF", "a GGUF model"},
       {"\x89HDF", "an HDF5 file"},
       {"\x0a\x23\xd7\xce", "a RecordIO file"},
       {"\xff\xfe", "UTF-16 text, where UTF-8 is needed"},
       {"\xfe\xff", "UTF-16 text, where UTF-8 is needed"},
+      {"\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"sv, "zeros at its start, perhaps from a failed copy"},
       {"<", "a web page or XML, perhaps from a failed download"},
   };
+  start = start.substr(0, kRecognisedBytes);
+  const auto has_at = [&](size_t place, std::string_view part) {
+    return start.substr(std::min(place, start.size())).starts_with(part);
+  };
   if (start.empty()) return "empty";
+  if (has_at(0, "PK\3\4") && start.find("/data.pkl") != std::string_view::npos) {
+    return "a PyTorch checkpoint";
+  }
+  if (has_at(257, "ustar\0"sv) || has_at(257, "ustar  \0"sv)) {
+    return "a tar archive, which must be unpacked first";
+  }
+  if (has_at(4, "\0\0\0\0{\""sv)) return "a safetensors file";
   for (const auto& [signature, description] : kSignatures) {
     if (start.starts_with(signature)) return description;
   }

@@ -1,4 +1,4 @@
-// Checked reading and atomic writing, for all formats.
+// Checked reading, and what the formats share.
 #pragma once
 
 #include <bit>
@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "formats/saving.h"
 #include "glueball/files.h"
 
 namespace glueball {
@@ -17,6 +18,7 @@ static_assert(std::endian::native == std::endian::little, "MXNet's files are lit
 struct FileCloser {
   void operator()(std::FILE* file) const { std::fclose(file); }
 };
+using OpenFile = std::unique_ptr<std::FILE, FileCloser>;
 
 // Reads a file or a block of memory, and throws rather than go past its end.
 class Reader {
@@ -47,34 +49,30 @@ class Reader {
   std::string peek(uint64_t bytes);
 
  private:
-  explicit Reader(std::FILE* file) : file_(file) {}
+  Reader() = default;
 
-  std::unique_ptr<std::FILE, FileCloser> file_;
+  OpenFile file_;
+  const char* memory_ = nullptr;  // if there is no file
   uint64_t size_ = 0;
   uint64_t position_ = 0;
 };
 
-class Writer {
- public:
-  explicit Writer(std::FILE* file) : file_(file) {}
-  void write(const void* data, size_t bytes);
-  template <class T>
-  void write(T value) {
-    write(&value, sizeof(value));
-  }
-
- private:
-  std::FILE* file_;
-};
-
-// These put the file's name in front of any error.
+// Throws `std::system_error` with `errno`.
+void require_success(bool succeeded);
+void check_path(const std::string& path);
+// Turns any failure of `work` into an Error that starts "Cannot VERB 'PATH'".
+void naming_file(std::string_view verb, const std::string& path, const std::function<void()>& work);
 void read_file(const std::string& path, const std::function<void(Reader&)>& read);
-// Writes a temporary file beside `path` and renames it, so a failure leaves the old file whole.
-void write_file(const std::string& path, const std::function<void(Writer&)>& write);
 
 // What a file that starts with these bytes is, such as "a Git LFS pointer"; empty if unknown.
 std::string_view recognise(std::string_view start);
+inline constexpr size_t kRecognisedBytes = 512;  // no more than these matter
 
+// Throws for more axes than a file may have.
+void check_axis_count(uint64_t rank);
+// One array of MXNet's list.
+StoredArray read_entry(Reader& reader);
+void write_entry(Writer& writer, const StoredArray& array);
 ArrayFile read_npy(Reader& reader);
 ArrayFile read_npz(Reader& reader);
 // Throws unless the parts of a sparse array agree with each other and with its shape.

@@ -49,6 +49,7 @@ DType dtype_described(const std::string& descr) {
 
 Array read_npy_array(Reader& reader) {
   const NpyHeader header = read_npy_header(reader);
+  check_axis_count(header.shape.size());
   Ints order;
   for (size_t axis = 0; axis < header.shape.size(); ++axis) order.push_back(axis);
   if (header.is_fortran_order) std::reverse(order.begin(), order.end());
@@ -203,6 +204,7 @@ StoredArray read_sparse(Archive& archive, const std::string& folder) {
   if (format == "csr") array.indices.push_back(archive.array(folder + "indptr"));
   array.indices.push_back(archive.array(folder + "indices"));
   const Array shape = archive.array(folder + "shape");
+  check_axis_count(shape.size());
   const auto* extents = static_cast<const std::byte*>(shape.data());
   for (int64_t i = 0; i < shape.size(); ++i) {
     array.shape.push_back(

@@ -19,8 +19,7 @@ size_t index_array_count(StorageKind kind) { return static_cast<size_t>(kind); }
 
 template <class Extent>
 Shape read_extents(Reader& reader, uint32_t rank) {
-  constexpr uint32_t kMostAxes = 1024;
-  require(rank <= kMostAxes, "it is damaged: an array claims {} axes", rank);
+  check_axis_count(rank);
   Shape shape(rank);
   for (int64_t& extent : shape) extent = reader.read<Extent>();
   return shape;
@@ -51,33 +50,6 @@ bool is_placeholder(const std::optional<Shape>& shape, uint32_t version) {
   return version == kV3 ? std::count(shape->begin(), shape->end(), -1) > 0 : shape->empty();
 }
 
-StoredArray read_entry(Reader& reader) {
-  const auto version = reader.read<uint32_t>();
-  const bool has_storage = version == kV2 || version == kV3;
-  StoredArray array;
-  if (has_storage) array.kind = read_storage_kind(reader);
-  const bool is_sparse = array.kind != StorageKind::kDense;
-  const Shape stored_shape = is_sparse ? read_shape(reader).value_or(Shape()) : Shape();
-  const std::optional<Shape> shape =
-      has_storage || version == kV1 ? read_shape(reader) : read_extents<uint32_t>(reader, version);
-  if (is_placeholder(shape, version)) return {};
-  reader.read<uint64_t>();  // the device that it was saved from
-  const DType dtype = read_dtype(reader);
-
-  std::vector<Layout> index_layouts;
-  for (size_t i = 0; i < index_array_count(array.kind); ++i) {
-    const DType index_dtype = read_dtype(reader);
-    index_layouts.push_back(Layout::row_major(read_shape(reader).value_or(Shape()), index_dtype));
-  }
-  array.values = reader.read_array(Layout::row_major(is_sparse ? stored_shape : *shape, dtype));
-  for (const Layout& layout : index_layouts) array.indices.push_back(reader.read_array(layout));
-  if (is_sparse) {
-    array.shape = *shape;
-    check_sparse(array);
-  }
-  return array;
-}
-
 ArrayFile read_list(Reader& reader) {
   reader.skip(2 * sizeof(uint64_t));  // the magic number and a reserved word
   const auto count = reader.read<uint64_t>();
@@ -94,19 +66,20 @@ ArrayFile read_list(Reader& reader) {
 }
 
 ArrayFile read_any(Reader& reader) {
-  const std::string start = reader.peek(64);
+  const std::string start = reader.peek(kRecognisedBytes);
   const std::string_view magic(reinterpret_cast<const char*>(&kListMagic), sizeof(kListMagic));
   if (start.starts_with(magic) || (!start.empty() && magic.starts_with(start))) {
     return read_list(reader);
   }
   if (start.starts_with("\x93NUMPY")) return read_npy(reader);
   if (start.starts_with("PK")) return read_npz(reader);
-  if (start.starts_with("{")) fail("it is JSON, not arrays; `sym.load` reads a symbol");
   const std::string_view kind = recognise(start);
+  if (kind.empty() && start.starts_with("{")) fail("it is JSON; `sym.load` reads a symbol");
   fail("it is {}", kind.empty() ? "not a file of MXNet or NumPy arrays" : kind);
 }
 
 void write_shape(Writer& writer, const Shape& shape) {
+  check_axis_count(shape.size());
   writer.write(static_cast<int32_t>(shape.size()));
   writer.write(shape.data(), shape.size() * sizeof(int64_t));
 }
@@ -121,32 +94,6 @@ void write_elements(Writer& writer, const Array& array) {
   const Array packed = Array::empty(array.shape(), array.dtype());
   array.to_host(packed.begin_overwrite());
   writer.write(packed.data(), bytes);
-}
-
-void write_entry(Writer& writer, const StoredArray& array) {
-  const bool is_sparse = array.kind != StorageKind::kDense;
-  // MXNet reads only the version of its own shape mode. But V2 has no room for a scalar, and V3
-  // none for a sparse array.
-  const bool is_scalar = array.values && array.values.rank() == 0;
-  const bool is_v3 = !is_sparse && (modes().numpy_shapes || is_scalar);
-  writer.write(is_v3 ? kV3 : kV2);
-  writer.write(array.values ? static_cast<int32_t>(array.kind) : kUndefinedStorage);
-  if (!array.values) {
-    writer.write<int32_t>(is_v3 ? -1 : 0);
-    return;
-  }
-  write_shape(writer, array.values.shape());
-  if (is_sparse) write_shape(writer, array.shape);
-  // Always the CPU, so that the file loads on any machine.
-  writer.write(static_cast<int32_t>(DeviceKind::kCpu));
-  writer.write<int32_t>(0);
-  writer.write(static_cast<int32_t>(array.values.dtype()));
-  for (const Array& index : array.indices) {
-    writer.write(static_cast<int32_t>(index.dtype()));
-    write_shape(writer, index.shape());
-  }
-  write_elements(writer, array.values);
-  for (const Array& index : array.indices) write_elements(writer, index);
 }
 
 std::vector<int64_t> index_values(const Array& index) {
@@ -187,6 +134,59 @@ void check_sparse(const StoredArray& array) {
               starts.back() == values.size() && std::is_sorted(starts.begin(), starts.end()),
           "the row starts of a CSR array must be {} + 1 numbers that rise from 0 to {}", shape[0],
           values.size());
+}
+
+StoredArray read_entry(Reader& reader) {
+  const auto version = reader.read<uint32_t>();
+  const bool has_storage = version == kV2 || version == kV3;
+  StoredArray array;
+  if (has_storage) array.kind = read_storage_kind(reader);
+  const bool is_sparse = array.kind != StorageKind::kDense;
+  const Shape stored_shape = is_sparse ? read_shape(reader).value_or(Shape()) : Shape();
+  const std::optional<Shape> shape =
+      has_storage || version == kV1 ? read_shape(reader) : read_extents<uint32_t>(reader, version);
+  if (is_placeholder(shape, version)) return {};
+  reader.read<uint64_t>();  // the device that it was saved from
+  const DType dtype = read_dtype(reader);
+
+  std::vector<Layout> index_layouts;
+  for (size_t i = 0; i < index_array_count(array.kind); ++i) {
+    const DType index_dtype = read_dtype(reader);
+    index_layouts.push_back(Layout::row_major(read_shape(reader).value_or(Shape()), index_dtype));
+  }
+  array.values = reader.read_array(Layout::row_major(is_sparse ? stored_shape : *shape, dtype));
+  for (const Layout& layout : index_layouts) array.indices.push_back(reader.read_array(layout));
+  if (is_sparse) {
+    array.shape = *shape;
+    check_sparse(array);
+  }
+  return array;
+}
+
+void write_entry(Writer& writer, const StoredArray& array) {
+  const bool is_sparse = array.kind != StorageKind::kDense;
+  // MXNet reads only the version of its own shape mode. But V2 has no room for a scalar, and V3
+  // none for a sparse array.
+  const bool is_scalar = array.values && array.values.rank() == 0;
+  const bool is_v3 = !is_sparse && (modes().numpy_shapes || is_scalar);
+  writer.write(is_v3 ? kV3 : kV2);
+  writer.write(array.values ? static_cast<int32_t>(array.kind) : kUndefinedStorage);
+  if (!array.values) {
+    writer.write<int32_t>(is_v3 ? -1 : 0);
+    return;
+  }
+  write_shape(writer, array.values.shape());
+  if (is_sparse) write_shape(writer, array.shape);
+  // Always the CPU, so that the file loads on any machine.
+  writer.write(static_cast<int32_t>(DeviceKind::kCpu));
+  writer.write<int32_t>(0);
+  writer.write(static_cast<int32_t>(array.values.dtype()));
+  for (const Array& index : array.indices) {
+    writer.write(static_cast<int32_t>(index.dtype()));
+    write_shape(writer, index.shape());
+  }
+  write_elements(writer, array.values);
+  for (const Array& index : array.indices) write_elements(writer, index);
 }
 
 ArrayFile load_arrays(const std::string& path) {

@@ -203,7 +203,10 @@ class GraphReader {
 
   void add_unwritten_inputs(SymbolNode& node) const {
     const auto& slots = node.operation->inputs();
-    require(node.inputs.size() == slots.size() || version_ < kFirstWithAuxiliaryInputs,
+    // A list is always written whole, so a damaged `num_args` cannot call up any number of inputs.
+    const bool may_lack_some =
+        version_ < kFirstWithAuxiliaryInputs && !node.operation->list_size().has_value();
+    require(node.inputs.size() == slots.size() || may_lack_some,
             "{} takes {} inputs with these attributes, but has {}", node.operation->op().name,
             slots.size(), node.inputs.size());
     node.inputs.resize(slots.size());

@@ -171,6 +171,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_operators(module);
   bind_optimizers(module);
   bind_symbols(module);
+  bind_files(module);
   define_custom_operator();
   bind_autograd(module);
   bind_sparse(module);

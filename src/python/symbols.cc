@@ -1,4 +1,4 @@
-// Graphs, executors and model files. `mx.sym.Symbol` is a Python subclass of `SymbolGraph`.
+// Graphs and executors. `mx.sym.Symbol` is a Python subclass of `SymbolGraph`.
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -19,13 +19,6 @@ namespace glueball::python {
 namespace {
 
 using namespace nb::literals;
-
-// For work on arrays that no other thread can reach.
-template <class Work>
-auto without_gil(const Work& work) {
-  const BlockingScope blocking;
-  return work();
-}
 
 // Names and scopes are kept in Python, so the node is made there.
 nb::object make_node(const NodeRequest& request) {
@@ -71,6 +64,10 @@ nb::tuple infer_from_python(const Symbol& symbol, const nb::list& known, bool sh
 void bind_graph(nb::module_& module) {
   nb::class_<Symbol>(module, "SymbolGraph")
       .def(nb::init<const Symbol&>())
+      // As in a pickle, whose state comes next.
+      .def(
+          "__init__", [](Symbol* self, const nb::none& /*handle*/) { new (self) Symbol(); },
+          nb::arg().none())
       .def_static("_variable", &Symbol::variable)
       .def_static("_apply",
                   [](const std::string& op, const std::string& name,
@@ -80,9 +77,7 @@ void bind_graph(nb::module_& module) {
                   })
       .def_static("_group", &Symbol::group)
       .def_static("_next_serial", &Symbol::next_serial)
-      .def_static("_load", &load_symbol)
       .def_static("_parse", [](const std::string& json) { return parse_symbol(json); })
-      .def("_save", [](const Symbol& self, const std::string& path) { save_symbol(path, self); })
       .def("_to_json", &to_json)
       .def("_become", [](Symbol& self, const Symbol& other) { self = other; })
       .def("_size", &Symbol::size)
@@ -197,55 +192,12 @@ void bind_executor(nb::module_& module) {
   });
 }
 
-// A sparse array is (StorageKind's number, shape, values, index arrays) in Python.
-nb::tuple to_python(const ArrayFile& file, bool is_numpy) {
-  nb::list arrays;
-  for (const StoredArray& array : file.arrays) {
-    if (array.kind == StorageKind::kDense) {
-      arrays.append(wrap(array.values, is_numpy ? Flavor::kNumpy : Flavor::kClassic));
-    } else {
-      arrays.append(
-          nb::make_tuple(static_cast<int>(array.kind), array.shape, array.values, array.indices));
-    }
-  }
-  nb::list names;
-  for (const std::string& name : file.names) {
-    names.append(checked(PyUnicode_DecodeUTF8(name.data(), std::ssize(name), "replace")));
-  }
-  return nb::make_tuple(arrays, names);
-}
-
-void save_from_python(const std::string& path, const nb::list& arrays,
-                      std::vector<std::string> names) {
-  ArrayFile file{.names = std::move(names)};
-  for (const nb::handle array : arrays) {
-    if (is_array(array)) {
-      file.arrays.push_back({array_of(array).lazy_copy()});
-    } else {
-      file.arrays.push_back({nb::cast<Array>(array[2]), StorageKind(nb::cast<int>(array[0])),
-                             to_ints(array[1]), nb::cast<ArrayList>(array[3])});
-    }
-  }
-  without_gil([&] { save_arrays(path, file); });
-}
-
-void bind_array_files(nb::module_& module) {
-  module.def("load_arrays", [](const std::string& path, bool is_numpy) {
-    return to_python(without_gil([&] { return load_arrays(path); }), is_numpy);
-  });
-  module.def("parse_arrays", [](const nb::bytes& bytes) {
-    return to_python(parse_arrays({bytes.c_str(), bytes.size()}), false);
-  });
-  module.def("save_arrays", &save_from_python);
-}
-
 }  // namespace
 
 void bind_symbols(nb::module_& module) {
   bind_graph(module);
   bind_compiled_symbol(module);
   bind_executor(module);
-  bind_array_files(module);
 }
 
 }  // namespace glueball::python

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Iterator
+
+from .._files import write_file
 
 Path = str | os.PathLike[str]
 
@@ -32,7 +35,9 @@ def check_sha1(filename: Path, sha1_hash: str) -> bool:
     return digest.hexdigest() == sha1_hash.lower()
 
 
-def _fetch(url: str, destination: str, label: str, verify_ssl: bool) -> None:
+def _fetch(url: str, label: str, sha1_hash: str | None, verify_ssl: bool) -> Iterator[bytes]:
+    """The contents in pieces, after which it raises if they were not the whole, right file."""
+    import hashlib
     import ssl
     import urllib.request
 
@@ -46,14 +51,17 @@ def _fetch(url: str, destination: str, label: str, verify_ssl: bool) -> None:
     with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS, context=context) as response:
         length = response.headers.get("Content-Length")
         expected = int(length) if length and length.isdigit() else None
-        with (
-            open(destination, "wb") as file,
-            tqdm(desc=label, total=expected, unit="B", unit_scale=True) as progress,
-        ):
+        digest, received = hashlib.sha1(usedforsecurity=False), 0
+        with tqdm(desc=label, total=expected, unit="B", unit_scale=True) as progress:
             while chunk := response.read(_CHUNK_BYTES):
-                progress.update(file.write(chunk))
-            if expected is not None and file.tell() != expected:
-                raise OSError(f"the connection closed after {file.tell()} of {expected} bytes")
+                yield chunk
+                digest.update(chunk)
+                received += len(chunk)
+                progress.update(len(chunk))
+    if expected is not None and received != expected:
+        raise OSError(f"the connection closed after {received} of {expected} bytes")
+    if sha1_hash and digest.hexdigest() != sha1_hash.lower():
+        raise OSError(f"its SHA-1 digest is not {sha1_hash}")
 
 
 def download(
@@ -70,7 +78,6 @@ def download(
     `retries` more attempts, an `OSError` says where to put the file by other means.
     """
     import http.client
-    import tempfile
     import urllib.error
 
     if retries < 0:
@@ -86,26 +93,19 @@ def download(
             stacklevel=2,
         )
 
-    def is_sound(filename: str) -> bool:
-        return not sha1_hash or check_sha1(filename, sha1_hash)
-
-    if not overwrite and os.path.exists(target) and is_sound(target):
+    is_present = not overwrite and os.path.exists(target)
+    if is_present and (not sha1_hash or check_sha1(target, sha1_hash)):
         return target
     folder, name = os.path.split(os.path.abspath(target))
     os.makedirs(folder, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".download-", dir=folder) as scratch:
-        partial = os.path.join(scratch, name)
-        for _ in range(retries + 1):
-            try:
-                _fetch(url, partial, name, verify_ssl)
-                if not is_sound(partial):
-                    raise OSError(f"its SHA-1 digest is not {sha1_hash}")
-                os.replace(partial, target)
-                return target
-            except (OSError, http.client.HTTPException) as error:
-                failure = error
-                if isinstance(error, urllib.error.HTTPError) and error.code in (401, 403, 404):
-                    break
+    for _ in range(retries + 1):
+        try:
+            write_file(target, _fetch(url, name, sha1_hash, verify_ssl))
+            return target
+        except (OSError, http.client.HTTPException) as error:
+            failure = error
+            if isinstance(error, urllib.error.HTTPError) and error.code in (401, 403, 404):
+                break
     raise OSError(
         f"cannot download {url}: {failure}. Fetch it another way and save it as "
         f"{os.path.join(folder, name)}"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from .. import kvstore as kv
@@ -236,20 +235,16 @@ class Trainer:
         if self._update_on_kvstore:
             self._kvstore.save_optimizer_states(fname, dump_optimizer=True)
         else:
-            Path(fname).write_bytes(self._updaters[0].get_states(dump_optimizer=True))
+            self._updaters[0]._save(fname, dump_optimizer=True)
 
     def load_states(self, fname: str) -> None:
-        """Reads what `save_states` wrote. It is a pickle, so it must come from a trusted source."""
+        """Reads what `save_states` wrote."""
         self._prepare()
         if self._update_on_kvstore and not isinstance(self._kvstore, kv.KVStore):
             self._kvstore.load_optimizer_states(fname)
             return
-        saved = Path(fname).read_bytes()
         for updater in self._updaters:
-            try:
-                updater.set_states(saved)
-            except ValueError as error:
-                raise ValueError(f"{fname}: {error}") from error
+            updater._load(fname)
             updater.optimizer = self._updaters[0].optimizer
         self._adopt_optimizer(self._updaters[0].optimizer)
         # The states may have been saved from other contexts, and are those of the first.

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from .. import ndarray as nd
+from .._files import FilePath, read_bytes
 from ..base import MXNetError
 from ..context import cpu
-from ..io.files import FilePath, read_bytes
 from ..ndarray import NDArray
 from ..util import is_np_array
 from . import codec
@@ -54,7 +54,7 @@ def _apply(operator: Callable[..., NDArray], src: NDArray, *attributes: Any) -> 
 
 
 def _decoded(encoded: Any, flag: int, to_rgb: bool, out: NDArray | None, source: str) -> NDArray:
-    pixels = codec.decode(encoded, flag, source)
+    pixels = codec.decode(encoded, flag, source, turns_jfif=False)
     array = nd.array(pixels if to_rgb else codec.swap_red_and_blue(pixels), cpu(), np.uint8)
     return _delivered(array.as_np_ndarray() if is_np_array() else array, out)
 

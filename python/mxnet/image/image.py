@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from .. import ndarray as nd
+from .._files import read_bytes
 from ..base import MXNetError
 from ..io.base import BatchSource, DataBatch, DataDesc
-from ..io.files import ListedImage, read_bytes, read_image_list
+from ..io.files import ListedImage, read_image_list
 from ..io.schedule import part_of
 from ..ndarray import NDArray
 from ..util import is_np_array

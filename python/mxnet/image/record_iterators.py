@@ -12,10 +12,11 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from .. import ndarray as nd
+from .._files import FilePath
 from ..base import MXNetError
 from ..context import cpu
 from ..io.base import DataBatch, DataDesc, MXDataIter
-from ..io.files import FilePath, read_image_list
+from ..io.files import read_image_list
 from ..io.schedule import Schedule, part_of
 from . import codec
 from .recipes import ClassificationRecipe, DetectionRecipe
@@ -69,15 +70,13 @@ class _Assembler:
         """The planes of a picture, its label and its id."""
         header, encoded = self.source.read(key)
         channels, height, width = self.data_shape
-        try:
+        with self.source.reader._naming_record(key):
             pixels = codec.decode(encoded, {1: 0, 3: 1}.get(channels, -1))
             if pixels.shape[2] != channels:
                 raise MXNetError(f"expected {channels} channels, got {pixels.shape[2]}")
             pixels, label = self.recipe(pixels, np.ravel(header.label), (width, height), rng)
             planes = pixels.transpose(2, 0, 1)
             return planes, self._fitted(label, planes.shape), header.id
-        except MXNetError as error:
-            raise MXNetError(f"{self.source.reader.uri}, record {key}: {error}") from error
 
     def _fitted(self, label: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         width = self.label_shape[0] if self.label_shape else 1

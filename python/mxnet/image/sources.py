@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from .. import recordio
+from .._files import FilePath
 from ..base import MXNetError
-from ..io.files import FilePath, ListedImage
+from ..io.files import ListedImage
 
 
 class RecordSource:
@@ -28,7 +29,9 @@ class RecordSource:
             self.offsets = dict(enumerate(self.reader._offsets()))
 
     def read(self, key: Any) -> tuple[recordio.IRHeader, bytes]:
-        header, encoded = recordio.unpack(self.reader._record_at(self.offsets[key]))
+        record = self.reader._record_at(self.offsets[key])
+        with self.reader._naming_record(key):
+            header, encoded = recordio.unpack(record)
         if self.listed is None:
             return header, encoded
         if header.id not in self.listed:

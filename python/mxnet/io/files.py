@@ -3,39 +3,30 @@
 from __future__ import annotations
 
 import csv
+import io
 import math
-import os
 import zlib
 from array import array
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._files import FilePath, explain, open_binary, read_bytes, reading
 from ..base import MXNetError
-
-FilePath = str | os.PathLike[str]
-
-
-def read_bytes(path: FilePath) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise MXNetError(f"cannot read {path}: {error.strerror}") from error
 
 
 def _lines(path: FilePath, separator: str) -> Iterator[tuple[int, str]]:
     """Numbered lines, without padding or empty cells at their ends, and without blank ones."""
     try:
-        with open(path, encoding="utf-8-sig") as file:
+        with reading(path), io.TextIOWrapper(open_binary(path), "utf-8-sig") as file:
             for number, line in enumerate(file, 1):
                 if content := line.rstrip(f"{separator} \t\n\xa0").lstrip(" \xa0"):
                     yield number, content
-    except OSError as error:
-        raise MXNetError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
-        raise MXNetError(f"{path} is not UTF-8 text: save it in that encoding") from error
+        with open_binary(path) as file_again:
+            cause = explain(file_again.read(io.DEFAULT_BUFFER_SIZE), "save it in that encoding")
+        raise MXNetError(f"{path} is not UTF-8 text: {cause}") from error
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -47,8 +38,9 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def _bad_line(path: FilePath, number: int, line: str, expected: str) -> MXNetError:
     shown = line if len(line) <= 60 else f"{line[:57]}..."
+    cause = f"expected {expected}, and no header, but got {shown!r}"
     return MXNetError(
-        f"{path}, line {number}: expected {expected}, and no header, but got {shown!r}"
+        f"{path}, line {number}: {explain(line.encode(), cause) if number == 1 else cause}"
     )
 
 
@@ -129,7 +121,7 @@ def read_image_list(path: FilePath) -> dict[int, ListedImage]:
         try:
             key, first, *labels, name = _cells(line.lstrip(), "\t")
             index, label = int(key), np.array([first, *labels], np.float64)
-        except ValueError:
+        except (ValueError, csv.Error):
             raise _bad_line(
                 path, number, line, "an index, labels and a path with tabs between them"
             ) from None
@@ -164,7 +156,8 @@ def read_idx_array(path: FilePath, rank: int) -> np.ndarray:
         raise MXNetError(f"{path} is damaged: {error}") from error
     start = 4 + 4 * rank
     if len(contents) < start or contents[:4] != bytes([0, 0, 8, rank]):
-        raise MXNetError(f"{path} is not an IDX file of bytes with {rank} axes")
+        cause = explain(contents, "it starts otherwise")
+        raise MXNetError(f"{path} is not an IDX file of bytes with {rank} axes: {cause}")
     shape = tuple(np.frombuffer(contents, ">u4", rank, 4).tolist())
     if len(contents) - start != math.prod(shape):
         raise MXNetError(

@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .. import ndarray as nd
+from .._files import FilePath
 from ..base import MXNetError
 from .base import DataBatch, DataDesc, MXDataIter
-from .files import FilePath, read_csv, read_idx_array, read_libsvm
+from .files import read_csv, read_idx_array, read_libsvm
 from .schedule import Schedule, part_of
 
 

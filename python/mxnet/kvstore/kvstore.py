@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from .. import autograd
@@ -184,10 +183,10 @@ class KVStore(OneWorkerStore):
         return self._updater
 
     def save_optimizer_states(self, fname: str, dump_optimizer: bool = False) -> None:
-        Path(fname).write_bytes(self._optimizer_updater().get_states(dump_optimizer))
+        self._optimizer_updater()._save(fname, dump_optimizer)
 
     def load_optimizer_states(self, fname: str) -> None:
-        self._optimizer_updater().set_states(Path(fname).read_bytes())
+        self._optimizer_updater()._load(fname)
 
     def _barrier(self) -> None:
         """Waits for the other workers, of which there are none."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from .. import ndarray as nd
 from .. import symbol as sym
+from .._files import saved_together
 from ..model import load_params
 from ..name import NameManager
 from .base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule
@@ -92,10 +93,11 @@ class BucketingModule(BaseModule):
 
     def save_checkpoint(self, prefix: str, epoch: int, remove_amp_cast: bool = False) -> None:
         """Writes `PREFIX-EPOCH.params`, a symbol for each bucket, and the list of the buckets."""
-        self.save_params(f"{prefix}-{epoch:04d}.params")
-        for key, module in self._buckets.items():
-            module.symbol.save(f"{prefix}-{key}-symbol.json", remove_amp_cast)
-        nd.save(f"{prefix}.buckets", nd.array(list(self._buckets), dtype="int32"))
+        with saved_together():
+            self.save_params(f"{prefix}-{epoch:04d}.params")
+            for key, module in self._buckets.items():
+                module.symbol.save(f"{prefix}-{key}-symbol.json", remove_amp_cast)
+            nd.save(f"{prefix}.buckets", nd.array(list(self._buckets), dtype="int32"))
 
     @property
     def symbol(self) -> Any:

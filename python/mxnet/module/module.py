@@ -6,10 +6,10 @@ import logging
 import os
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from .. import ndarray as nd
+from .._files import saved_together
 from ..base import _as_list
 from ..context import cpu
 from ..executor import copy_all
@@ -126,9 +126,10 @@ class Module(BaseModule):
         remove_amp_cast: bool = True,
     ) -> None:
         """Writes `PREFIX-symbol.json` and `PREFIX-EPOCH.params`, and perhaps `.states`."""
-        save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast)
-        if save_optimizer_states:
-            self.save_optimizer_states(f"{prefix}-{epoch:04d}.states")
+        with saved_together():
+            save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast)
+            if save_optimizer_states:
+                self.save_optimizer_states(f"{prefix}-{epoch:04d}.states")
 
     @property
     def data_names(self) -> list[str]:
@@ -349,15 +350,15 @@ class Module(BaseModule):
         if self._update_on_kvstore:
             self._kvstore.save_optimizer_states(fname)
         else:
-            Path(fname).write_bytes(self._updater.get_states())
+            self._updater._save(fname)
 
     def load_optimizer_states(self, fname: str) -> None:
-        """Reads what `save_optimizer_states` wrote. It is a pickle, so load only trusted files."""
+        """Reads what `save_optimizer_states` wrote."""
         self._require(optimizer=True)
         if self._update_on_kvstore:
             self._kvstore.load_optimizer_states(fname)
         else:
-            self._updater.set_states(Path(fname).read_bytes())
+            self._updater._load(fname)
 
     def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
         if not (self.binded and self.params_initialized):

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
 from .. import _core
+from .._files import FilePath, local_path
 from .._operators import submodule
 from .ndarray import _STORAGE_TYPE_ID_TO_STR, _STORAGE_TYPE_STR_TO_ID
 
 
-def path_text(fname: Any) -> str:
-    """A file's name, from a string or a path object."""
-    return os.fsdecode(fname).removeprefix("file://")
-
-
-def _to_stored(array: Any) -> Any:
+def to_stored(array: Any) -> Any:
+    """An array as the engine saves it: itself, or if sparse a tuple of its parts."""
     stype = getattr(array, "stype", None)
     if stype is None:
         raise TypeError(f"only NDArrays can be saved, not {type(array).__name__}")
@@ -26,7 +22,8 @@ def _to_stored(array: Any) -> Any:
     return _STORAGE_TYPE_STR_TO_ID[stype], array.shape, array.data, indices
 
 
-def _from_stored(stored: Any) -> Any:
+def from_stored(stored: Any) -> Any:
+    """The reverse of `to_stored`."""
     if not isinstance(stored, tuple):
         return stored
     sparse = submodule(__package__, "sparse")
@@ -38,11 +35,11 @@ def _from_stored(stored: Any) -> Any:
 
 def collect(stored: list[Any], names: list[str]) -> Any:
     """What the engine has read, as a list, or as a dict if the arrays have names."""
-    arrays = [_from_stored(array) for array in stored]
+    arrays = [from_stored(array) for array in stored]
     return dict(zip(names, arrays)) if names else arrays
 
 
-def save(fname: str | os.PathLike[str], data: Any) -> None:
+def save(fname: FilePath, data: Any) -> None:
     """Saves an array, a list of arrays, or a dict from names to arrays.
 
     An existing file is replaced only once the new one is complete.
@@ -58,15 +55,15 @@ def save(fname: str | os.PathLike[str], data: Any) -> None:
         raise ValueError(
             f"expected an NDArray, or a list or dict of them, not {type(data).__name__}"
         )
-    _core.save_arrays(path_text(fname), [_to_stored(array) for array in data], names)
+    _core.save_arrays(local_path(fname), [to_stored(array) for array in data], names)
 
 
-def load(fname: str | os.PathLike[str]) -> Any:
+def load(fname: FilePath) -> Any:
     """Loads a dict of arrays, or a list if they have no names, on the CPU.
 
     It reads what any release of MXNet has saved, and npy and uncompressed npz files.
     """
-    return collect(*_core.load_arrays(path_text(fname), False))
+    return collect(*_core.load_arrays(local_path(fname), False))
 
 
 def load_frombuffer(buf: bytes) -> Any:
@@ -74,11 +71,11 @@ def load_frombuffer(buf: bytes) -> Any:
     return collect(*_core.parse_arrays(buf if isinstance(buf, bytes) else bytes(memoryview(buf))))
 
 
-def save_numpy(file: str | os.PathLike[str], arr: Any) -> None:
+def save_numpy(file: FilePath, arr: Any) -> None:
     """Saves an `mx.np.ndarray`, a list of them, or a dict from names to them."""
     save(file, arr)
 
 
-def load_numpy(file: str | os.PathLike[str]) -> Any:
+def load_numpy(file: FilePath) -> Any:
     """Like `nd.load`, but gives arrays of `mx.np.ndarray`."""
-    return collect(*_core.load_arrays(path_text(file), True))
+    return collect(*_core.load_arrays(local_path(file), True))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import struct
+import copyreg
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +13,7 @@ from .. import _core
 from .._core import NDArray
 from .._operators import add_methods, extends, functions
 from ..base import MXNetError, MXNetTypeError, MXNetValueError
-from ..context import Context
+from ..context import Context, cpu
 from . import _internal, op
 from .creation import arange, array, empty, full, ones, zeros
 from .custom import deliver
@@ -49,16 +49,9 @@ _DTYPE_NP_TO_MX = {dtype: code for code, dtype in _DTYPE_MX_TO_NP.items()}
 _STORAGE_TYPE_STR_TO_ID = {"undefined": -1, "default": 0, "row_sparse": 1, "csr": 2}
 _STORAGE_TYPE_ID_TO_STR = {code: name for name, code in _STORAGE_TYPE_STR_TO_ID.items()}
 _GRAD_REQ_MAP = {"null": 0, "write": 1, "add": 3}
-_ARRAY_LIST_MAGIC = 0x112
 
 # The built-in, under the name by which code that shadows it with the operator imports it.
 py_slice = slice
-
-
-def _unpickle(cls: type[NDArray], values: numpy.ndarray, context: Context) -> NDArray:
-    result = NDArray.__new__(cls)
-    NDArray.__init__(result, _core.convert(values, None, context, False))
-    return result
 
 
 @extends(NDArray)
@@ -88,18 +81,25 @@ class _Methods(NDArray):
         return self.astype("float32").asnumpy() if values.dtype.names else values
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = getattr(self, "__dict__", None) or None
-        return _unpickle, (type(self), self.asnumpy(), self.context), state
+        """MXNet's own pickle, which names nothing but the class."""
+        from .files import to_stored
+
+        state = {**getattr(self, "__dict__", {}), "handle": _core.array_to_bytes(to_stored(self))}
+        if self.context != cpu():
+            state["context"] = self.context
+        cls = type(self)
+        if cls.__init__ is NDArray.__init__:
+            return cls, (None,), state
+        return copyreg.__newobj__, (cls,), state  # type: ignore[attr-defined]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if not isinstance(state.get("handle"), bytes | bytearray):
-            self.__dict__.update(state)
-            return
-        # MXNet pickles an array as it would stand in a file of one array with no name.
-        contents = struct.pack("<QQQ", _ARRAY_LIST_MAGIC, 0, 1) + state["handle"] + bytes(8)
-        from .files import load_frombuffer
+        from .files import from_stored
 
-        NDArray.__init__(self, load_frombuffer(contents)[0])
+        others = dict(state)
+        array = from_stored(_core.array_from_bytes(others.pop("handle")))
+        NDArray.__init__(self, array.as_in_context(others.pop("context", array.context)))
+        if others:
+            vars(self).update(others)
 
     def __copy__(self) -> NDArray:
         return self.__deepcopy__({})

@@ -47,10 +47,6 @@ class BaseSparseNDArray(NDArray):
     def __repr__(self) -> str:
         return f"\n<{type(self).__name__} {'x'.join(map(str, self.shape))} @{self.context}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        parts = _core.sparse_parts(self)
-        return _from_parts, (self.stype, self.shape, parts, self.context, self.dtype)
-
     @property
     def data(self) -> NDArray:
         """A copy of the stored values."""

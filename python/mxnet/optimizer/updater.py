@@ -7,6 +7,8 @@ from collections import defaultdict
 from typing import Any
 
 from .. import autograd
+from .._files import FilePath, explain, open_binary, write_file
+from ..base import MXNetValueError
 from ..context import Context
 from ..ndarray import NDArray
 from .base import FusedOptimizer, Index, Optimizer
@@ -78,17 +80,33 @@ class Updater:
         return pickle.dumps((self.states, self.optimizer) if dump_optimizer else self.states)
 
     def set_states(self, states: bytes) -> None:
-        """Takes what `get_states` gave. It is a pickle, so it must come from a trusted source."""
+        """Takes what `get_states` gave. The pickle may hold only data, optimizers and schedules."""
+        from ._unpickling import load_states
+
         try:
-            loaded = pickle.loads(states)
-        except (pickle.UnpicklingError, EOFError) as error:
-            raise ValueError(f"these are not saved optimizer states: {error}") from error
+            loaded = load_states(states, self.optimizer)
+        except Exception as error:  # a damaged pickle can fail in any way
+            cause = str(error) if states[:1] == pickle.PROTO else explain(states, str(error))
+            raise MXNetValueError(f"these are not saved optimizer states: {cause}") from error
         if not isinstance(loaded, tuple):
             loaded = (loaded, self.optimizer)
         if len(loaded) != 2 or not isinstance(loaded[0], dict):
-            raise ValueError("this pickle does not hold optimizer states")
+            raise MXNetValueError(
+                f"these are not saved optimizer states: {explain(states, 'it is another pickle')}"
+            )
         self.states, self.optimizer = loaded
         self.states_synced = dict.fromkeys(self.states, False)
+
+    def _save(self, path: FilePath, dump_optimizer: bool = False) -> None:
+        write_file(path, self.get_states(dump_optimizer))
+
+    def _load(self, path: FilePath) -> None:
+        with open_binary(path) as file:
+            states = file.read()
+        try:
+            self.set_states(states)
+        except MXNetValueError as error:
+            raise MXNetValueError(f"Cannot load '{path}': {error}") from error
 
 
 def get_updater(optimizer: Optimizer) -> Updater:

@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from .._files import write_file
 from ..base import MXNetValueError
 
 # Section, then domain, then name, then column.
@@ -50,8 +51,7 @@ def write_trace(path: str, records: list[Record]) -> None:
         _trace_event(record, process, threads.setdefault(record.thread, len(threads)))
         for record in records
     ]
-    with open(path, "w", encoding="utf-8") as file:
-        file.write(json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}))
+    write_file(path, json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}).encode())
 
 
 @dataclass

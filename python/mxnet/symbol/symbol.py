@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy
 
 from .. import _core, _operators
+from .._files import local_path
 from ..attribute import AttrScope
 from ..base import MXNetError, MXNetNotImplementedError, NotImplementedForSymbol
 from ..context import Context, current_context
 from ..name import NameManager
 from ..ndarray import _STORAGE_TYPE_STR_TO_ID
-from ..ndarray.files import path_text
 from ..util import is_np_shape
 from . import inference
 
@@ -206,7 +206,11 @@ class Symbol(Graph):
         return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (type(self), self.tojson(remove_amp_cast=False))
+        """MXNet's own pickle, which names nothing but the class."""
+        return type(self), (None,), {"handle": self.tojson(remove_amp_cast=False)}
+
+    def __setstate__(self, state: dict[str, str]) -> None:
+        self._become(Graph._parse(state["handle"]))
 
     def __call__(self, *args: Symbol, **kwargs: Any) -> Any:
         """A copy in which inputs are replaced by other symbols, by position or by name."""
@@ -373,7 +377,7 @@ class Symbol(Graph):
 
     def save(self, fname: str | os.PathLike[str], remove_amp_cast: bool = True) -> None:
         """Writes `tojson` to a file."""
-        (self._without_amp_casts() if remove_amp_cast else self)._save(path_text(fname))
+        _core.save_symbol(local_path(fname), self._without_amp_casts() if remove_amp_cast else self)
 
     def bind(
         self,
@@ -452,10 +456,6 @@ _operators.add_methods(
 )
 
 
-def _unpickle(cls: type[Symbol], json: str) -> Symbol:
-    return cls(Graph._parse(json))
-
-
 def var(
     name: str,
     attr: dict[str, str] | None = None,
@@ -504,7 +504,7 @@ def Group(symbols: Iterable[Symbol], create_fn: Callable[[Graph], Any] = Symbol)
 
 def load(fname: str | os.PathLike[str]) -> Symbol:
     """Loads a graph that any release of MXNet has saved."""
-    return Symbol(Graph._load(path_text(fname)))
+    return Symbol(_core.load_symbol(local_path(fname)))
 
 
 def load_json(json_str: str) -> Symbol:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy
 
+from .._files import write_file
 from ..io import DataIter
 
 _DATA_HOST = "http://data.mxnet.io/mxnet/data"
@@ -40,9 +41,7 @@ def get_bz2_data(data_dir: str, data_name: str, url: str, data_origin_name: str)
     if os.path.exists(target):
         return
     with bz2.open(download(url, data_origin_name, data_dir)) as packed:
-        contents = packed.read()  # all of it first, so that a damaged file leaves no target
-    with open(target, "wb") as file:
-        file.write(contents)
+        write_file(target, packed.read())
 
 
 def get_mnist_ubyte() -> None:

@@ -15,6 +15,7 @@ from typing import Any
 from ... import ndarray as nd
 from ... import symbol as sym
 from ..._core import default_device
+from ..._files import saved_together
 from ...base import MXNetError
 from ...context import Context
 from ...ndarray import NDArray
@@ -302,8 +303,9 @@ class HybridBlock(Block):
         kinds |= dict.fromkeys(graph.list_auxiliary_states(), "aux")
         parameters = self._parameters_by_name().items()
         used = {f"{kinds[name]}:{name}": p for name, p in parameters if name in kinds}
-        write_parameters(f"{path}-{epoch:04d}.params", used)
-        graph.save(f"{path}-symbol.json", remove_amp_cast=remove_amp_cast)
+        with saved_together():
+            write_parameters(f"{path}-{epoch:04d}.params", used)
+            graph.save(f"{path}-symbol.json", remove_amp_cast=remove_amp_cast)
 
 
 _ONE_ARRAY = [0]

@@ -11,6 +11,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from ..._files import explain, open_binary, saved_together, write_file
+from ...base import MXNetValueError
 from ..parameter import Parameter
 from ..parameter.dictionary import assign_arrays, read_arrays
 from .base import Block
@@ -42,24 +44,37 @@ def _describe(block: Block, positions: Iterator[int]) -> dict[str, Any]:
 
 def save(network: Block, prefix: str) -> None:
     """Writes both files."""
-    network.save_parameters(f"{prefix}-model.params")
-    with open(f"{prefix}-model.json", "w", encoding="utf-8") as file:
-        json.dump(_describe(network, itertools.count()), file)
+    tree = json.dumps(_describe(network, itertools.count()))
+    with saved_together():
+        network.save_parameters(f"{prefix}-model.params")
+        write_file(f"{prefix}-model.json", tree.encode())
+
+
+def _read_tree(path: str) -> Any:
+    with open_binary(path) as file:
+        contents = file.read()
+    try:
+        return json.loads(contents)
+    except (ValueError, RecursionError) as error:
+        cause = explain(contents, f"it is cut short, or is not JSON: {error}")
+        raise MXNetValueError(f"Cannot load '{path}': {cause}") from error
 
 
 def load(network: Block, prefix: str) -> None:
     """Loads the values, and hybridizes the blocks that had graphs, which are traced anew."""
-    with open(f"{prefix}-model.json", encoding="utf-8") as file:
-        tree = json.load(file)
+    tree = _read_tree(f"{prefix}-model.json")
     positions = itertools.count()
     by_saved_path: dict[str, Parameter] = {}
     traced: list[HybridBlock] = []
 
-    def take_entry(block: Block, parent: dict[str, Any]) -> dict[str, Any]:
+    def take_entry(block: Block, parent: Any) -> dict[str, Any]:
         name = _entry_name(block, positions)
-        if name not in parent:
-            raise ValueError(f"{prefix}-model.json describes another network: it has no {name}")
-        return parent[name]
+        entry = parent.get(name) if isinstance(parent, dict) else None
+        if not isinstance(entry, dict) or not isinstance(entry.get("children"), dict):
+            raise MXNetValueError(
+                f"{prefix}-model.json describes another network: it has no {name}"
+            )
+        return entry
 
     def visit(block: Block, entry: dict[str, Any], path: str) -> None:
         for key, parameter in block._collect_params_with_prefix().items():

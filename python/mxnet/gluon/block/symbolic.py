@@ -50,6 +50,7 @@ class SymbolBlock(HybridBlock):
     def _make_parameters(self, variables: list[Symbol], graph: Symbol) -> None:
         input_names = {variable.name for variable in variables}
         auxiliary = graph.list_auxiliary_states()
+        is_auxiliary = set(auxiliary)
         names = graph.list_arguments() + auxiliary
         attributes = graph.attr_dict()
         dtypes = _infer_dtypes(variables, graph)
@@ -61,7 +62,7 @@ class SymbolBlock(HybridBlock):
                 raise AssertionError(f"a SymbolBlock cannot have the sparse parameter '{name}'")
             parameter = self._params._params[name] = Parameter(
                 name,
-                grad_req="null" if name in auxiliary else "write",
+                grad_req="null" if name in is_auxiliary else "write",
                 dtype=dtypes.get(name) or np.float32,
                 allow_deferred_init=True,
             )

@@ -19,6 +19,7 @@ _FUNCTIONS = _operators.functions("np", symbolic=True)
 class _Symbol(Symbol):
     """A symbol with NumPy's methods. Its operators broadcast, and indexing picks elements."""
 
+    __module__ = "mxnet.symbol.numpy"  # the name in pickles
     __hash__ = object.__hash__
 
     def __getitem__(self, key: Any) -> Any:

@@ -168,8 +168,10 @@ class ImageRecordDataset(RecordFileDataset):
         self._transform = transform
 
     def __getitem__(self, idx: Any) -> Any:
-        header, encoded = recordio.unpack(super().__getitem__(idx))
-        sample = image.imdecode(encoded, self._flag), header.label
+        record = super().__getitem__(idx)
+        with self._record._naming_record(self._record.keys[idx]):
+            header, encoded = recordio.unpack(record)
+            sample = image.imdecode(encoded, self._flag), header.label
         return sample if self._transform is None else self._transform(*sample)
 
 

@@ -13,6 +13,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from ....._files import saved_together
 from .....metric import EvalMetric
 from .events import BatchEnd, EpochEnd, TrainEnd
 from .loop import Counting
@@ -166,8 +167,9 @@ class CheckpointHandler(Counting, BatchEnd, EpochEnd):
         estimator.logger.info("Resumed from %s", name)
 
     def _write(self, estimator: Any, name: str) -> None:
-        estimator.net.save_parameters(self._path(f"{name}.params"))
-        estimator.trainer.save_states(self._path(f"{name}.states"))
+        with saved_together():
+            estimator.net.save_parameters(self._path(f"{name}.params"))
+            estimator.trainer.save_states(self._path(f"{name}.states"))
         if self.verbose:
             estimator.logger.info("Saved %s", self._path(name))
 

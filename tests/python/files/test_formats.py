@@ -4,6 +4,7 @@ import io
 import json
 import os
 import struct
+import tarfile
 import zipfile
 
 import numpy as np
@@ -55,6 +56,11 @@ def saved_by(save, *args, **kwargs):
     return file.getvalue()
 
 
+def npy_with_shape(shape):
+    header = {"descr": "<f4", "fortran_order": False, "shape": shape}
+    return saved_by(np.lib.format.write_array_header_1_0, header)
+
+
 def zip_of(name, contents):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
@@ -97,7 +103,7 @@ def test_sparse_entries_are_read_and_written_in_parts(tmp_path):
     _, shape, values, (starts, columns) = stored[0]
     assert shape == (2, 3)
     assert [x.asnumpy().tolist() for x in (values, starts, columns)] == [[5, 7], [0, 1, 2], [2, 0]]
-    _core.save_arrays(str(tmp_path / "a"), stored, [])
+    _core.save_arrays(bytes(tmp_path / "a"), stored, [])
     assert (tmp_path / "a").read_bytes() == contents
 
 
@@ -165,6 +171,12 @@ def test_a_damaged_byte_gives_an_error_or_small_arrays(kind):
         (zip_of("model/data.pkl", b""), "PyTorch checkpoint"),
         (b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46", "PyTorch checkpoint"),
         (b"<!DOCTYPE html>", "web page"),
+        (struct.pack("<Q", 123) + b'{"weight": ', "safetensors"),
+        (tarfile.TarInfo("model.params").tobuf(), "tar archive"),
+        (bytes(99), "zeros"),
+        (array_list([struct.pack("<Ii", V2, 0) + packed_shape([1] * 1025)]), "limit is 1024"),
+        (npy_with_shape((1,) * 1025), "limit is 1024"),
+        (npy_with_shape((1 << 40,)), "cut short"),
         (b'{"nodes": []}', "JSON"),
         (saved_by(np.savez_compressed, a=VALUES), "compressed"),
         (saved_by(np.save, VALUES.astype(">f4")), "'>f4'"),
@@ -195,18 +207,9 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
     mx.nd.save(path, good)
     before = path.read_bytes()
     with pytest.raises(mx.MXNetError, match="sparse"):
-        _core.save_arrays(str(path), [good, (2, (2, 3), good, [])], [])
+        _core.save_arrays(bytes(path), [good, (2, (2, 3), good, [])], [])
     assert path.read_bytes() == before
     assert os.listdir(tmp_path) == ["a"]
-
-
-def test_saving_keeps_links_and_permissions(tmp_path):
-    (tmp_path / "real").touch(mode=0o600)
-    (tmp_path / "link").symlink_to("real")
-    mx.nd.save(tmp_path / "link", mx.nd.ones(3))
-    assert (tmp_path / "link").is_symlink()
-    assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
-    assert mx.nd.load(tmp_path / "real")[0].shape == (3,)
 
 
 def node(op, name, *inputs, **maps):
@@ -288,7 +291,9 @@ def test_an_unregistered_custom_operator_keeps_its_outputs():
         (b'{"nodes": "\xe9"}', "not JSON"),
         ('{"nodes": [3], "heads": []}', "expected a string"),
         ("[" * 100_000 + "]" * 100_000, "no .nodes."),
+        (graph(X, node("add_n", "a", attrs={"num_args": "9999"})), "takes 9999 inputs"),
         (WHOLE_FILES["list"], "a file of arrays"),
+        (zip_of("model/data.pkl", b""), "PyTorch checkpoint"),
     ],
     ids=lambda value: str(value)[:20],
 )

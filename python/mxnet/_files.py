@@ -1,0 +1,85 @@
+"""The one place where Python opens the user's files, to read them or to replace them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+from . import _core
+from .base import MXNetError
+
+FilePath = str | os.PathLike[str]
+
+
+def local_path(path: FilePath) -> bytes:
+    """A file's name as the system and the engine take it."""
+    return os.fsencode(path).removeprefix(b"file://")
+
+
+@contextlib.contextmanager
+def reading(path: FilePath) -> Iterator[None]:
+    """Turns the system's errors into an MXNetError that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise MXNetError(f"cannot read {path}: {error.strerror or error}") from error
+
+
+def open_binary(path: FilePath) -> BinaryIO:
+    """Opens a file to be read from its start. It fails with an OSError."""
+    name = os.fsdecode(local_path(path))
+    if "\0" in name:
+        raise OSError("a path cannot hold a null character")
+    return open(name, "rb")
+
+
+def read_bytes(path: FilePath) -> bytes:
+    with reading(path), open_binary(path) as file:
+        return file.read()
+
+
+class RandomAccessFile:
+    """A file without a position, so that threads and forked processes can read it at once."""
+
+    def __init__(self, path: FilePath) -> None:
+        with reading(path):
+            self._file = open_binary(path)
+        self._size = 0
+
+    def reaches(self, offset: int) -> bool:
+        """Whether the file has at least so many bytes. It may grow while it is read."""
+        if offset > self._size:
+            self._size = os.fstat(self._file.fileno()).st_size
+        return offset <= self._size
+
+    def read_at(self, offset: int, length: int) -> bytes:
+        """Fewer than `length` bytes if the file ends sooner."""
+        return os.pread(self._file.fileno(), length, offset) if self.reaches(offset) else b""
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def explain(contents: bytes, otherwise: str) -> str:
+    """Says what a file that cannot be read is, such as "it is a Git LFS pointer", if that shows."""
+    kind = _core.recognise(bytes(contents[: _core.RECOGNISED_BYTES]))
+    return f"it is {kind}" if kind else otherwise
+
+
+def write_file(path: FilePath, contents: bytes | Iterable[bytes]) -> None:
+    """Replaces a file, once all of `contents` has been written. It fails with an OSError."""
+    _core.save_chunks(local_path(path), [contents] if isinstance(contents, bytes) else contents)
+
+
+@contextlib.contextmanager
+def saved_together() -> Iterator[None]:
+    """The files that this thread saves inside replace the old ones at the end: all, or none."""
+    is_complete = False
+    _core.begin_saving_together()
+    try:
+        yield
+        is_complete = True
+    finally:
+        _core.end_saving_together(is_complete)
