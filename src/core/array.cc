@@ -6,6 +6,7 @@
 #include "core/buffer.h"
 #include "core/check.h"
 #include "core/launch.h"
+#include "core/locks.h"
 #include "core/specs/elementwise.h"
 
 namespace glueball {
@@ -81,6 +82,7 @@ Array Array::abstract(Layout layout, Device device) { return {std::move(layout),
 
 void Array::make_dense() const {
   if (is_abstract()) throw NeedsValues();
+  const UninterruptedScope uninterrupted;
   Ref<SparseForm> form = state_->storage->sparse_form;
   const Array expanded = form->expand();
   take_memory_of(expanded.layout() == layout() ? expanded : expanded.copy(layout()));
@@ -127,10 +129,13 @@ void Array::take_memory_of(const Array& other) const {
 void* Array::unshare(bool keep_values) const {
   const bool is_exclusive = !buffer()->is_shared() || buffer()->is_exposed();
   Storage& storage = *state_->storage;
-  storage.sparse_form = {};
   if (is_exclusive && layout().is_dense()) {
+    storage.sparse_form = {};
     storage.buffer->note_write();
-  } else if (is_whole_storage()) {
+    return storage.base + state_->offset;
+  }
+  const UninterruptedScope uninterrupted;
+  if (is_whole_storage()) {
     Layout dense = Layout::dense_like(layout(), dtype());
     take_memory_of(keep_values ? copy(std::move(dense)) : empty(std::move(dense), device()));
   } else {
@@ -161,10 +166,10 @@ void Array::overwrite_with(const Array& source) const {
       source.layout() == Layout::dense_like(layout(), dtype());
   if (can_share) return take_memory_of(source);
 
+  const UninterruptedScope uninterrupted;
   const Array values =
       may_overlap(*this, source) ? source.copy(Layout::dense_like(layout(), dtype())) : source;
   void* target = begin_overwrite();
-  const Ref<Buffer> held = buffer();
   copy_elements(values, layout(), target);
 }
 
@@ -175,6 +180,7 @@ void Array::discard_values() const {
 }
 
 void* Array::expose() const {
+  const UninterruptedScope uninterrupted;
   if (!layout().is_row_major()) take_memory_of(copy(Layout::row_major(shape(), dtype())));
   void* elements = begin_write();
   buffer()->expose();
@@ -188,7 +194,10 @@ Array Array::view(Layout new_layout, int64_t offset) const {
     whole.take_memory_of(*this);
     return whole;
   }
-  if (buffer()->is_exposed()) return copy(layout()).view(std::move(new_layout), offset);
+  if (buffer()->is_exposed()) [[unlikely]] {
+    const UninterruptedScope uninterrupted;  // callers take a view to be instant
+    return copy(layout()).view(std::move(new_layout), offset);
+  }
   const size_t bytes = new_layout.bytes();
   std::byte* base = state_->storage->base + state_->offset;
   if (bytes != 0) base += offset * static_cast<int64_t>(size_of(dtype()));
@@ -206,7 +215,10 @@ Array Array::alias(const Shape& new_shape, int64_t offset) const {
   Layout window = Layout::row_major(new_shape, dtype());
   require(offset >= 0 && window.size() <= size() - offset,
           "cannot take the shape {} from element {} of {}", new_shape, offset, *this);
-  if (!layout().is_row_major()) take_memory_of(copy(Layout::row_major(shape(), dtype())));
+  if (!layout().is_row_major()) {
+    const UninterruptedScope uninterrupted;
+    take_memory_of(copy(Layout::row_major(shape(), dtype())));
+  }
   if (sparse_form() != nullptr) {
     buffer();                           // expands it
     state_->storage->sparse_form = {};  // which would not describe the other members

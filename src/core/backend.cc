@@ -1,9 +1,9 @@
 #include "core/backend.h"
 
-#include <mutex>
 #include <vector>
 
 #include "core/check.h"
+#include "core/locks.h"
 
 namespace glueball {
 namespace {
@@ -29,9 +29,8 @@ Device default_device() { return thread_default_device; }
 void set_default_device(Device device) { thread_default_device = device; }
 
 int spec_number(std::string_view name) {
-  static std::mutex mutex;
-  static std::vector<std::string> names;
-  const std::scoped_lock lock(mutex);
+  const std::scoped_lock lock(mutex_of(Lock::kSpecs));
+  static auto& names = *new std::vector<std::string>;  // threads may outlive `main`
   const auto position = std::find(names.begin(), names.end(), name) - names.begin();
   if (position == std::ssize(names)) names.emplace_back(name);
   return static_cast<int>(position);
@@ -50,10 +49,12 @@ void install_backend(DeviceKind kind, Backend& backend) {
 void BlockingScope::set_hooks(Hooks hooks) { blocking_hooks = hooks; }
 
 BlockingScope::BlockingScope()
-    : state_(blocking_hooks.enter != nullptr ? blocking_hooks.enter() : nullptr) {}
+    : state_(blocking_hooks.enter != nullptr && !UninterruptedScope::is_open()
+                 ? blocking_hooks.enter()
+                 : nullptr) {}
 
 BlockingScope::~BlockingScope() {
-  if (blocking_hooks.leave != nullptr) blocking_hooks.leave(state_);
+  if (state_ != nullptr) blocking_hooks.leave(state_);
 }
 
 }  // namespace glueball

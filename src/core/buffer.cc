@@ -1,7 +1,8 @@
 #include "core/buffer.h"
 
-#include <mutex>
 #include <vector>
+
+#include "core/locks.h"
 
 namespace glueball {
 namespace {
@@ -10,7 +11,6 @@ namespace {
 constexpr size_t kMostPackedCopies = 64;
 
 std::atomic<uint64_t> last_version{0};
-std::mutex packed_copies_mutex;
 thread_local int64_t buffers_made = 0;
 
 }  // namespace
@@ -70,7 +70,7 @@ void Buffer::note_write() {
 
 Ref<Buffer> Buffer::packed(const Array& array, const Kernel& kernel, const Packing& packing) {
   // Held while packing too, so that threads which start together pack once.
-  const std::scoped_lock lock(packed_copies_mutex);
+  const std::scoped_lock lock(mutex_of(Lock::kPackedCopies));
   if (extras_ == nullptr) extras_ = new Extras;
   auto& copies = extras_->packed_copies;
   for (const auto& copy : copies) {

@@ -1,12 +1,17 @@
 #include "core/host_allocator.h"
 
 #include <sys/mman.h>
+#if defined(__linux__)
+#include <sys/sysinfo.h>
+#endif
 
 #include <bit>
 #include <cstdlib>
-#include <mutex>
+#include <fstream>
+#include <limits>
 
 #include "core/check.h"
+#include "core/locks.h"
 #include "core/profiler.h"
 
 namespace glueball {
@@ -34,6 +39,22 @@ struct SizeClass {
   size_t index;
   size_t bytes;
 };
+
+// The most that the process could ever hold. The system would promise more, and then kill it.
+size_t memory_limit() {
+  size_t limit = std::numeric_limits<int64_t>::max();
+#if defined(__linux__)
+  struct sysinfo machine {};
+  if (sysinfo(&machine) != 0) return limit;
+  limit = size_t{machine.totalram} * machine.mem_unit;
+  for (const char* path :
+       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    if (size_t granted = 0; std::ifstream(path) >> granted) limit = std::min(limit, granted);
+  }
+  limit += size_t{machine.totalswap} * machine.mem_unit;
+#endif
+  return limit;
+}
 
 void* request_from_system(size_t bytes) {
   if (bytes < kMappedBytes) return std::aligned_alloc(kAlignment, bytes);
@@ -63,11 +84,13 @@ class Allocator {
  public:
   void* allocate(size_t request) {
     const SizeClass size(request);
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(mutex_of(Lock::kAllocator));
     void* memory = take_cached(size);
-    if (memory == nullptr) memory = take_new(size.bytes);
-    if (memory == nullptr)
-      fail(ErrorKind::kMemory, "out of memory: cannot allocate {} bytes", request);
+    if (memory == nullptr && has_room_for(request)) memory = take_new(size.bytes);
+    if (memory == nullptr) {
+      fail(ErrorKind::kMemory, "out of memory: cannot allocate {} bytes, with {} in use", request,
+           usage_.in_use);
+    }
     usage_.in_use += size.bytes;
     report_use();
     usage_.peak_in_use = std::max(usage_.peak_in_use, usage_.in_use);
@@ -76,7 +99,7 @@ class Allocator {
 
   void free(void* memory, size_t request) {
     const SizeClass size(request);
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(mutex_of(Lock::kAllocator));
     usage_.in_use -= size.bytes;
     report_use();
     if (size.bytes > kMostCached) return return_to_system(memory, size.bytes);
@@ -88,7 +111,7 @@ class Allocator {
   }
 
   HostMemory usage() {
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(mutex_of(Lock::kAllocator));
     return usage_;
   }
 
@@ -139,6 +162,16 @@ class Allocator {
     return block;
   }
 
+  // The limit is read only for large requests, and each time, since a container's can change.
+  bool has_room_for(size_t request) {
+    constexpr size_t kCheckedBytes = size_t{256} << 20;
+    if (request < kCheckedBytes) return true;
+    const size_t limit = memory_limit();
+    if (request > limit || usage_.in_use > limit - request) return false;
+    shrink_cache_to(limit - request - usage_.in_use);
+    return true;
+  }
+
   void* take_new(size_t bytes) {
     // A loop's blocks of different sizes are not all in use at once, so allow half as much again.
     const size_t in_use = usage_.in_use + bytes;
@@ -157,22 +190,19 @@ class Allocator {
     }
   }
 
-  std::mutex mutex_;
   List by_size_[SizeClass::kCount];
   List by_age_;
   HostMemory usage_;
 };
 
-// Never destroyed: arrays in static storage may outlive it otherwise.
-Allocator& allocator() {
-  static auto* const kAllocator = new Allocator;
-  return *kAllocator;
-}
+// Neither constructed nor destroyed at run time, so arrays in static storage can rely on it.
+constinit Allocator allocator;
+static_assert(std::is_trivially_destructible_v<Allocator>);
 
 }  // namespace
 
-void* allocate_host(size_t bytes) { return allocator().allocate(bytes); }
-void free_host(void* memory, size_t bytes) noexcept { allocator().free(memory, bytes); }
-HostMemory host_memory() { return allocator().usage(); }
+void* allocate_host(size_t bytes) { return allocator.allocate(bytes); }
+void free_host(void* memory, size_t bytes) noexcept { allocator.free(memory, bytes); }
+HostMemory host_memory() { return allocator.usage(); }
 
 }  // namespace glueball

@@ -1,8 +1,16 @@
 #include "core/launch.h"
 
 #include "core/buffer.h"
+#include "core/check.h"
 
 namespace glueball {
+
+void check_not_endless(const Layout& operand) {
+  constexpr int64_t kMostElements = int64_t{1} << 48;
+  if (operand.size() > kMostElements) [[unlikely]] {
+    fail(ErrorKind::kMemory, "out of memory: an array of {} is too large to work on", operand);
+  }
+}
 
 Launch::Launch(Device device, int spec_number, const void* spec, Arrays inputs,
                std::span<const Layout> outputs, bool keep_packed)
@@ -24,14 +32,15 @@ bool Launch::is_supported() const {
 
 void Launch::run(void* const* outputs) const {
   if (output_elements_ == 0) return;
-  const std::unique_ptr<Kernel> kernel = factory_->prepare(spec_, request());
-
   int64_t elements = output_elements_;
   SmallVector<const void*, 8> inputs;
   for (const Array& input : inputs_) {
     inputs.push_back(input.data());
-    elements += input.size();
+    const int64_t size = input.size();
+    if (size >= kBlockingElements) check_not_endless(input.layout());
+    elements += size;
   }
+  const std::unique_ptr<Kernel> kernel = factory_->prepare(spec_, request());
   SmallVector<Ref<Buffer>, 8> held;
   if (constant_inputs_ != 0) {
     for (const Packing& packing : kernel->packings()) {

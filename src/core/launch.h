@@ -9,6 +9,10 @@ namespace glueball {
 // From this many elements read and written, work is long enough for a `BlockingScope` to pay.
 inline constexpr int64_t kBlockingElements = 1 << 16;
 
+// A broadcast can have more elements than any memory. Throws for so many that a kernel could never
+// finish, and the size of its scratch might overflow.
+void check_not_endless(const Layout& operand);
+
 class Launch {
  public:
   // Everything is borrowed. With `keep_packed`, the kernel may keep packed copies of parameters.

@@ -3,25 +3,20 @@
 #include <pthread.h>
 
 #include <chrono>
-#include <mutex>
 #include <utility>
+
+#include "core/locks.h"
 
 namespace glueball::profiler {
 namespace {
 
-struct Log {
-  Log() {
-    // A forked child would record for nobody, and might inherit the lock while it is held.
+// A forked child would record for nobody.
+[[maybe_unused]] const int kForkHandler =
     pthread_atfork(nullptr, nullptr, [] { recorded_subjects = 0; });
-  }
-
-  std::mutex mutex;
-  std::vector<Event> events;
-};
 
 // Never destroyed, since arrays are still freed at exit.
-Log& event_log() {
-  static Log& log = *new Log;
+std::vector<Event>& event_log() {
+  static auto& log = *new std::vector<Event>;
   return log;
 }
 
@@ -34,15 +29,13 @@ int64_t now() {
 
 void add(Subject subject, std::string name, int64_t start, int64_t amount) {
   const auto thread = (uint64_t)pthread_self();  // an integer or a pointer, by platform
-  Log& log = event_log();
-  const std::scoped_lock lock(log.mutex);
-  log.events.push_back({subject, std::move(name), thread, start, amount});
+  const std::scoped_lock lock(mutex_of(Lock::kProfiler));
+  event_log().push_back({subject, std::move(name), thread, start, amount});
 }
 
 std::vector<Event> take_events() {
-  Log& log = event_log();
-  const std::scoped_lock lock(log.mutex);
-  return std::exchange(log.events, {});
+  const std::scoped_lock lock(mutex_of(Lock::kProfiler));
+  return std::exchange(event_log(), {});
 }
 
 }  // namespace glueball::profiler

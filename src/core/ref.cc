@@ -1,12 +1,14 @@
 #include "glueball/ref.h"
 
+#include <pthread.h>
+
 #include <new>
 
 namespace glueball {
 namespace {
 
 constexpr size_t kGranule = 32;
-#if defined(__SANITIZE_ADDRESS__)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 constexpr size_t kSizeClasses = 1;  // only empty objects, so that the sanitizer sees every free
 #else
 constexpr size_t kSizeClasses = 33;
@@ -34,6 +36,11 @@ bool is_first_thread() { return __builtin_thread_pointer() == kFirstThread; }
 #else
 bool is_first_thread() { return false; }
 #endif
+
+// In the child of another thread they may be half changed, and a new thread may get that address.
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] {
+  if (!is_first_thread()) first_thread_lists = {};
+});
 
 [[gnu::noinline]] FreeLists& lists_of_other_thread() { return thread_lists; }
 FreeLists& free_lists() { return is_first_thread() ? first_thread_lists : lists_of_other_thread(); }

@@ -9,13 +9,16 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <csignal>
 #include <cstdlib>
+#include <exception>
 #include <fstream>
 #include <limits>
+#include <memory>
 #include <mutex>
 #include <optional>
-#include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #if defined(__x86_64__)
@@ -175,7 +178,10 @@ class Pool {
     const auto is_done = [this] { return unfinished_.load() == 0; };
     while (!is_done()) seats_[0].waiter.wait(kCallerPatience, is_done, relax);
 
+    const std::exception_ptr failure = std::exchange(failure_, nullptr);
+    has_failed_.store(false, std::memory_order_relaxed);
     is_busy_.store(false, std::memory_order_release);
+    if (failure) std::rethrow_exception(failure);
     return true;
   }
 
@@ -197,14 +203,24 @@ class Pool {
     alignas(kCacheLine) Waiter waiter;
   };
 
+  // Workers inherit a mask that blocks the signals from outside, so that Ctrl-C interrupts a thread
+  // that can act on it.
   void start_workers(int threads) {
+    if (started_ >= threads) return;
+    sigset_t blocked;
+    sigset_t previous;
+    sigemptyset(&blocked);
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGALRM, SIGCHLD})
+      sigaddset(&blocked, signal);
+    pthread_sigmask(SIG_BLOCK, &blocked, &previous);
     for (; started_ < threads; ++started_) {
       try {
         std::thread([this, thread = started_] { serve(thread); }).detach();
-      } catch (const std::system_error&) {
+      } catch (const std::exception&) {
         continue;  // the other threads take the tasks of one that the system refuses
       }
     }
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   }
 
   // A worker offers its core to other processes while it holds no task, so that they seldom take it
@@ -224,6 +240,14 @@ class Pool {
     }
   }
 
+  void run_task(const Job& job, int64_t task, int thread) {
+    try {
+      job.function(job.context, task, thread);
+    } catch (...) {
+      if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+    }
+  }
+
   // A worker may read `job_` only while it holds tasks that it has not reported as finished.
   void work(int thread) {
     std::optional<int64_t> task = seats_[thread].tasks.claim(true);
@@ -235,8 +259,7 @@ class Pool {
     for (int step = 0; step < job.threads; ++step) {
       TaskRun& run = seats_[(thread + step) % job.threads].tasks;
       if (step > 0) task = run.claim(false);
-      for (; task; task = run.claim(step == 0), ++finished)
-        job.function(job.context, *task, thread);
+      for (; task; task = run.claim(step == 0), ++finished) run_task(job, *task, thread);
     }
     if (unfinished_.fetch_sub(finished) == finished && thread > 0) seats_[0].waiter.wake();
   }
@@ -244,25 +267,35 @@ class Pool {
   std::vector<Seat> seats_;  // the caller's is the first
   alignas(kCacheLine) std::atomic<bool> is_busy_ = false;
   int started_ = 1;
+  std::atomic<bool> has_failed_ = false;
+  std::exception_ptr failure_;
   alignas(kCacheLine) Job job_{};
   std::atomic<int64_t> unfinished_ = 0;
 };
 
-// Pools are never destroyed: workers outlive `main`, and a forked child, which has none of its
-// parent's threads, cannot take the old pool apart.
+// These are not local statics, whose guard a forked child could inherit while it is held.
+std::atomic<int> chosen_thread_count = 0;
+std::atomic<Pool*> current_pool = nullptr;
+
+// A pool that has run is never destroyed: workers outlive `main`, and a forked child, which has
+// none of its parent's threads, cannot take the old pool apart.
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork(nullptr, nullptr, [] { current_pool = nullptr; });
+
 Pool& pool() {
-  static Pool* current = [] {
-    pthread_atfork(nullptr, nullptr, [] { current = new Pool(thread_count()); });
-    return new Pool(thread_count());
-  }();
-  return *current;
+  Pool* known = current_pool.load();
+  if (known != nullptr) return *known;
+  auto fresh = std::make_unique<Pool>(thread_count());
+  return current_pool.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
 }
 
 }  // namespace
 
 int thread_count() {
-  static const int kCount = choose_thread_count();
-  return kCount;
+  int known = chosen_thread_count.load(std::memory_order_relaxed);
+  if (known != 0) return known;
+  const int fresh = choose_thread_count();
+  return chosen_thread_count.compare_exchange_strong(known, fresh) ? fresh : known;
 }
 
 void detail::run_tasks(int64_t count, TaskFunction function, const void* context) {

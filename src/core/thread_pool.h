@@ -18,8 +18,8 @@ void run_tasks(int64_t count, TaskFunction function, const void* context);
 
 // Calls `body(task, thread)` for each task below `count`, with denormals flushed to zero in workers
 // if they are in the caller. `thread` is below `thread_count()`, and no two running tasks of one
-// call share it. A nested call, or one that finds the pool busy, runs on its own thread. `body`
-// must not throw.
+// call share it. A nested call, or one that finds the pool busy, runs on its own thread. If tasks
+// throw, the caller gets one of the exceptions, once no task is running.
 template <class Body>
 void parallel_tasks(int64_t count, const Body& body) {
   if (count == 1) return body(int64_t{0}, 0);

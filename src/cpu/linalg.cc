@@ -7,6 +7,7 @@
 
 #include "core/axes.h"
 #include "core/element_types.h"
+#include "core/locks.h"
 #include "cpu/registry.h"
 
 // Fortran passes everything by address, and then the lengths of its strings.
@@ -31,6 +32,7 @@ void dgeev_(const char* left_job, const char* right_job, const int* n, double* a
 void dgesdd_(const char* job, const int* m, const int* n, double* a, const int* lda, double* values,
              double* u, const int* ldu, double* vt, const int* ldvt, double* work,
              const int* work_size, int* integers, int* info, size_t);
+[[gnu::weak]] int openblas_get_num_threads();
 [[gnu::weak]] void openblas_set_num_threads(int count);
 }
 
@@ -246,15 +248,32 @@ class Problem {
   int info_ = 0;
 };
 
+// OpenBLAS's workers would spin beside ours after each call, so it runs on one thread. That setting
+// belongs to the whole process, where NumPy may use the same library, and so is put back.
+class LapackAccess {
+ public:
+  LapackAccess() {
+    if (threads_ > 1) openblas_set_num_threads(1);
+  }
+  LapackAccess(const LapackAccess&) = delete;
+  LapackAccess& operator=(const LapackAccess&) = delete;
+  ~LapackAccess() {
+    if (threads_ > 1) openblas_set_num_threads(threads_);
+  }
+
+ private:
+  std::scoped_lock<std::mutex> lock_{mutex_of(Lock::kLapack)};
+  int threads_ = openblas_get_num_threads != nullptr ? openblas_get_num_threads() : 1;
+};
+
 std::unique_ptr<Kernel> prepare_linalg(const spec::Linalg& linalg, const KernelRequest& request) {
-  // OpenBLAS's workers would spin beside ours after each call.
-  if (openblas_set_num_threads != nullptr) openblas_set_num_threads(1);
   const Layout& matrices = request.input(0);
   const Problem::Sizes sizes(linalg.routine, request);
   return make_kernel(
       [sizes, routine = linalg.routine, dtype = matrices.dtype,
        count = extent_product(matrices.shape, 0, matrices.rank() - 2)](
           const KernelArguments& arguments) {
+        const LapackAccess access;
         for (int64_t index = 0; index < count; ++index) {
           Problem(sizes, dtype, arguments, index).solve(routine);
         }

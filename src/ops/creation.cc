@@ -58,8 +58,9 @@ Array filled(const Ints& shape, Device ctx, OptionalDType dtype) {
 
 template <int kValue>
 Array classic_filled(const Ints& shape, Device ctx, OptionalDType dtype) {
-  require(modes().numpy_shapes || (!shape.empty() && element_count(shape) != 0),
-          "the shape {} counts as unknown outside NumPy shape mode", shape);
+  require(
+      modes().numpy_shapes || (!shape.empty() && std::count(shape.begin(), shape.end(), 0) == 0),
+      "the shape {} counts as unknown outside NumPy shape mode", shape);
   return filled<kValue>(shape, ctx, dtype);
 }
 

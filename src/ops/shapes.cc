@@ -412,8 +412,9 @@ Array tile(const Array& x, const Ints& repetitions) {
     }
     spaced.push_back(extent);
     filled.push_back(extent);
-    require(!__builtin_mul_overflow(count, extent, &merged.emplace_back()),
-            "too many repetitions: {}", repetitions);
+    if (__builtin_mul_overflow(count, extent, &merged.emplace_back())) {
+      fail(ErrorKind::kMemory, "too many repetitions: {}", repetitions);
+    }
   }
   return reshape(copy_as(reshape(x, spaced), Layout::row_major(filled, x.dtype())), merged);
 }

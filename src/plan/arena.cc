@@ -5,6 +5,8 @@
 #include <map>
 #include <vector>
 
+#include "core/check.h"
+
 namespace glueball::plan {
 namespace {
 
@@ -88,6 +90,12 @@ size_t place_in_order(std::span<Block> blocks, Priority priority) {
 }  // namespace
 
 ArenaSize place_blocks(std::span<Block> blocks) {
+  int64_t total = 0;
+  for (const Block& block : blocks) {
+    if (__builtin_add_overflow(total, block.bytes, &total)) {
+      fail(ErrorKind::kMemory, "out of memory: the graph's values are too large to address");
+    }
+  }
   ArenaSize size{SIZE_MAX, peak_live_bytes(blocks)};
   std::vector<Block> attempt(blocks.begin(), blocks.end());
   for (const Priority priority : kPriorities) {

@@ -1,6 +1,7 @@
 // Turns a program into a plan: prepares its kernels, and decides where each value lies.
 #include "core/axes.h"
 #include "core/check.h"
+#include "core/launch.h"
 #include "plan/plan.h"
 
 namespace glueball::plan {
@@ -15,6 +16,7 @@ class Builder {
         plan_(plan) {}
 
   void build() {
+    check_sizes();
     resolve_views();
     schedule();
     assign_bases();
@@ -53,6 +55,10 @@ class Builder {
     if (value.source == Source::kNode) return stages_[value.index] == Stage::kPrologue;
     if (value.source != Source::kInput) return value.source == Source::kConstant;
     return value.index < std::ssize(program_.is_constant) && program_.is_constant[value.index];
+  }
+
+  void check_sizes() const {
+    for (const Graph::Value& value : graph_.values) check_not_endless(value.layout);
   }
 
   void resolve_views() {

@@ -1,9 +1,9 @@
 #include "glueball/compiled_function.h"
 
 #include <list>
-#include <mutex>
 
 #include "core/check.h"
+#include "core/locks.h"
 #include "plan/passes.h"
 #include "plan/plan.h"
 #include "primitives/copies.h"
@@ -55,14 +55,14 @@ class FramePool {
     std::shared_ptr<FramePool> pool;
     void operator()(Frame* frame) const {
       frame->reset();
-      const std::scoped_lock lock(pool->mutex_);
+      const std::scoped_lock lock(mutex_of(Lock::kFrames));
       pool->idle_.emplace_back(frame);
     }
   };
   using Lease = std::unique_ptr<Frame, Returner>;
 
   static Lease lease(const std::shared_ptr<FramePool>& pool) {
-    const std::scoped_lock lock(pool->mutex_);
+    const std::scoped_lock lock(mutex_of(Lock::kFrames));
     if (pool->idle_.empty()) return {new Frame, {pool}};
     Lease frame(pool->idle_.back().release(), {pool});
     pool->idle_.pop_back();
@@ -70,7 +70,6 @@ class FramePool {
   }
 
  private:
-  std::mutex mutex_;
   std::vector<std::unique_ptr<Frame>> idle_;
 };
 
@@ -87,6 +86,8 @@ class CallNode final : public TapeNode {
       states_.push_back(arguments[argument]);
     }
   }
+
+  Frame& frame() const { return *frame_; }
 
   void differentiate(Backward& backward, bool is_last_use) override {
     if (modes().recording) return differentiate_eagerly(backward);
@@ -158,12 +159,9 @@ class CompiledFunction::Cache {
     if (!plan) return (*function_)(arguments);
 
     const Program& program = plan->program();
-    FramePool::Lease frame = FramePool::lease(frames_);
-    ArrayList outputs = plan->forward(*frame, arguments);
-    if (modes().recording && any_tracked(arguments)) {
-      record(make_ref<CallNode>(function_, plan, std::move(frame), arguments), arguments,
-             Arrays(outputs).first(program.result_count), Saves::kInputs);
-    }
+    ArrayList outputs = modes().recording && any_tracked(arguments)
+                            ? run_recorded(plan, arguments)
+                            : plan->forward(*FramePool::lease(frames_), arguments);
     for (size_t i = 0; i < program.forward_writes.size(); ++i) {
       assign(arguments[program.forward_writes[i]], outputs[program.result_count + i]);
     }
@@ -172,7 +170,7 @@ class CompiledFunction::Cache {
   }
 
   Statistics statistics() {
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(mutex_of(Lock::kPlans));
     Statistics result{compilations_, std::ssize(entries_)};
     if (const Plan* plan = latest()) {
       result.steps = static_cast<int64_t>(plan->step_count());
@@ -183,7 +181,7 @@ class CompiledFunction::Cache {
   }
 
   std::string describe() {
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(mutex_of(Lock::kPlans));
     return latest() != nullptr ? latest()->describe() : "";
   }
 
@@ -196,35 +194,53 @@ class CompiledFunction::Cache {
 
   const Plan* latest() const { return entries_.empty() ? nullptr : entries_.front().plan.get(); }
 
+  // The arguments are saved first, since other threads may write to them while the plan runs.
+  ArrayList run_recorded(const std::shared_ptr<const Plan>& plan, Arrays arguments) const {
+    const auto node = make_ref<CallNode>(function_, plan, FramePool::lease(frames_), arguments);
+    record(node, arguments, {}, Saves::kInputs);
+    ArrayList outputs = plan->forward(node->frame(), arguments);
+    record(node, {}, Arrays(outputs).first(plan->program().result_count), Saves::kInputs);
+    return outputs;
+  }
+
+  // Makes it the most recently used.
+  const Entry* find(const Signature& signature) {
+    for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+      if (entry->signature != signature) continue;
+      entries_.splice(entries_.begin(), entries_, entry);
+      return &*entry;
+    }
+    return nullptr;
+  }
+
   std::shared_ptr<const Plan> plan_for(Arrays arguments) {
     thread_local Signature signature;
     write_signature(arguments, signature);
     {
-      const std::scoped_lock lock(mutex_);
-      for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-        if (entry->signature != signature) continue;
-        entries_.splice(entries_.begin(), entries_, entry);
-        return entry->plan;
-      }
+      const std::scoped_lock lock(mutex_of(Lock::kPlans));
+      if (const Entry* known = find(signature)) return known->plan;
     }
 
-    // Without the lock, since the function may call Python. Two threads may then compile the same.
+    // Without the lock, since the function may call others. Two threads may then compile the same.
     Entry entry{signature, nullptr, signature.size() * sizeof(int64_t)};
     compile(arguments, entry);
-    const std::scoped_lock lock(mutex_);
+    std::list<Entry> evicted;  // freed after the lock is released
+    const std::scoped_lock lock(mutex_of(Lock::kPlans));
     ++compilations_;
+    if (const Entry* known = find(entry.signature)) return known->plan;
     bytes_ += entry.bytes;
     entries_.push_front(std::move(entry));
     while (entries_.size() > 2 && (entries_.size() > kMostPlans || bytes_ > kMostPlanBytes)) {
       bytes_ -= entries_.back().bytes;
-      entries_.pop_back();
+      evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
     }
     return entries_.front().plan;
   }
 
   void compile(Arrays arguments, Entry& entry) {
+    const UninterruptedScope uninterrupted;  // so that the arguments keep their signature
     const auto share = [&](std::shared_ptr<Prologue>& prologue) {
-      const std::scoped_lock lock(mutex_);
+      const std::scoped_lock lock(mutex_of(Lock::kPlans));
       for (const Entry& other : entries_) {
         if (other.plan && other.plan->prologue()->equals(*prologue)) {
           prologue = other.plan->prologue();
@@ -246,7 +262,7 @@ class CompiledFunction::Cache {
   std::shared_ptr<const Function> function_;
   std::shared_ptr<FramePool> frames_ = std::make_shared<FramePool>();
 
-  std::mutex mutex_;
+  // Guarded by `Lock::kPlans`.
   std::list<Entry> entries_;  // the most recently used first
   size_t bytes_ = 0;
   int64_t compilations_ = 0;

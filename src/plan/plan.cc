@@ -87,6 +87,9 @@ ArrayList Plan::run(const Direction& direction, Frame& frame, Arrays inputs,
   for (const auto [base, offset] : direction.addresses) {
     frame.addresses.push_back(frame.bases[base] + offset);
   }
+  // Taken first, since an output may be a view of an input that another thread goes on to write.
+  ArrayList outputs;
+  for (const Place& output : direction.outputs) outputs.push_back(array_at(output, frame, inputs));
 
   {
     std::optional<BlockingScope> blocking;
@@ -104,9 +107,6 @@ ArrayList Plan::run(const Direction& direction, Frame& frame, Arrays inputs,
     }
   }
   frame.held.clear();
-
-  ArrayList outputs;
-  for (const Place& output : direction.outputs) outputs.push_back(array_at(output, frame, inputs));
   return outputs;
 }
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/buffer.h"
+#include "core/locks.h"
 
 namespace glueball::plan {
 namespace {
@@ -41,7 +42,7 @@ Prologue::Version Prologue::version_of(const Array& array) {
 
 std::shared_ptr<const ArrayList> Prologue::results(Arrays arguments) {
   {
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(mutex_of(Lock::kPrologues));
     const auto is_current = [&](const Version& version, size_t argument) {
       return version == version_of(arguments[argument]);
     };
@@ -51,14 +52,16 @@ std::shared_ptr<const ArrayList> Prologue::results(Arrays arguments) {
     }
   }
 
-  // Without the lock, since kernels let other Python threads run. Two may then compute the same.
+  // Without the lock, so two threads may compute the same. The arguments must stay as they were
+  // when the plan was chosen for them.
+  const UninterruptedScope uninterrupted;
   std::vector<Version> versions;
   versions.reserve(arguments_read_.size());
   for (const size_t argument : arguments_read_) versions.push_back(version_of(arguments[argument]));
   const ModeScope paused(&Modes::recording, false);
   auto results = std::make_shared<const ArrayList>(interpret(graph_, arguments));
 
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(mutex_of(Lock::kPrologues));
   versions_ = std::move(versions);
   return results_ = std::move(results);
 }

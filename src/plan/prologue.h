@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "plan/program.h"
@@ -31,7 +30,7 @@ class Prologue {
   Graph graph_;
   std::vector<size_t> arguments_read_;
 
-  std::mutex mutex_;
+  // Guarded by `Lock::kPrologues`.
   std::vector<Version> versions_;
   std::shared_ptr<const ArrayList> results_;
 };

@@ -181,7 +181,9 @@ Array concatenate(Arrays parts, int64_t axis) {
     }
     require(part.dtype() == first.dtype(), "expected arrays of one dtype, got {} and {}",
             first.dtype(), part.dtype());
-    total += shape[joined];
+    if (__builtin_add_overflow(total, shape[joined], &total)) {
+      fail(ErrorKind::kMemory, "the joined array is too large to address");
+    }
   }
   shape[joined] = total;
 

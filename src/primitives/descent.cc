@@ -1,6 +1,7 @@
 #include "primitives/descent.h"
 
 #include "core/check.h"
+#include "core/locks.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/primitive.h"
@@ -78,6 +79,7 @@ class FusedStep {
 
 void descend(const DescentSettings& settings, std::span<const Descent> descents) {
   const ModeScope paused(&Modes::recording, false);
+  const UninterruptedScope uninterrupted;
   for (const Descent& descent : descents) check(descent);
   FusedStep step(settings, descents.size());
   SmallVector<bool, 64> is_fused;

@@ -3,6 +3,7 @@
 #include "core/buffer.h"
 #include "core/check.h"
 #include "core/launch.h"
+#include "core/locks.h"
 #include "core/profiler.h"
 #include "primitives/copies.h"
 #include "primitives/tape.h"
@@ -147,14 +148,13 @@ bool run_into(int spec_number, const void* spec, Arrays inputs,
   if (destinations.empty()) return true;
   Layouts layouts;
   SmallVector<void*, 4> addresses;
-  SmallVector<Ref<Buffer>, 4> held;  // against other threads, while the kernel runs
   for (const Destination& destination : destinations) {
     layouts.push_back(destination.layout);
     addresses.push_back(destination.data);
-    held.push_back(destination.array.buffer());
   }
   const Launch launch(destinations[0].array.device(), spec_number, spec, inputs, layouts);
   if (!launch.is_supported()) return false;
+  const UninterruptedScope uninterrupted;
   launch.run(addresses.data());
   return true;
 }

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include <map>
-#include <mutex>
 
 #include "core/check.h"
+#include "core/locks.h"
 #include "primitives/random_replay.h"
 #include "primitives/trace.h"
 
@@ -21,7 +21,6 @@ uint64_t fresh_seed() {
 class Generators {
  public:
   void seed(uint64_t seed, std::optional<Device> device) {
-    const std::scoped_lock lock(mutex_);
     if (device) {
       next_keys_[number_of(*device)] = {seed, 0};
     } else {
@@ -32,7 +31,6 @@ class Generators {
 
   RandomKey draw(Device device) {
     constexpr uint64_t kOddMultiplier = 0x9E37'79B9'7F4A'7C15;
-    const std::scoped_lock lock(mutex_);
     const uint64_t number = number_of(device);
     const RandomKey first = {common_seed_ + number * kOddMultiplier, 0};
     RandomKey& next = next_keys_.try_emplace(number, first).first->second;
@@ -44,14 +42,19 @@ class Generators {
     return uint64_t{2} * device.id + (device.is_host() ? 0 : 1);
   }
 
-  std::mutex mutex_;
   uint64_t common_seed_ = fresh_seed();
   std::map<uint64_t, RandomKey> next_keys_;
 };
 
+// For the holder of `Lock::kRandom`. Never destroyed, since threads may outlive `main`.
 Generators& generators() {
-  static Generators instance;
+  static Generators& instance = *new Generators;
   return instance;
+}
+
+RandomKey draw_new_key(Device device) {
+  const std::scoped_lock lock(mutex_of(Lock::kRandom));
+  return generators().draw(device);
 }
 
 thread_local std::span<const RandomKey> keys_to_replay;
@@ -70,12 +73,15 @@ RandomLog::RandomLog(std::vector<RandomKey>& keys) : outer_log_(std::exchange(ke
 
 RandomLog::~RandomLog() { key_log = outer_log_; }
 
-void seed_random(uint64_t seed, std::optional<Device> device) { generators().seed(seed, device); }
+void seed_random(uint64_t seed, std::optional<Device> device) {
+  const std::scoped_lock lock(mutex_of(Lock::kRandom));
+  generators().seed(seed, device);
+}
 
 RandomKey draw_random_key(Device device) {
   if (is_tracing()) throw NeedsValues();  // the key would become a constant of the plan
   const RandomKey key = keys_to_replay.empty()
-                            ? generators().draw(device)
+                            ? draw_new_key(device)
                             : std::exchange(keys_to_replay, keys_to_replay.subspan(1)).front();
   if (key_log != nullptr) key_log->push_back(key);
   return key;

@@ -2,6 +2,7 @@
 
 #include "core/axes.h"
 #include "core/check.h"
+#include "core/locks.h"
 #include "core/specs/sparse.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
@@ -287,6 +288,7 @@ Array retain_rows(const Array& x, const Array& rows) {
 void update_rows(Arrays targets, const Array& gradient,
                  const std::function<void(Arrays, const Array&)>& step) {
   const ModeScope paused(&Modes::recording, false);
+  const UninterruptedScope uninterrupted;
   const SparseParts parts = sparse_parts(gradient, StorageKind::kRowSparse);
   check_indices(gradient.shape(), parts, true);
   ArrayList rows;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/check.h"
+#include "core/locks.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/reduce.h"
@@ -70,6 +71,12 @@ Array conform(Array gradient, const Array& owner) {
   if (gradient.shape() != owner.shape()) gradient = sum_to_shape(gradient, owner.shape());
   return cast(gradient, owner.dtype());
 }
+
+// Held while gradient arrays are written, since passes on several threads may reach one variable.
+struct GradientAccess {
+  UninterruptedScope uninterrupted;
+  std::scoped_lock<std::mutex> lock{mutex_of(Lock::kGradients)};
+};
 
 // One backward pass. It visits nodes from the newest to the oldest.
 class Pass {
@@ -138,6 +145,7 @@ class Pass {
   // The new gradients can then take the memory of the old, which halves what they hold at the peak.
   void discard_old_gradients() {
     constexpr int64_t kWorthwhileSize = 1 << 12;
+    const GradientAccess access;
     for (const Visit& visit : visits_) {
       const VariableNode* variable = visit.variable;
       if (variable != nullptr && variable->request == GradReq::kWrite &&
@@ -148,6 +156,7 @@ class Pass {
   }
 
   void store_gradients() {
+    const GradientAccess access;
     const ModeScope paused(&Modes::recording, false);
     for (Visit& visit : visits_) {
       if (visit.variable == nullptr) continue;

@@ -3,6 +3,7 @@
 #include "core/axes.h"
 #include "core/buffer.h"
 #include "core/check.h"
+#include "core/locks.h"
 #include "primitives/assemble.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
@@ -89,8 +90,10 @@ void update(const Array& target, ElementOp op, const Array& operand) {
     fail(ErrorKind::kValue, "cannot update an array of shape {} in place with one of shape {}",
          target.shape(), operand.shape());
   }
-  const bool may_run_in_place = target.size() >= kInPlaceSize && is_floating(target.dtype()) &&
-                                operand.dtype() == target.dtype() &&
+  if (target.size() < kInPlaceSize) return assign(target, map(op, {target, operand}));
+
+  const UninterruptedScope uninterrupted;
+  const bool may_run_in_place = is_floating(target.dtype()) && operand.dtype() == target.dtype() &&
                                 operand.device() == target.device() && !is_observed(operand) &&
                                 !target.buffer()->is_shared();
   if (may_run_in_place) {

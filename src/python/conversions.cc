@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "primitives/copies.h"
 #include "python/arrays.h"
+#include "python/interpreter.h"
 
 namespace glueball::python {
 namespace {
@@ -249,19 +250,21 @@ nb::handle numpy_scalar_type(DType dtype) { return numpy.scalar_types[static_cas
 nb::handle numpy_dtype(DType dtype) { return numpy.dtypes[static_cast<int>(dtype)]; }
 
 nb::object copy_to_numpy(const Array& array) {
-  nb::object result = numpy.empty(to_python(array.shape()), numpy_dtype(array.dtype()));
+  nb::object result =
+      call_python(numpy.empty, to_python(array.shape()), numpy_dtype(array.dtype()));
   array.to_host(ExportedBytes(result, PyBUF_WRITABLE).data());
   return result;
 }
 
 Array copy_from_python(nb::handle object, std::optional<DType> dtype, Device device) {
   nb::object source = dtype && *dtype != DType::kBFloat16
-                          ? numpy.asarray(object, numpy_dtype(*dtype), "C")
-                          : numpy.asarray(object, nb::none(), "C");
+                          ? call_python(numpy.asarray, object, numpy_dtype(*dtype), "C")
+                          : call_python(numpy.asarray, object, nb::none(), "C");
   const nb::object described = source.attr("dtype");
   const DType own = to_dtype(described);
   // Equal dtypes may still differ in byte order.
-  if (!described.is(numpy_dtype(own))) source = numpy.asarray(source, numpy_dtype(own), "C");
+  if (!described.is(numpy_dtype(own)))
+    source = call_python(numpy.asarray, source, numpy_dtype(own), "C");
   const ExportedBytes bytes(source, PyBUF_SIMPLE);
   return cast(Array::from_host(bytes.data(), bytes.shape(), own, device), dtype.value_or(own));
 }

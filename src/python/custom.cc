@@ -3,6 +3,7 @@
 #include "core/check.h"
 #include "glueball/symbol.h"
 #include "primitives/primitive.h"
+#include "python/interpreter.h"
 #include "python/module.h"
 
 namespace glueball::python {
@@ -40,7 +41,7 @@ InferenceRule inference_by(const Node& node, const char* method, Convert convert
         known.append(input.*kField ? nb::cast(*(input.*kField)) : nb::none());
       }
       size_t index = 0;
-      for (const nb::handle learnt : nb::handle(node.get()).attr(method)(known)) {
+      for (const nb::handle learnt : call_python(nb::handle(node.get()).attr(method), known)) {
         const size_t inputs = inference.inputs.size();
         PartialArray& value =
             index < inputs ? inference.inputs[index] : inference.outputs[index - inputs];
@@ -62,13 +63,14 @@ ArrayList run(const Node& node, Arguments arguments) {
   }
   const auto is_abstract = [](const Array& input) { return input.is_abstract(); };
   if (is_tracing() || std::any_of(inputs.begin(), inputs.end(), is_abstract)) throw NeedsValues();
-  return in_python([&] { return nb::cast<ArrayList>(nb::handle(node.get())(inputs)); });
+  return in_python([&] { return nb::cast<ArrayList>(call_python(node.get(), inputs)); });
 }
 
 std::shared_ptr<const Operator> make_custom(const TextAttributes& attributes) {
   nb::dict settings;
   for (const auto& [key, value] : attributes) settings[key.c_str()] = value.c_str();
-  const nb::object object = nb::module_::import_("mxnet.ndarray.custom").attr("node_for")(settings);
+  const nb::object object =
+      call_python(nb::module_::import_("mxnet.ndarray.custom").attr("node_for"), settings);
   const Node node = share(object);
 
   auto op = std::make_shared<Operator>();

@@ -1,17 +1,17 @@
 // The extension module `mxnet._core`.
 #include "python/module.h"
 
-#include <unistd.h>
-
 #include <cstring>
 
 #include "core/backend.h"
 #include "core/check.h"
+#include "core/host_allocator.h"
 #include "core/profiler.h"
 #include "glueball/autograd.h"
 #include "primitives/random_state.h"
 #include "primitives/sparse.h"
 #include "primitives/views.h"
+#include "python/interpreter.h"
 
 namespace glueball::python {
 namespace {
@@ -19,16 +19,9 @@ namespace {
 void* release_gil() { return PyGILState_Check() != 0 ? PyEval_SaveThread() : nullptr; }
 
 void acquire_gil(void* state) {
-  // At exit, Python ends a daemon thread that asks for the GIL by unwinding its stack, which would
-  // abort the process on reaching a destructor. Such a thread waits here for the end instead.
-  struct UnwindBarrier {
-    bool is_armed = true;
-    ~UnwindBarrier() {
-      while (is_armed) pause();  // NOLINT(bugprone-infinite-loop)
-    }
-  } barrier;
-  if (state != nullptr) PyEval_RestoreThread(static_cast<PyThreadState*>(state));
-  barrier.is_armed = false;
+  ExitBarrier barrier;
+  PyEval_RestoreThread(static_cast<PyThreadState*>(state));
+  barrier.lift();
 }
 
 // The setter returns the mode's previous value.
@@ -74,7 +67,7 @@ nb::list with_python_gradient(const ArrayList& inputs, const ArrayList& outputs,
       const Array gradient = backward.gradient(i);  // copied, since the rule may write to it
       output_gradients.append(wrap(reshape(gradient, gradient.shape()), flavor));
     }
-    const nb::list results(nb::handle(function.get())(output_gradients));
+    const nb::list results(call_python(function.get(), output_gradients));
     const ArrayList gradients = to_optional_arrays(results);
     require(gradients.size() == backward.inputs().size(),
             "backward must return {} gradients, one for each input, not {}",
@@ -126,6 +119,7 @@ void bind_sparse(nb::module_& module) {
 }
 
 void bind_devices(nb::module_& module) {
+  module.def("host_bytes_in_use", [] { return host_memory().in_use; });
   module.def("default_device", default_device);
   module.def("set_default_device", set_default_device);
   module.def("seed_random", [](uint64_t seed) { seed_random(seed); });

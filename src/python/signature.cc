@@ -8,6 +8,7 @@
 #include "primitives/write.h"
 #include "python/attributes.h"
 #include "python/binder.h"
+#include "python/interpreter.h"
 
 namespace glueball::python {
 namespace {
@@ -31,9 +32,9 @@ std::span<PyObject* const> items_of(nb::handle list_or_tuple) {
 }
 
 bool is_left_out(nb::handle object) {
-  static const nb::handle kMarker =
-      nb::object(nb::module_::import_("mxnet.base").attr("_Null")).release();
-  return object.is(kMarker);
+  static nb::handle marker;
+  import_once(marker, "mxnet.base", "_Null");
+  return object.is(marker);
 }
 
 nb::object python_helper(const char* name) {
@@ -47,7 +48,8 @@ nb::object call_with_numbers(const Calling& calling, std::span<PyObject* const> 
     if (!as_number(argument) && (!argument.is_none() || numbers.empty())) return {};
     numbers.append(argument);
   }
-  nb::object result = python_helper("call_with_numbers")(calling.name().c_str(), *numbers);
+  nb::object result =
+      call_python(python_helper("call_with_numbers"), calling.name().c_str(), *numbers);
   return result.is(nb::handle(Py_NotImplemented)) ? nb::object() : result;
 }
 
@@ -246,7 +248,7 @@ class Signature::Parser {
       if (!value.is_none()) other_keywords_.emplace_back(keyword, to_attribute_text(value));
     } else if (calling_.is_symbolic || !is_hint(keyword)) {
       if (calling_.is_operand(value) || !overlooks_keywords()) report_unknown(keyword);
-      python_helper("warn_of_no_effect")(calling_.path.c_str(), keyword_object);
+      call_python(python_helper("warn_of_no_effect"), calling_.path.c_str(), keyword_object);
     }
   }
 
@@ -259,7 +261,7 @@ class Signature::Parser {
   // Throws for an option that would change the result.
   bool is_harmless_ufunc_option(nb::handle keyword, nb::handle value) const {
     return nb::cast<bool>(
-        python_helper("check_ufunc_option")(calling_.path.c_str(), keyword, value));
+        call_python(python_helper("check_ufunc_option"), calling_.path.c_str(), keyword, value));
   }
 
   bool is_hint(std::string_view keyword) const {

@@ -13,6 +13,7 @@
 #include "primitives/copies.h"
 #include "python/arrays.h"
 #include "python/binder.h"
+#include "python/interpreter.h"
 #include "python/module.h"
 
 namespace glueball::python {
@@ -33,11 +34,12 @@ nb::object make_node(const NodeRequest& request) {
     const bool is_named = parameter.type == ArgumentType::kArray;
     inputs.append(nb::make_tuple(is_named ? parameter.name : std::string(), input.symbol));
   }
-  static const nb::handle kFinish =
-      nb::object(nb::module_::import_("mxnet.symbol.symbol").attr("_node_for_call")).release();
+  static nb::handle finish;
+  import_once(finish, "mxnet.symbol.symbol", "_node_for_call");
   const auto or_none = [](nb::handle object) { return object.is_valid() ? object : nb::none(); };
-  return kFinish(request.op.name, request.function, inputs, attributes, or_none(request.name),
-                 or_none(request.attr), request.flavor == Flavor::kNumpy, request.op.returns_list);
+  return call_python(finish, request.op.name, request.function, inputs, attributes,
+                     or_none(request.name), or_none(request.attr), request.flavor == Flavor::kNumpy,
+                     request.op.returns_list);
 }
 
 // A partial array is (shape or None, dtype or None) in Python.
@@ -174,7 +176,7 @@ void observe(Executor& executor, nb::handle callback, bool inputs_too) {
     if (!is_output && !inputs_too) return;
     const nb::gil_scoped_acquire acquired;
     const ModeScope paused(&Modes::recording, false);
-    nb::handle(callback.get())(nb::bytes(name.data(), name.size()), array.lazy_copy());
+    call_python(callback.get(), nb::bytes(name.data(), name.size()), array.lazy_copy());
   });
 }
 

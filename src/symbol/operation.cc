@@ -1,8 +1,8 @@
 // From a node's strings to calls of its operator.
 #include <algorithm>
-#include <mutex>
 
 #include "core/check.h"
+#include "core/locks.h"
 #include "glueball/autograd.h"
 #include "symbol/node.h"
 
@@ -17,17 +17,16 @@ class Factories {
     return *factories;
   }
   void define(const std::string& name, OperatorFactory factory) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_of(Lock::kOperators));
     by_name_[name] = std::move(factory);
   }
   OperatorFactory find(std::string_view name) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_of(Lock::kOperators));
     const auto found = by_name_.find(name);
     return found != by_name_.end() ? found->second : control_flow_factory(name);
   }
 
  private:
-  std::mutex mutex_;
   std::map<std::string, OperatorFactory, std::less<>> by_name_;
 };
 
