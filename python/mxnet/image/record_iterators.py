@@ -6,7 +6,7 @@ import dataclasses
 import os
 from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -18,6 +18,7 @@ from ..context import cpu
 from ..io.base import DataBatch, DataDesc, MXDataIter
 from ..io.files import read_image_list
 from ..io.schedule import Schedule, part_of
+from ..io.threads import Task, Threads
 from . import codec
 from .recipes import ClassificationRecipe, DetectionRecipe
 from .sources import RecordSource
@@ -191,8 +192,8 @@ class ImageRecordIter(MXDataIter):
         self._is_exhausted = False
         threads = max(min(preprocess_threads, os.cpu_count() or 1), 1)
         self._depth = max(prefetch_buffer, threads)
-        self._threads = ThreadPoolExecutor(threads)
-        self._coming: deque[Future[DataBatch]] = deque()
+        self._threads = Threads(threads)
+        self._coming: deque[Task[DataBatch]] = deque()
         self.reset()
 
     def _shape_labels(self, label_width: int) -> None:
@@ -213,8 +214,8 @@ class ImageRecordIter(MXDataIter):
         return arrays[0].asnumpy().astype(np.float32)
 
     def __del__(self) -> None:
-        for future in getattr(self, "_coming", ()):
-            future.cancel()
+        for task in getattr(self, "_coming", ()):
+            task.cancel()
 
     def reset(self) -> None:
         while self._coming:
@@ -232,16 +233,16 @@ class ImageRecordIter(MXDataIter):
             keys = [self._keys[row] for row in selection.rows]
             seed = (self._seed % 2**32, self._epoch, self._schedule.position)
             self._coming.append(
-                self._threads.submit(self._assembler.batch, keys, selection.pad, seed)
+                self._threads.submit(partial(self._assembler.batch, keys, selection.pad, seed))
             )
 
     def _read_batch(self) -> DataBatch | None:
         if not self._coming:
             return None
-        future = self._coming.popleft()
+        task = self._coming.popleft()
         self._work_ahead()
         self._is_exhausted = not self._coming
-        return future.result()
+        return task.work() if task.is_inherited else task.result()
 
 
 class ImageRecordUInt8Iter(ImageRecordIter):

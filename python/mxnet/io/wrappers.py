@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from .base import BatchSource, DataBatch, DataDesc
+from .threads import Threads
 
 Renamings = Sequence[Mapping[str, str]] | None
 
@@ -68,12 +70,10 @@ class PrefetchingIter(BatchSource):
     def __init__(
         self, iters: Any, rename_data: Renamings = None, rename_label: Renamings = None
     ) -> None:
-        from concurrent.futures import ThreadPoolExecutor
-
         self.iters = list(iters) if isinstance(iters, list | tuple) else [iters]
         self.rename_data = rename_data
         self.rename_label = rename_label
-        self._threads = ThreadPoolExecutor(len(self.iters))
+        self._threads = Threads(len(self.iters))
         super().__init__(self.provide_data[0][1][0])
         self._fetch()
 
@@ -86,17 +86,19 @@ class PrefetchingIter(BatchSource):
         return _renamed([source.provide_label for source in self.iters], self.rename_label)
 
     def _fetch(self) -> None:
-        self._coming = [self._threads.submit(_next_or_none, source) for source in self.iters]
+        self._coming = [
+            self._threads.submit(partial(_next_or_none, source)) for source in self.iters
+        ]
 
     def reset(self) -> None:
-        for future in self._coming:
-            future.exception()  # waits, since an iterator cannot be reset while it works
+        for task in self._coming:
+            task.wait()  # an iterator cannot be reset while it works
         for source in self.iters:
             source.reset()
         self._fetch()
 
     def _read_batch(self) -> DataBatch | None:
-        parts = [part for future in self._coming if (part := future.result()) is not None]
+        parts = [part for task in self._coming if (part := task.result()) is not None]
         if not parts:
             return None
         if len(parts) != len(self.iters) or len({part.pad or 0 for part in parts}) != 1:

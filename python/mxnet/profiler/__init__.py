@@ -18,6 +18,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import _core
+from .._forking import fork_safe_lock
 from ..base import MXNetError, MXNetNotImplementedError, MXNetValueError
 from . import reports
 from .reports import Record
@@ -48,7 +49,7 @@ class _Session:
         self.totals = reports.Totals()
         self.is_saved = True
         self.process = os.getpid()
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
 
     @property
     def is_recording(self) -> bool:

@@ -6,8 +6,6 @@ one lock and published by a single assignment, so later calls take no lock.
 
 from __future__ import annotations
 
-import os
-import threading
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,6 +14,7 @@ from ... import ndarray as nd
 from ... import symbol as sym
 from ..._core import default_device
 from ..._files import saved_together
+from ..._forking import fork_safe_lock
 from ...base import MXNetError
 from ...context import Context
 from ...ndarray import NDArray
@@ -29,12 +28,7 @@ from .compiled import CompiledGraph, OpHook
 from .front_ends import as_classic, as_numpy, is_numpy
 from .nesting import Format, _flatten, _regroup, leaves_of, same_arguments
 
-_first_call = threading.RLock()
-os.register_at_fork(
-    before=_first_call.acquire,
-    after_in_parent=_first_call.release,
-    after_in_child=_first_call.release,
-)
+_first_call = fork_safe_lock()
 
 # These only fuse operators, which planning does anyway.
 _BACKENDS = (None, "default", "MKLDNN")

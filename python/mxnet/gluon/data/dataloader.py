@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import weakref
 from collections.abc import Callable, Iterator
@@ -159,24 +160,27 @@ class DataLoader:
         self._timeout = timeout
         self._auto_reload = auto_reload
         self._passes = 0
-        self._ahead: Iterator[Any] | None = None
+        self._ahead: dict[int, Iterator[Any]] = {}  # by process, since a child cannot use it
         self.refresh()
 
     def __len__(self) -> int:
         return len(self._batch_sampler)
 
     def __iter__(self) -> Iterator[Any]:
-        current = self._start_pass() if self._ahead is None else self._ahead
+        current = self._ahead.get(os.getpid())
+        if current is None:
+            current = self._start_pass()
         self.refresh()
         return current
 
     def refresh(self) -> None:
         """With `auto_reload`, starts the next pass afresh, as after a change to the dataset."""
-        self._ahead = self._start_pass() if self._auto_reload and self._num_workers else None
+        if self._auto_reload and self._num_workers:
+            self._ahead = {os.getpid(): self._start_pass()}
 
     def clean(self) -> None:
         """Ends any pass that was started ahead of time."""
-        self._ahead = None
+        self._ahead = {}
 
     def _start_pass(self) -> Iterator[Any]:
         dataset, batchify = self._dataset, self._batchify_fn
@@ -213,7 +217,10 @@ class DataLoader:
 
         def load(*arguments: Any) -> Any:
             with np_shape(shapes), np_array(arrays):
-                return _load_batch(*arguments)
+                try:
+                    return _load_batch(*arguments)
+                except (SystemExit, KeyboardInterrupt) as error:  # these would end the thread
+                    raise RuntimeError(f"the dataset raised {error!r}") from error
 
         pool = ThreadPool(self._num_workers)
         batches = _MultiWorkerIter(

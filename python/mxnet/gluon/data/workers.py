@@ -15,11 +15,12 @@ import pickle
 import random
 import signal
 import tempfile
+import threading
+import time
 import traceback
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
-from multiprocessing.connection import wait
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
@@ -32,6 +33,8 @@ from ...ndarray import NDArray
 from .batching import from_host
 
 _WORD = 8
+# Pipes alone do not show that the other side has died, since any child of either may hold them too.
+_SECONDS_BETWEEN_CHECKS = 0.2
 
 
 class _BatchPickler(ForkingPickler):
@@ -128,6 +131,21 @@ def _reseed(python_state: Any, stream: tuple[int, int]) -> None:
     mx_random.seed(seed_from(nd.random.randint(0, 2**31 - 1, ctx=cpu()).asscalar()))
 
 
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(_SECONDS_BETWEEN_CHECKS)
+    os._exit(1)
+
+
+@contextlib.contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
+
+
 class _Worker:
     """Answers requests in order, and has at most `depth` of them at once."""
 
@@ -139,7 +157,7 @@ class _Worker:
         self._process = multiprocessing.get_context("fork").Process(
             target=self._serve, args=(load, far_end, random.getstate(), stream), daemon=True
         )
-        with far_end:
+        with far_end, _interrupts_deferred():  # until the worker has come to ignore them
             self._process.start()
 
     def _serve(
@@ -148,6 +166,8 @@ class _Worker:
         self._pipe.close()
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and ends this
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        threading.Thread(target=_exit_with, args=(self._parent,), daemon=True).start()
         _reseed(python_state, stream)
         with contextlib.suppress(EOFError, ConnectionError):
             while pipe.recv_bytes():
@@ -167,9 +187,14 @@ class _Worker:
             self._pipe.send_bytes(b".")
 
     def answer(self, timeout: float) -> Any:
-        ready = wait([self._pipe, self._process.sentinel], timeout)
-        if not ready:
-            raise timeout_error(timeout)
+        if os.getpid() != self._parent:
+            raise RuntimeError("this pass over a DataLoader belongs to another process: start one")
+        deadline = time.monotonic() + timeout
+        while (
+            not self._pipe.poll(min(timeout, _SECONDS_BETWEEN_CHECKS)) and self._process.is_alive()
+        ):
+            if time.monotonic() >= deadline:
+                raise timeout_error(timeout)
         with contextlib.suppress(EOFError, ConnectionError):
             if self._pipe.poll() and self._pipe.recv_bytes():
                 return self._asked.popleft().get()
