@@ -8,6 +8,7 @@ import mxnet as mx
 from mxnet import autograd, gluon, nd
 from mxnet.contrib import amp, text
 from mxnet.contrib.svrg_optimization.svrg_module import SVRGModule
+from seeds import SEED
 
 
 @pytest.fixture
@@ -82,7 +83,7 @@ def test_a_loader_serves_as_an_iterator():
 
 @pytest.mark.parametrize("contexts", [[mx.cpu()], [mx.cpu(0), mx.cpu(1)]])
 def test_svrg_reaches_the_least_squares_solution_at_a_fixed_rate(contexts):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     x, y = rng.normal(size=(16, 2)), rng.normal(size=16)
     net = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=1, no_bias=True, name="fc")
     module = SVRGModule(

@@ -6,11 +6,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mxnet as mx
 from mxnet import autograd, nd, sym
+from seeds import SEED
 
 
 @pytest.fixture(autouse=True)
 def seeded():
-    mx.random.seed(0)
+    mx.random.seed(SEED)
 
 
 @pytest.mark.parametrize("hybrid", [False, True])
@@ -66,7 +67,7 @@ def test_dropout_shares_its_mask_along_axes():
 
 def test_dropout_draws_nothing_when_inferring():
     expected = nd.random.uniform(shape=3).asnumpy()
-    mx.random.seed(0)
+    mx.random.seed(SEED)
     nd.Dropout(nd.ones(3))
     assert_array_equal(nd.random.uniform(shape=3).asnumpy(), expected)
 

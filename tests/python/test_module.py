@@ -8,8 +8,9 @@ import pytest
 import mxnet as mx
 from mxnet import nd, sym
 from mxnet.contrib import amp
+from seeds import SEED
 
-RANDOM = np.random.RandomState(0)
+RANDOM = np.random.RandomState(SEED)
 POINTS = RANDOM.uniform(-1, 1, (60, 4)).astype("float32")
 CLASSES = (POINTS[:, 0] > POINTS[:, 1]).astype("float32")
 WEIGHTS = {"fc_weight": RANDOM.uniform(-1, 1, (2, 4)), "fc_bias": RANDOM.uniform(-1, 1, 2)}

@@ -6,6 +6,7 @@ from scipy import stats
 
 import mxnet as mx
 from mxnet import np, npx
+from seeds import SEED
 
 COUNT = 20_000
 DISTRIBUTIONS = [
@@ -27,7 +28,7 @@ DISTRIBUTIONS = [
 
 @pytest.fixture(autouse=True)
 def numpy_mode():
-    npx.random.seed(1)
+    npx.random.seed(SEED + 1)
     with mx.np_shape(), mx.np_array():
         yield
 
@@ -54,7 +55,7 @@ def test_a_graph_draws_what_arrays_do(name, parameters):
 
     first = np.full(3, parameters[0])
     eager = draw(mx, first).asnumpy()
-    npx.random.seed(1)
+    npx.random.seed(SEED + 1)
     numpy.testing.assert_allclose(hybridized(draw)(first).asnumpy(), eager, rtol=1e-5)
 
 

@@ -10,6 +10,7 @@ import pytest
 import mxnet as mx
 from mxnet import autograd, gluon
 from mxnet.gluon import nn
+from seeds import SEED
 
 SIDE = 6
 
@@ -68,7 +69,7 @@ class RandomNetwork(gluon.HybridBlock):
 
     def __init__(self, seed):
         super().__init__()
-        rng = random.Random(seed)
+        rng = random.Random(SEED + seed)
         self.channels = rng.choice([SIDE, 16, 20])
         self.steps = []
         layers = []
@@ -199,7 +200,7 @@ def test_packed_and_folded_weights_follow_every_change(route, hybridize):
         net(x)
         return net
 
-    mx.random.seed(0)
+    mx.random.seed(SEED)
     x = mx.nd.random.normal(shape=(8, 32, 12, 12))
     net = fresh_network()
     net.hybridize(hybridize)

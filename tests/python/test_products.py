@@ -10,6 +10,7 @@ import pytest
 import mxnet as mx
 from mxnet import autograd, nd
 from mxnet.gluon import nn
+from seeds import SEED
 
 
 def relative_error(actual, expected):
@@ -17,7 +18,7 @@ def relative_error(actual, expected):
 
 
 def random_arrays(*shapes, dtype="float32"):
-    generator = np.random.RandomState(0)
+    generator = np.random.RandomState(SEED)
     return [nd.array(generator.uniform(-1, 1, s).astype("float32"), dtype=dtype) for s in shapes]
 
 
@@ -74,10 +75,10 @@ def test_second_derivatives_of_a_convolution_match_differences():
 
 def test_winograd_can_be_turned_off():
     # Sums of small integers are exact, unless Winograd's fractions come into them.
-    script = """
+    script = f"""
 import numpy as np
 from mxnet import nd
-generator = np.random.RandomState(0)
+generator = np.random.RandomState({SEED})
 data, weight = (nd.array(generator.randint(-9, 9, s)) for s in [(1, 64, 32, 32), (64, 64, 3, 3)])
 output = nd.Convolution(data, weight, no_bias=True, kernel=(3, 3), num_filter=64).asnumpy()
 print(np.array_equal(output, output.round()))
@@ -108,7 +109,7 @@ class InvertedResidual(nn.HybridBlock):
 
 @pytest.mark.parametrize(("stride", "padding"), [(1, 1), (2, 1), (1, 0), (2, 2)])
 def test_inverted_residual_is_fused_and_sees_new_weights(stride, padding):
-    mx.random.seed(0)
+    mx.random.seed(SEED)
     block = InvertedResidual(11, 83, stride, padding)
     block.initialize(mx.init.Uniform(0.5))
     (data,) = random_arrays((3, 11, 29, 37))
@@ -128,7 +129,7 @@ def test_inverted_residual_is_fused_and_sees_new_weights(stride, padding):
 @pytest.mark.parametrize("transposes", [(False, False), (True, False), (False, True)])
 @pytest.mark.parametrize(("batch", "rows", "depth", "columns"), [(1, 199, 300, 141), (3, 7, 5, 2)])
 def test_float64_products(transposes, batch, rows, depth, columns):
-    generator = np.random.RandomState(0)
+    generator = np.random.RandomState(SEED)
     a, b = generator.randn(batch, rows, depth), generator.randn(batch, depth, columns)
     operands = [
         nd.array(x.swapaxes(1, 2).copy() if is_transposed else x, dtype="float64")

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import mxnet as mx
+from seeds import SEED
 
 COUNT = 20_000
 LEVEL = 1e-4  # of the goodness-of-fit tests
@@ -29,7 +30,7 @@ DISTRIBUTIONS = [
 
 @pytest.fixture(autouse=True)
 def seeded():
-    mx.random.seed(1)
+    mx.random.seed(SEED + 1)
 
 
 def assert_follows(samples, distribution):
@@ -37,7 +38,7 @@ def assert_follows(samples, distribution):
     upper = distribution.cdf(samples)
     # Spreading each count over its step of the distribution function makes the ranks uniform.
     steps = distribution.pmf(samples) if hasattr(distribution, "pmf") else 0
-    ranks = upper - steps * np.random.default_rng(0).random(samples.size)
+    ranks = upper - steps * np.random.default_rng(SEED).random(samples.size)
     assert stats.kstest(ranks, "uniform", method="asymp").pvalue > LEVEL
 
 
@@ -132,10 +133,10 @@ def test_the_seed_decides_all_draws():
 
 
 def test_seeding_one_context_leaves_the_others():
-    mx.random.seed(5, mx.cpu(1))
+    mx.random.seed(SEED + 5, mx.cpu(1))
     first = mx.nd.random.uniform(shape=4, ctx=mx.cpu(1)).asnumpy()
     elsewhere = mx.nd.random.uniform(shape=4).asnumpy()
-    mx.random.seed(5, mx.cpu(1))
+    mx.random.seed(SEED + 5, mx.cpu(1))
     np.testing.assert_array_equal(mx.nd.random.uniform(shape=4, ctx=mx.cpu(1)).asnumpy(), first)
     assert not np.array_equal(mx.nd.random.uniform(shape=4).asnumpy(), elsewhere)
 
@@ -147,7 +148,7 @@ def test_a_graph_draws_what_eager_code_would():
     x = mx.nd.arange(1, 9)
     expected = draws(mx.nd, x) + draws(mx.nd, x)
     executor = mx.sym.Group(draws(mx.sym, mx.sym.var("x"))).bind(mx.cpu(), {"x": x})
-    mx.random.seed(1)
+    mx.random.seed(SEED + 1)
     actual = [y.asnumpy() for _ in range(2) for y in executor.forward()]
     for a, e in zip(actual, expected, strict=True):
         np.testing.assert_array_equal(a, e.asnumpy())

@@ -10,6 +10,7 @@ import scipy.sparse
 import mxnet as mx
 from mxnet import autograd, gluon, nd
 from mxnet.base import MXNetError
+from seeds import SEED
 
 HUGE = 2**40
 STYPES = ["csr", "row_sparse"]
@@ -192,7 +193,7 @@ def test_gradients_follow_the_stored_values(grad_req):
 @pytest.mark.parametrize("transpose_b", [False, True])
 @pytest.mark.parametrize("stypes", [("csr", "default"), ("csr", "row_sparse"), ("default", "csr")])
 def test_dot_agrees_with_the_dense_one(stypes, transpose_a, transpose_b):
-    other = np.random.default_rng(0).normal(size=(3, 11)) * [[1], [0], [1]]
+    other = np.random.default_rng(SEED).normal(size=(3, 11)) * [[1], [0], [1]]
     values = [MATRIX.T if transpose_a else MATRIX, other.T if transpose_b else other]
 
     def run(kinds):
@@ -302,7 +303,7 @@ def test_store_sums_and_hands_out_rows():
 
 @pytest.mark.parametrize(("devices", "store"), [(1, None), (1, mx.kv.create), (2, mx.kv.create)])
 def test_module_learns_from_csr_batches(devices, store):
-    data = scipy.sparse.random(40, 8, 0.5, "csr", np.float32, np.random.default_rng(0))
+    data = scipy.sparse.random(40, 8, 0.5, "csr", np.float32, np.random.default_rng(SEED))
     truth = np.arange(8, dtype=np.float32)[:, None]
     batches = mx.io.NDArrayIter(data, {"y": data @ truth}, 10, last_batch_handle="discard")
     weight = mx.sym.var("w", shape=(8, 1), stype="row_sparse", init=mx.init.Zero())

@@ -5,8 +5,9 @@ import pytest
 
 import mxnet as mx
 from mxnet import nd, sym
+from seeds import SEED
 
-DATA = np.random.RandomState(0).uniform(-1, 1, (2, 3, 4)).astype("float32")
+DATA = np.random.RandomState(SEED).uniform(-1, 1, (2, 3, 4)).astype("float32")
 
 
 def run(cell, params=None, data=DATA, is_train=False):
@@ -14,7 +15,7 @@ def run(cell, params=None, data=DATA, is_train=False):
     outputs, _ = cell.unroll(data.shape[1], sym.var("data"), merge_outputs=True)
     executor = outputs.simple_bind(mx.cpu(), "null", data=data.shape)
     if params is None:
-        random = np.random.RandomState(1)
+        random = np.random.RandomState(SEED + 1)
         shapes = {name: array.shape for name, array in executor.arg_dict.items() if name != "data"}
         params = {name: nd.array(random.uniform(-1, 1, shape)) for name, shape in shapes.items()}
     executor.copy_params_from(params)
@@ -50,7 +51,7 @@ def test_residual_and_zoneout():
     plain, params = run(mx.rnn.GRUCell(4))
     residual, _ = run(mx.rnn.ResidualCell(mx.rnn.GRUCell(4)), params)
     np.testing.assert_allclose(residual, plain + DATA, atol=1e-6)
-    mx.random.seed(0)
+    mx.random.seed(SEED)
     zoned, _ = run(mx.rnn.ZoneoutCell(mx.rnn.GRUCell(4), 0.5), params, is_train=True)
     is_new = np.isclose(zoned, plain)
     assert 0 < is_new.mean() < 1

@@ -3,11 +3,6 @@ import pytest
 import mxnet as mx
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    mx.random.seed(0)
-
-
 @pytest.fixture(params=[False, True], ids=["eager", "hybridized"])
 def hybridized(request):
     return request.param

@@ -2,10 +2,11 @@ import numpy as np
 
 import mxnet as mx
 from mxnet.gluon import nn
+from seeds import SEED
 
 
 def random(*shape, seed=0):
-    return np.random.default_rng(seed).uniform(-1, 1, shape).astype("float32")
+    return np.random.default_rng(SEED + seed).uniform(-1, 1, shape).astype("float32")
 
 
 def array(*shape, seed=0):

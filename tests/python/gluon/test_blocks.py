@@ -9,6 +9,7 @@ import pytest
 import mxnet as mx
 from mxnet import gluon
 from mxnet.gluon import nn
+from seeds import SEED
 
 from .helpers import array, assert_close, random, ready, small_network
 
@@ -47,7 +48,7 @@ def test_blocks_hidden_in_a_list_are_reported():
 
 def test_eager_and_hybridized_training_agree():
     def gradients(hybridized):
-        mx.random.seed(1)
+        mx.random.seed(SEED + 1)
         network = ready(small_network(), hybridized)
         with mx.autograd.record():
             y = network(array(2, 3, 5, 5))

@@ -17,6 +17,8 @@ from operator import attrgetter
 
 import numpy as np
 
+from seeds import SEED
+
 
 @dataclass(frozen=True)
 class Input:
@@ -90,7 +92,7 @@ class Row:
 
     def draw(self, precision):
         """The same values in either precision, so that results can be compared across them."""
-        rng = np.random.default_rng(0)
+        rng = np.random.default_rng(SEED)
         drawn = [(np.asarray(source.draw(rng)), source.dtype) for source in self.inputs]
         return [
             x.astype(dtype) if dtype else x.astype("float32").astype(precision)

@@ -3,9 +3,10 @@ import colorsys
 import numpy as np
 
 from operators.case import Case, Refused, constant, op, uniform
+from seeds import SEED
 
 COLOURS = constant(uniform((4, 5, 3), 0, 255))
-BYTES = np.random.default_rng(0).integers(0, 256, (4, 6, 3), dtype=np.uint8)
+BYTES = np.random.default_rng(SEED).integers(0, 256, (4, 6, 3), dtype=np.uint8)
 LUMA = [0.299, 0.587, 0.114]
 
 

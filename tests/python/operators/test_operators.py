@@ -9,6 +9,7 @@ import pytest
 
 import mxnet as mx
 from operators.case import Case, Refused
+from seeds import SEED
 
 STEP = 1e-6  # of the central differences
 
@@ -89,13 +90,13 @@ def build_symbol(row):
 
 def forward(row, function, inputs, layout=row_major):
     arrays = [layout(row, x) for x in inputs]
-    mx.random.seed(0)
+    mx.random.seed(SEED)
     with mx.autograd.pause(train_mode=row.training):
         return to_numpy(as_list(function(*arrays)))
 
 
 def random_like(arrays, seed):
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(SEED + seed)
     return [np.asarray(rng.uniform(-1, 1, x.shape), "float32").astype(x.dtype) for x in arrays]
 
 
@@ -108,7 +109,7 @@ def backward(row, function, inputs, layout=row_major, along=None):
     variables = [arrays[i] for i in row.variables]
     for variable in variables:
         variable.attach_grad()
-    mx.random.seed(0)
+    mx.random.seed(SEED)
     with mx.autograd.record(train_mode=row.training):
         outputs = as_list(function(*arrays))
     results = to_numpy(outputs)
@@ -232,7 +233,7 @@ def test_symbol_survives_json(row):
         {name: mx.nd.array(x, dtype=x.dtype) for name, x in arguments.items()},
         aux_states={name: mx.nd.array(x, dtype=x.dtype) for name, x in states.items()},
     )
-    mx.random.seed(0)
+    mx.random.seed(SEED)
     actual = to_numpy(executor.forward(is_train=row.training))
     assert_close(actual, expected, row.tolerance, "output")
 

@@ -13,8 +13,9 @@ import mxnet as mx
 from mxnet import nd
 from mxnet.gluon import data
 from mxnet.gluon.data.vision import transforms
+from seeds import SEED
 
-PICTURES = np.random.default_rng(0).integers(0, 256, (10, 6, 8, 3), dtype=np.uint8)
+PICTURES = np.random.default_rng(SEED).integers(0, 256, (10, 6, 8, 3), dtype=np.uint8)
 MODES = [{}, {"num_workers": 2}, {"num_workers": 2, "thread_pool": True}]
 WORKERS = MODES[1:]
 
@@ -60,7 +61,7 @@ def test_subclasses_and_random_transforms_see_each_sample():
             return -super().__getitem__(idx)
 
     assert next(iter(data.DataLoader(Negated(np.arange(3)), 3))).asnumpy().tolist() == [0, -1, -2]
-    mx.random.seed(0)
+    mx.random.seed(SEED)
     copies = data.SimpleDataset(nd.array([PICTURES[0]] * 32)).transform_first(
         transforms.RandomFlipLeftRight()
     )
@@ -124,7 +125,7 @@ def test_an_abandoned_pass_leaves_nothing_behind():
 def test_workers_draw_different_numbers_that_follow_from_the_seeds():
     def run():
         for seed in (random.seed, np.random.seed, mx.random.seed):
-            seed(1)
+            seed(SEED + 1)
         noise = computed(
             lambda n: [random.random(), np.random.rand(), nd.random.uniform().asscalar()], 4
         )
@@ -157,7 +158,7 @@ def test_mnist_files_are_used_where_they_lie(tmp_path):
 
 
 def test_cifar_is_read_from_its_archive(tmp_path):
-    records = np.random.default_rng(0).integers(0, 100, (2, 3074), dtype=np.uint8)
+    records = np.random.default_rng(SEED).integers(0, 100, (2, 3074), dtype=np.uint8)
     records.tofile(tmp_path / "records")
     with tarfile.open(tmp_path / "cifar-100-binary.tar.gz", "w:gz") as archive:
         archive.add(tmp_path / "records", "cifar-100-binary/test.bin")

@@ -7,8 +7,9 @@ from PIL import Image
 import mxnet as mx
 from mxnet import image, nd, recordio
 from mxnet.gluon.data import vision
+from seeds import SEED
 
-PICTURES = np.random.default_rng(0).integers(0, 256, (5, 12, 16, 3), dtype=np.uint8)
+PICTURES = np.random.default_rng(SEED).integers(0, 256, (5, 12, 16, 3), dtype=np.uint8)
 BOX = [0.25, 0.5, 0.75, 1]
 
 
@@ -81,7 +82,7 @@ def test_rotation_and_crops():
 
 
 def test_colour_augmenters_leave_a_flat_grey_grey():
-    random.seed(0)
+    random.seed(SEED)
     grey = nd.full((20, 30, 3), 100, dtype="uint8")
     augmenters = image.CreateAugmenter(
         (3, 8, 9), 16, True, True, True, 60, 2, 0, 0.5, 0.5, 0.5, 0, 1
@@ -158,7 +159,7 @@ def assert_boxes_frame_the_white(pictures, objects):
 
 
 def test_detection_augmenters_move_boxes_with_the_picture(detections):
-    random.seed(0)
+    random.seed(SEED)
     batch = next(
         image.ImageDetIter(
             16, (3, 64, 64), detections, rand_crop=0.7, rand_pad=0.7, rand_mirror=True
@@ -189,7 +190,7 @@ def test_detection_records_move_boxes_with_the_picture(detections):
 
 @pytest.mark.parametrize(("name", "axis"), [("left_right", 1), ("top_bottom", 0)])
 def test_random_flips_happen_half_of_the_time(name, axis):
-    mx.random.seed(0)
+    mx.random.seed(SEED)
     pixels = np.arange(12.0).reshape(2, 2, 3)
     flip = getattr(mx.nd.image, f"random_flip_{name}")
     results = [flip(mx.nd.array(pixels)).asnumpy().tolist() for _ in range(200)]
@@ -199,7 +200,7 @@ def test_random_flips_happen_half_of_the_time(name, axis):
 
 
 def test_random_colour_changes_have_the_asked_spread():
-    mx.random.seed(0)
+    mx.random.seed(SEED)
     grey = mx.nd.full((2, 2, 3), 100)
     jitter, light = mx.nd.image.random_color_jitter, mx.nd.image.random_lighting
     levels = np.array([jitter(grey, 0.2, 0.5, 0.5, 0.1).asnumpy() for _ in range(200)])

@@ -5,6 +5,7 @@ import pytest
 
 import mxnet as mx
 from mxnet import recordio
+from seeds import SEED
 
 MAGIC = bytes.fromhex("0a23d7ce")
 
@@ -33,7 +34,7 @@ def test_last_batches():
 
 
 def test_shuffling_keeps_examples_with_their_labels():
-    np.random.seed(0)
+    np.random.seed(SEED)
     values = np.arange(12).reshape(2, 6)
     (batch,) = mx.io.NDArrayIter(values, -values, 6, shuffle=True, layout="TN")
     shuffled = batch.data[0].asnumpy()

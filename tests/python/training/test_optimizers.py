@@ -3,6 +3,7 @@ import pytest
 
 import mxnet as mx
 from mxnet import autograd, gluon, nd
+from seeds import SEED
 
 LR, WD = 0.1, 0.05
 
@@ -123,7 +124,7 @@ def updater(name, **settings):
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 @pytest.mark.parametrize(("name", "settings", "rule"), RULES, ids=[row[0] for row in RULES])
 def test_optimizer_follows_its_formula(name, settings, rule, dtype):
-    start, *gradients = np.random.default_rng(0).normal(size=(5, 3, 7)).astype(dtype)
+    start, *gradients = np.random.default_rng(SEED).normal(size=(5, 3, 7)).astype(dtype)
     update = updater(name, multi_precision=True, **settings)
     weight, expected, states = nd.array(start, dtype=dtype), start.astype(float), [0, 0, 0]
     for step, gradient in enumerate(gradients, 1):
@@ -139,7 +140,7 @@ def test_optimizer_follows_its_formula(name, settings, rule, dtype):
 
 @pytest.mark.parametrize(("name", "settings", "rule"), [RULES[0], RULES[1], RULES[3]])
 def test_one_step_takes_weights_of_any_size_layout_and_dtype(name, settings, rule):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     shapes = [(1, 1), (301, 171), (5, 3), (127, 259), (2, 9)]
     expected = [rng.normal(size=shape).astype("float32").astype(float) for shape in shapes]
     weights = [nd.array(x) for x in expected]
