@@ -247,6 +247,23 @@ TEST_F(Products, DirectConvolutionInManyBlocks) {
   check_convolution(direct_convolution, {5, 8, 130, 130}, {3, 8, 2, 2}, planar(5, 1));
 }
 
+TEST_F(Products, TapwiseConvolution) {
+  const auto algorithm = [](const ConvolutionProblem& problem) {
+    const bool makes_image = problem.pass != ConvolutionPass::kWeightGradient;
+    return makes_image ? tapwise_convolution(problem) : direct_convolution(problem);
+  };
+  for (int round = 0; round < 40; ++round) {
+    const int64_t groups = pick(1, 2);
+    const int64_t channels = pick(1, 20);
+    Shape input{pick(1, 3), groups * channels};
+    Shape weight{groups * pick(1, 20), channels};
+    spec::ConvolutionGeometry geometry = random_geometry(groups, input, weight);
+    std::fill(geometry.stride.begin(), geometry.stride.end(), 1);
+    check_convolution(algorithm, input, weight, geometry);
+  }
+  check_convolution(algorithm, {2, 400, 5, 7}, {70, 400, 3, 3}, {{1, 1}, {6, 4}, {6, 4}, 1});
+}
+
 TEST_F(Products, ThinConvolutions) {
   for (int round = 0; round < 40; ++round) {
     const int64_t pixels = pick(2, 4);
@@ -275,6 +292,13 @@ TEST_F(Products, Winograd) {
       check_convolution(algorithm, {pick(1, 2), channels, pick(3, 9), pick(3, 9)},
                         {pick(8, 70), channels, 3, 3}, planar(1, round % 4));
     }
+    for (int round = 0; round < 12; ++round) {
+      const int64_t down = pick(1, 5);
+      const int64_t across = pick(2, 5);
+      check_convolution(algorithm, {2, 8, pick(1, 20) + 2 * down, pick(1, 20) + 2 * across},
+                        {9, 8, 3, 3}, {{1, 1}, {pick(0, 6), pick(0, 6)}, {down, across}, 1});
+    }
+    check_convolution(algorithm, {1, 8, 5, 7}, {8, 8, 3, 3}, {{1, 1}, {12, 6}, {12, 6}, 1});
     check_convolution(algorithm, {3, 9, 30, 27}, {17, 9, 3, 3}, planar(1, 1));
     check_convolution(algorithm, {1, 259, 5, 3}, {262, 259, 3, 3}, planar(1, 1));
   }

@@ -36,6 +36,8 @@ def convolve(data, weight, **settings):
         ((2, 19, 9, 11), (19, 1, 3, 3), {"stride": (2, 2), "pad": (1, 1), "num_group": 19}),
         ((2, 6, 31), (10, 3, 4), {"dilate": (3,), "num_group": 2}),
         ((1, 4, 5, 6, 7), (9, 4, 2, 3, 2), {"pad": (1, 0, 1)}),
+        ((2, 32, 16, 23), (24, 32, 3, 3), {"pad": (2, 3), "dilate": (2, 3)}),
+        ((1, 64, 8, 9), (64, 64, 3, 3), {"pad": (8, 6), "dilate": (8, 6)}),
     ],
 )
 def test_float32_agrees_with_float64_in_all_three_passes(data_shape, weight_shape, settings):
@@ -50,6 +52,13 @@ def test_float32_agrees_with_float64_in_all_three_passes(data_shape, weight_shap
 
     for actual, expected in zip(passes("float32"), passes("float64"), strict=True):
         assert relative_error(actual, expected) < 2e-5
+
+
+def test_a_window_one_plane_deep_convolves_each_plane_alone():
+    clips, weight = random_arrays((2, 16, 3, 8, 8), (16, 16, 1, 3, 3))
+    planes = [convolve(clips[:, :, i], weight[:, :, 0], pad=(1, 1)) for i in range(3)]
+    actual = convolve(clips, weight, pad=(0, 1, 1))
+    assert relative_error(actual.asnumpy(), nd.stack(*planes, axis=2).asnumpy()) < 2e-5
 
 
 def test_second_derivatives_of_a_convolution_match_differences():

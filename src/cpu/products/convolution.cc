@@ -22,6 +22,11 @@ ConvolutionProblem make_problem(ConvolutionPass pass, const spec::ConvolutionGeo
     const int64_t span = (axis.window - 1) * axis.dilation + 1;
     axis.output = (axis.input + 2 * axis.padding - span) / axis.stride + 1;
   }
+  // Planes that no window spans are separate images, which lets the 2-D algorithms apply.
+  if (ConvolutionAxis& depth = problem.axes[0];
+      depth.window == 1 && depth.stride == 1 && depth.padding == 0) {
+    problem.batch *= std::exchange(depth, {}).input;
+  }
   return problem;
 }
 
@@ -148,7 +153,7 @@ std::unique_ptr<Kernel> prepare(const ConvolutionProblem& problem, DType dtype) 
     if (const int64_t pixels = best_pixels_to_merge(problem); pixels > 1)
       return merged_convolution(problem, pixels);
   }
-  return direct_convolution(problem);
+  return tapwise_share(problem) ? tapwise_convolution(problem) : direct_convolution(problem);
 }
 
 std::unique_ptr<Kernel> prepare_forward(const spec::Convolution& spec,

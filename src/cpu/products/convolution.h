@@ -13,6 +13,11 @@ namespace glueball::cpu {
 // Any problem, as a matrix product over the windows of the image.
 std::unique_ptr<Kernel> direct_convolution(const ConvolutionProblem& problem);
 
+// The same without strides, for a pass that makes an image, skipping the padding. The first gives
+// the share of the multiplications that would remain, if that is small enough to be worth it.
+std::optional<double> tapwise_share(const ConvolutionProblem& problem);
+std::unique_ptr<Kernel> tapwise_convolution(const ConvolutionProblem& problem);
+
 // One filter for each channel.
 bool is_depthwise(const ConvolutionProblem& problem);
 std::unique_ptr<Kernel> depthwise_convolution(const ConvolutionProblem& problem);

@@ -98,28 +98,95 @@ Walk window_taps(const ConvolutionProblem& problem, const PaddedImage& image) {
   return taps;
 }
 
-// The forward pass, and the input gradient as a gather. With a stride, input pixels fall into
-// *phases* by the taps that reach them, and each phase is a convolution with those taps alone.
-//
-// A group's packed weight is its panels, whose rows are [phase][tap][source channel].
-class GatherKernel final : public ImageKernel {
- public:
-  explicit GatherKernel(const ConvolutionProblem& problem)
+// A kernel whose packed weight is each group's panels, with a row for each tap and source channel.
+class PanelKernel : public ImageKernel {
+ protected:
+  explicit PanelKernel(const ConvolutionProblem& problem)
       : ImageKernel(problem),
-        image_(problem),
-        chunk_(image_.images_per_chunk(problem.batch)),
         sources_(problem.source_channels() / problem.groups),
         targets_(problem.target_channels() / problem.groups),
-        width_(kernels_.panel_width(targets_)),
+        width_(kernels_.panel_width(targets_)) {}
+
+  // Once `tap_offsets_` is filled. The forward pass always keeps the taps in their own order.
+  void use_panels() {
+    std::string format = "panels";
+    if (problem_.is_backward() && problem_.has_constant_weight) {
+      for (const int64_t offset : tap_offsets_) format += text(" {}", offset);
+    }
+    use_packed_weight(problem_.groups * group_floats(), format);
+  }
+
+  int64_t panel_floats() const { return problem_.taps() * sources_ * width_; }
+  int64_t group_floats() const { return divide_up(targets_, width_) * panel_floats(); }
+
+  Triple target_strides() const {
+    return strides_of(
+        {problem_.target_extent(0), problem_.target_extent(1), problem_.target_extent(2)},
+        problem_.target_channels());
+  }
+
+  // Of a product for each group, with its rows and taps still to be nested.
+  ProductShape shape_for_groups(int64_t images, int64_t source_floats) const {
+    return {.a_rows = {{images, source_floats}},
+            .c_rows = {{images, problem_.target_pixels() * problem_.target_channels()}},
+            .columns = targets_,
+            .b_panel_stride = panel_floats(),
+            .a_batch = {{problem_.groups, sources_}},
+            .b_batch = {{problem_.groups, group_floats()}},
+            .c_batch = {{problem_.groups, targets_}},
+            .channels_per_item = targets_};
+  }
+
+  void pack_weight(const float* weight, float* packed) const final {
+    const int64_t group_weights = problem_.taps() * sources_ * targets_;
+    if (problem_.taps() == 1) {
+      for (int64_t group = 0; group < problem_.groups; ++group) {
+        const MatrixView matrix{weight + group * group_weights, source_weight_stride(),
+                                target_weight_stride()};
+        pack_panels(kernels_, matrix, sources_, targets_, packed + group * group_floats());
+      }
+      return;
+    }
+    // Each step packs a few source channels of one panel.
+    constexpr int64_t kSources = 16;
+    constexpr int64_t kLeastFloats = 8 << 10;
+    const int64_t panels = divide_up(targets_, width_);
+    const int64_t steps = divide_up(sources_, kSources);
+    const int64_t grain = divide_up(kLeastFloats * steps, panel_floats());
+    parallel_for(problem_.groups * panels * steps, grain, [&](int64_t begin, int64_t end) {
+      for (int64_t n = begin; n < end; ++n) {
+        const int64_t panel = n / steps;
+        const int64_t source = n % steps * kSources;
+        const int64_t target = panel % panels * width_;
+        const int64_t sources = std::min(kSources, sources_ - source);
+        const int64_t targets = std::min(width_, targets_ - target);
+        const float* part = weight + panel / panels * group_weights +
+                            source * source_weight_stride() + target * target_weight_stride();
+        prefetch_weight(part, sources, targets);
+        transpose_weight(part, sources, targets, packed + panel * panel_floats() + source * width_,
+                         width_, tap_offsets_.data());
+      }
+    });
+  }
+
+  int64_t sources_;  // channels in a group
+  int64_t targets_;
+  int64_t width_;
+  SmallVector<int64_t, 9> tap_offsets_;  // in a panel
+};
+
+// The forward pass, and the input gradient as a gather. With a stride, input pixels fall into
+// *phases* by the taps that reach them, and each phase is a convolution with those taps alone.
+// A panel's rows are [phase][tap][source channel].
+class GatherKernel final : public PanelKernel {
+ public:
+  explicit GatherKernel(const ConvolutionProblem& problem)
+      : PanelKernel(problem),
+        image_(problem),
+        chunk_(image_.images_per_chunk(problem.batch)),
         packs_weight_(problem.taps() > 1 || problem.has_constant_weight) {
     find_phases();
-    if (packs_weight_) {
-      std::string format = "panels";
-      if (problem.is_backward() && problem.has_constant_weight) {
-        for (const int64_t offset : tap_offsets_) format += text(" {}", offset);
-      }
-      use_packed_weight(problem.groups * group_floats(), format);
-    }
+    if (packs_weight_) use_panels();
     if (image_.has_padding()) padded_ = scratch_.reserve(chunk_ * image_.floats());
     int64_t product_floats = 0;
     for (size_t i = 0; i < phases_.size() && !packs_weight_; ++i) {
@@ -140,8 +207,6 @@ class GatherKernel final : public ImageKernel {
   int64_t period(size_t axis) const {
     return problem_.is_backward() ? problem_.axes[axis].stride : 1;
   }
-  int64_t panel_floats() const { return problem_.taps() * sources_ * width_; }
-  int64_t group_floats() const { return divide_up(targets_, width_) * panel_floats(); }
 
   void find_phases() {
     constexpr int64_t kUnplaced = -1;
@@ -174,25 +239,15 @@ class GatherKernel final : public ImageKernel {
     }
   }
 
-  Triple target_strides() const {
-    return strides_of(
-        {problem_.target_extent(0), problem_.target_extent(1), problem_.target_extent(2)},
-        problem_.target_channels());
-  }
-
   Product product(const Phase& phase, int64_t images) const {
     const Triple strides = target_strides();
-    ProductShape shape{
-        .a_rows = {{images, image_.floats()}},
-        .c_rows = {{images, problem_.target_pixels() * problem_.target_channels()}},
-        .columns = targets_,
-        .b_panel_stride = packs_weight_ ? panel_floats() : 0,
-        .b_row_stride = source_weight_stride(),
-        .b_column_stride = target_weight_stride(),
-        .a_batch = {{problem_.groups, sources_}},
-        .b_batch = {{problem_.groups, packs_weight_ ? group_floats() : sources_ * targets_}},
-        .c_batch = {{problem_.groups, targets_}},
-        .channels_per_item = targets_};
+    ProductShape shape = shape_for_groups(images, image_.floats());
+    if (!packs_weight_) {
+      shape.b_panel_stride = 0;
+      shape.b_row_stride = source_weight_stride();
+      shape.b_column_stride = target_weight_stride();
+      shape.b_batch = {{problem_.groups, sources_ * targets_}};
+    }
     for (size_t i = 0; i < 3; ++i) {
       const int64_t count = divide_up(problem_.target_extent(i) - phase.first[i], period(i));
       const int64_t advance = problem_.is_backward() ? 1 : problem_.axes[i].stride;
@@ -202,38 +257,6 @@ class GatherKernel final : public ImageKernel {
     }
     shape.a_depths.nest({sources_, 1});
     return {std::move(shape), kernels_};
-  }
-
-  void pack_weight(const float* weight, float* packed) const override {
-    const int64_t group_weights = problem_.taps() * sources_ * targets_;
-    if (problem_.taps() == 1) {
-      for (int64_t group = 0; group < problem_.groups; ++group) {
-        const MatrixView matrix{weight + group * group_weights, source_weight_stride(),
-                                target_weight_stride()};
-        pack_panels(kernels_, matrix, sources_, targets_, packed + group * group_floats());
-      }
-      return;
-    }
-    // Each step packs a few source channels of one panel.
-    constexpr int64_t kSources = 16;
-    constexpr int64_t kLeastFloats = 8 << 10;
-    const int64_t panels = divide_up(targets_, width_);
-    const int64_t steps = divide_up(sources_, kSources);
-    const int64_t grain = divide_up(kLeastFloats * steps, panel_floats());
-    parallel_for(problem_.groups * panels * steps, grain, [&](int64_t begin, int64_t end) {
-      for (int64_t n = begin; n < end; ++n) {
-        const int64_t panel = n / steps;
-        const int64_t source = n % steps * kSources;
-        const int64_t target = panel % panels * width_;
-        const int64_t sources = std::min(kSources, sources_ - source);
-        const int64_t targets = std::min(width_, targets_ - target);
-        const float* part = weight + panel / panels * group_weights +
-                            source * source_weight_stride() + target * target_weight_stride();
-        prefetch_weight(part, sources, targets);
-        transpose_weight(part, sources, targets, packed + panel * panel_floats() + source * width_,
-                         width_, tap_offsets_.data());
-      }
-    });
   }
 
   void compute(const Operands& operands) const override {
@@ -260,14 +283,78 @@ class GatherKernel final : public ImageKernel {
 
   PaddedImage image_;
   int64_t chunk_;
-  int64_t sources_;  // channels in a group
-  int64_t targets_;
-  int64_t width_;
   bool packs_weight_;  // a weight with one tap is a plain matrix, which the product packs itself
   SmallVector<Phase, 4> phases_;
-  SmallVector<int64_t, 9> tap_offsets_;  // in a panel
   int64_t padded_ = 0;
   int64_t product_scratch_ = 0;
+};
+
+// Along one axis without a stride, the positions that a tap links to the image and not its padding.
+struct Overlap {
+  int64_t first_target;
+  int64_t first_source;
+  int64_t count;
+
+  static Overlap of(const ConvolutionProblem& problem, size_t axis, int64_t tap) {
+    const int64_t shift = problem.axes[axis].source(0, tap) * (problem.is_backward() ? -1 : 1);
+    const int64_t first = std::max<int64_t>(0, -shift);
+    const int64_t end = std::min(problem.target_extent(axis), problem.source_extent(axis) - shift);
+    return {first, first + shift, std::max<int64_t>(0, end - first)};
+  }
+};
+
+// Adds one tap at a time to the pixels where it meets the image, so the padding costs nothing.
+class TapwiseKernel final : public PanelKernel {
+ public:
+  explicit TapwiseKernel(const ConvolutionProblem& problem) : PanelKernel(problem) {
+    for (int64_t tap = 0; tap < problem.taps(); ++tap) {
+      tap_offsets_.push_back(tap * sources_ * width_);
+    }
+    use_panels();
+  }
+
+ private:
+  // No tap need reach every pixel, so the epilogue starts and ends in empty products that do.
+  void compute(const Operands& operands) const override {
+    ProductShape everywhere = shape_for_groups(problem_.batch, 0);
+    everywhere.a_rows.nest({problem_.target_pixels(), 0});
+    everywhere.c_rows.nest({problem_.target_pixels(), problem_.target_channels()});
+    everywhere.a_depths.nest({0, 1});
+    const Product empty(std::move(everywhere), kernels_);
+    const auto apply_stage = [&](bool is_first) {
+      empty.run(operands.source, operands.weight, operands.target,
+                operands.epilogue.stage(is_first, !is_first, operands.target), operands.scratch);
+    };
+    apply_stage(true);
+    for (int64_t tap = 0; tap < problem_.taps(); ++tap) add_tap(tap, operands);
+    if (operands.epilogue.activation != FloatEpilogue::Activation::kNone) apply_stage(false);
+  }
+
+  void add_tap(int64_t tap, const Operands& operands) const {
+    const Triple from_strides = strides_of(
+        {problem_.source_extent(0), problem_.source_extent(1), problem_.source_extent(2)},
+        problem_.source_channels());
+    const Triple to_strides = target_strides();
+    ProductShape shape =
+        shape_for_groups(problem_.batch, problem_.source_pixels() * problem_.source_channels());
+    shape.a_depths.nest({sources_, 1});
+    int64_t from = 0;
+    int64_t to = 0;
+    int64_t tap_stride = problem_.taps();
+    for (size_t i = 0; i < 3; ++i) {
+      tap_stride /= problem_.axes[i].window;
+      const auto overlap = Overlap::of(problem_, i, tap / tap_stride % problem_.axes[i].window);
+      if (overlap.count == 0) return;
+      shape.a_rows.nest({overlap.count, from_strides[i]});
+      shape.c_rows.nest({overlap.count, to_strides[i]});
+      from += overlap.first_source * from_strides[i];
+      to += overlap.first_target * to_strides[i];
+    }
+    const FloatEpilogue adding = operands.epilogue.stage(false, false, operands.target).at(0, to);
+    Product(std::move(shape), kernels_)
+        .run(operands.source + from, operands.weight + tap_offsets_[tap], operands.target + to,
+             adding, operands.scratch);
+  }
 };
 
 // Sums over pixels, with a row for each tap and channel and the filters in the lanes. That is the
@@ -370,6 +457,30 @@ std::unique_ptr<Kernel> direct_convolution(const ConvolutionProblem& problem) {
     return std::make_unique<WeightGradientKernel>(problem);
 
   return std::make_unique<GatherKernel>(problem);
+}
+
+std::optional<double> tapwise_share(const ConvolutionProblem& problem) {
+  // With fewer channels, adding to the target again for each tap would cost what it saves.
+  constexpr int64_t kLeastChannels = 64;
+  constexpr double kLargestShare = 0.75;
+  if (problem.pass == ConvolutionPass::kWeightGradient ||
+      problem.source_channels() < kLeastChannels * problem.groups) {
+    return std::nullopt;
+  }
+  double share = 1;
+  for (size_t i = 0; i < 3; ++i) {
+    const ConvolutionAxis& axis = problem.axes[i];
+    if (axis.stride != 1) return std::nullopt;
+    int64_t links = 0;
+    for (int64_t tap = 0; tap < axis.window; ++tap) links += Overlap::of(problem, i, tap).count;
+    share *=
+        static_cast<double>(links) / static_cast<double>(axis.window * problem.target_extent(i));
+  }
+  return share <= kLargestShare ? std::optional(share) : std::nullopt;
+}
+
+std::unique_ptr<Kernel> tapwise_convolution(const ConvolutionProblem& problem) {
+  return std::make_unique<TapwiseKernel>(problem);
 }
 
 }  // namespace glueball::cpu

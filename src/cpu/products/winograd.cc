@@ -17,30 +17,29 @@ constexpr int64_t kTaps = 9;
 constexpr int64_t point_count(int tile) { return int64_t{tile + 2} * (tile + 2); }
 
 TileGrid target_grid(const ConvolutionProblem& problem, int tile) {
-  const int64_t height = problem.target_extent(1);
-  const int64_t width = problem.target_extent(2);
-  return {height, width, problem.target_channels(), divide_up(height, tile),
-          divide_up(width, tile)};
+  const auto cover = [&](size_t axis) {
+    const int64_t extent = problem.target_extent(axis);
+    const int64_t dilation = problem.axes[axis].dilation;
+    const int64_t span = dilation * tile;  // of the tiles that interleave
+    return TileAxis{extent, extent / span * dilation + std::min(dilation, extent % span), dilation};
+  };
+  return {cover(1), cover(2), problem.target_channels()};
 }
 
 // The input gradient is a forward pass with the window turned round, and the padding's complement.
 TileGrid source_grid(const ConvolutionProblem& problem, int tile) {
-  const auto start = [&](size_t axis) {
-    return problem.is_backward() ? problem.axes[axis].padding - 2 : -problem.axes[axis].padding;
+  const auto patches_for = [&](const TileAxis& target, size_t axis) {
+    const int64_t padding = problem.axes[axis].padding;
+    return TileAxis{problem.source_extent(axis), target.tiles, target.dilation,
+                    problem.is_backward() ? padding - 2 * target.dilation : -padding};
   };
   const TileGrid target = target_grid(problem, tile);
-  return {problem.source_extent(1),
-          problem.source_extent(2),
-          problem.source_channels(),
-          target.tiles_down,
-          target.tiles_across,
-          start(1),
-          start(2)};
+  return {patches_for(target.down, 1), patches_for(target.across, 2), problem.source_channels()};
 }
 
 int64_t tile_count(const ConvolutionProblem& problem, int tile) {
   const TileGrid grid = target_grid(problem, tile);
-  return problem.batch * grid.tiles_down * grid.tiles_across;
+  return problem.batch * grid.down.tiles * grid.across.tiles;
 }
 
 // The size of the fewest equal parts of `total` that are at most `most`.
@@ -407,7 +406,7 @@ double estimate_time(const ConvolutionProblem& problem, int64_t points, int64_t 
 std::optional<int> best_winograd_tile(const ConvolutionProblem& problem) {
   constexpr int64_t kLeastChannels = 8;
   const auto is_plain = [](const ConvolutionAxis& axis) {
-    return axis.window == 3 && axis.stride == 1 && axis.dilation == 1;
+    return axis.window == 3 && axis.stride == 1;
   };
   if (!problem.axes[0].is_trivial() || !is_plain(problem.axes[1]) || !is_plain(problem.axes[2]) ||
       problem.groups != 1 || std::min(problem.channels, problem.filters) < kLeastChannels) {
@@ -418,7 +417,8 @@ std::optional<int> best_winograd_tile(const ConvolutionProblem& problem) {
   constexpr double kMargin = 0.9;   // a near tie goes to the more accurate algorithm
   const double transforms = kTransform / static_cast<double>(problem.channels) +
                             kTransform / static_cast<double>(problem.filters);
-  double best = estimate_time(problem, kTaps, problem.batch * problem.target_pixels(), 0);
+  double best = estimate_time(problem, kTaps, problem.batch * problem.target_pixels(), 0) *
+                tapwise_share(problem).value_or(1);
   std::optional<int> best_tile;
   for (const int tile : {2, 4}) {
     const double time =

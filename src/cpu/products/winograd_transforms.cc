@@ -136,23 +136,28 @@ class Squares {
 
   Squares(const TileGrid& grid, int64_t first)
       : grid_(grid),
-        across_(first % grid.tiles_across),
-        down_(first / grid.tiles_across % grid.tiles_down),
-        image_(first / grid.tiles_across / grid.tiles_down) {}
+        across_(first % grid.across.tiles),
+        down_(first / grid.across.tiles % grid.down.tiles),
+        image_(first / grid.across.tiles / grid.down.tiles) {}
+
+  // How far the next square usually lies from this one, for prefetching.
+  int64_t usual_step() const { return grid_.across.start(1, kTile) - grid_.across.first; }
 
   const int64_t* next() {
+    const int64_t top = grid_.down.start(down_, kTile);
+    const int64_t left = grid_.across.start(across_, kTile);
     for (int i = 0; i < kSide; ++i) {
-      const int64_t y = grid_.top + down_ * kTile + i;
-      const int64_t line = (image_ * grid_.height + y) * grid_.width;
+      const int64_t y = top + i * grid_.down.dilation;
+      const int64_t line = (image_ * grid_.down.extent + y) * grid_.across.extent;
       for (int j = 0; j < kSide; ++j) {
-        const int64_t x = grid_.left + across_ * kTile + j;
-        const bool is_inside = y >= 0 && y < grid_.height && x >= 0 && x < grid_.width;
+        const int64_t x = left + j * grid_.across.dilation;
+        const bool is_inside = grid_.down.holds(y) && grid_.across.holds(x);
         offsets_[i * kSide + j] = is_inside ? (line + x) * grid_.channels : kOutside;
       }
     }
-    if (++across_ == grid_.tiles_across) {
+    if (++across_ == grid_.across.tiles) {
       across_ = 0;
-      if (++down_ == grid_.tiles_down) {
+      if (++down_ == grid_.down.tiles) {
         down_ = 0;
         ++image_;
       }
@@ -182,8 +187,7 @@ template <int kTile, int kSide, auto kRule>
 void of_image(const float* images, int64_t channels, const TileGrid& grid, int64_t first,
               int64_t count, const Points& points) {
   Squares<kTile, kSide> squares(grid, first);
-  const int64_t to_next_tile = kTile * grid.channels;
-
+  const int64_t to_next_tile = squares.usual_step() * grid.channels;
   const int64_t stride = points.point_stride;
   for (int64_t tile = 0; tile < count; ++tile) {
     const int64_t* offsets = squares.next();
@@ -207,7 +211,8 @@ void to_tiles(const Points& points, int64_t channels, const TileGrid& grid, int6
               int64_t count, const FloatEpilogue& epilogue, float* images) {
   constexpr int kTile = Rules::kTile;
   Squares<kTile, kTile> squares(grid, first);
-  const float* next_tile = (epilogue.residual ? epilogue.residual : images) + kTile * grid.channels;
+  const float* next_tile =
+      (epilogue.residual ? epilogue.residual : images) + squares.usual_step() * grid.channels;
   const int64_t stride = points.point_stride;
   for (int64_t tile = 0; tile < count; ++tile) {
     const int64_t* offsets = squares.next();

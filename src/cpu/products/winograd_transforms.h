@@ -11,15 +11,25 @@
 
 namespace glueball::cpu {
 
+// How tiles cover one axis of an image. The pixels of a tile or a patch lie `dilation` apart, so
+// that many consecutive tiles interleave.
+struct TileAxis {
+  int64_t extent;
+  int64_t tiles;
+  int64_t dilation;
+  int64_t first = 0;  // where the first patch starts, which may be outside the image
+
+  int64_t start(int64_t tile, int side) const {
+    return first + tile / dilation * dilation * side + tile % dilation;
+  }
+  bool holds(int64_t position) const { return position >= 0 && position < extent; }
+};
+
 // How a batch of channels-last images is covered by tiles, which are numbered row by row.
 struct TileGrid {
-  int64_t height;
-  int64_t width;
+  TileAxis down;
+  TileAxis across;
   int64_t channels;
-  int64_t tiles_down;
-  int64_t tiles_across;
-  int64_t top = 0;  // where the first patch starts, which may be outside the image
-  int64_t left = 0;
 };
 
 // Where transformed values lie. The last vector of channels is there in full, even if the channels
