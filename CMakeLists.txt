@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.24)
-project(glueball VERSION 0.1.0 LANGUAGES CXX)
+project(glueball VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "A fast deep learning engine that runs Apache MXNet models unchanged")
 
 include(cmake/options.cmake)
 include(cmake/dependencies.cmake)
@@ -14,13 +15,22 @@ file(GLOB_RECURSE glueball_sources CONFIGURE_DEPENDS
 add_library(glueball_objects OBJECT ${glueball_sources})
 target_include_directories(glueball_objects PUBLIC include src)
 target_link_libraries(glueball_objects
-                      PUBLIC glueball_compiler fmt::fmt hwy::hwy Threads::Threads LAPACK::LAPACK
+                      PUBLIC glueball_compiler ${glueball_dependencies}
                       PRIVATE nlohmann_json::nlohmann_json)
+if(NOT GLUEBALL_LAPACK)
+  set_property(SOURCE src/cpu/linalg.cc PROPERTY COMPILE_DEFINITIONS GLUEBALL_WITHOUT_LAPACK)
+endif()
 
+# A wheel holds the extension, and not the C and C++ library.
+if(NOT SKBUILD)
+  include(cmake/library.cmake)
+endif()
 if(GLUEBALL_PYTHON)
   add_subdirectory(src/python)
 endif()
 if(GLUEBALL_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+  add_subdirectory(tests/c)
+  add_subdirectory(examples/cpp EXCLUDE_FROM_ALL)
 endif()

@@ -18,9 +18,13 @@ target_compile_options(glueball_compiler INTERFACE
 target_link_options(glueball_compiler INTERFACE LINKER:-Bsymbolic)
 
 # Kernels are compiled for the baseline, AVX2 and AVX-512 on x86, and for NEON on Arm.
-target_compile_definitions(
-  glueball_compiler INTERFACE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+if(hwy_VERSION VERSION_LESS 1.0.4)
+  set(unused "(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+else()
+  # Each release adds targets, so these are the ones to keep.
+  set(unused "(~(HWY_SCALAR|HWY_EMU128|HWY_SSE2|HWY_AVX2|HWY_AVX3|HWY_NEON_WITHOUT_AES))")
+endif()
+target_compile_definitions(glueball_compiler INTERFACE "HWY_DISABLED_TARGETS=${unused}")
 
 # SmallVector copies its whole inline block, used or not, which GCC takes for a mistake.
 target_compile_options(glueball_compiler INTERFACE

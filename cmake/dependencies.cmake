@@ -1,5 +1,45 @@
+# Nothing is downloaded or vendored. All that is missing is reported at once, by its package's name.
+set(missing "")
+
+# need(NAME HOW_TO_GET_IT [FIND_PACKAGE_ARGUMENT...])
+macro(need name advice)
+  find_package(${name} ${ARGN} QUIET)
+  if(NOT ${name}_FOUND)
+    string(APPEND missing "\n  ${advice}")
+  endif()
+endmacro()
+
 find_package(Threads REQUIRED)
-find_package(fmt 9 REQUIRED)
-find_package(hwy 1.0 REQUIRED)
-find_package(nlohmann_json 3.10 REQUIRED)
-find_package(LAPACK REQUIRED)
+need(hwy "Highway 1.0 or later: apt install libhwy-dev" 1.0)
+need(fmt "fmt 9 or later: apt install libfmt-dev" 9)
+need(nlohmann_json "nlohmann-json 3.10 or later: apt install nlohmann-json3-dev" 3.10)
+# What a program that holds the engine links with.
+set(glueball_dependencies fmt::fmt hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
+
+if(GLUEBALL_LAPACK)
+  need(LAPACK "LAPACK: apt install libopenblas-dev, or do without it: -DGLUEBALL_LAPACK=OFF")
+  list(APPEND glueball_dependencies LAPACK::LAPACK)
+endif()
+if(GLUEBALL_TESTS)
+  need(GTest "GoogleTest: apt install libgtest-dev")
+endif()
+if(GLUEBALL_PYTHON)
+  need(Python "Python 3.10 or later, with its headers: apt install python3-dev"
+       3.10 COMPONENTS Interpreter Development.Module)
+  if(Python_FOUND)
+    execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                    OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    need(nanobind "nanobind: ${Python_EXECUTABLE} -m pip install nanobind" CONFIG)
+  endif()
+endif()
+
+if(missing)
+  message(FATAL_ERROR
+          "Glueball cannot find these. The commands are for Debian and Ubuntu; for a copy in an "
+          "unusual place, set CMAKE_PREFIX_PATH.${missing}\n")
+endif()
+
+# So that installed binaries find libraries that lie outside the system's folders.
+if(NOT DEFINED CMAKE_INSTALL_RPATH_USE_LINK_PATH AND NOT CMAKE_CROSSCOMPILING)
+  set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+endif()

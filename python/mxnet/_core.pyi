@@ -99,6 +99,7 @@ def operator_functions(namespace: str, is_symbolic: bool, /) -> dict[str, Any]: 
 def operator_names() -> list[str]: ...
 
 # The profiler
+HAS_LAPACK: bool
 HAS_PROFILER: bool
 
 def profiler_clock() -> int: ...

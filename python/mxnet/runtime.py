@@ -32,7 +32,7 @@ def feature_list() -> list[Feature]:
     return [
         Feature("CUDA", num_gpus() > 0),
         Feature("INT64_TENSOR_SIZE", True),
-        Feature("LAPACK", "_linalg_potrf" in _core.operator_names()),
+        Feature("LAPACK", _core.HAS_LAPACK),
         Feature("PROFILER", _core.HAS_PROFILER),
         *(Feature(name, False) for name in _ABSENT.split()),
     ]

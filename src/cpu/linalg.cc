@@ -8,6 +8,7 @@
 #include "core/axes.h"
 #include "core/element_types.h"
 #include "core/locks.h"
+#include "cpu/lapack.h"
 #include "cpu/registry.h"
 
 // Fortran passes everything by address, and then the lengths of its strings.
@@ -38,6 +39,19 @@ void dgesdd_(const char* job, const int* m, const int* n, double* a, const int* 
 
 namespace glueball::cpu {
 namespace {
+
+#ifdef GLUEBALL_WITHOUT_LAPACK
+
+constexpr bool kHasLapack = false;
+
+std::unique_ptr<Kernel> prepare_linalg(const spec::Linalg& /*linalg*/,
+                                       const KernelRequest& /*request*/) {
+  fail(ErrorKind::kNotImplemented, "it needs LAPACK, and this build has GLUEBALL_LAPACK=OFF");
+}
+
+#else
+
+constexpr bool kHasLapack = true;
 
 using Routine = spec::Linalg::Routine;
 
@@ -281,7 +295,12 @@ std::unique_ptr<Kernel> prepare_linalg(const spec::Linalg& linalg, const KernelR
       sizes.bytes());
 }
 
+#endif
+
 const Registration<spec::Linalg> kLinalg(prepare_linalg, reals_only);
 
 }  // namespace
+
+bool has_lapack() { return kHasLapack; }
+
 }  // namespace glueball::cpu

@@ -4,7 +4,11 @@
 
 namespace glueball::cpu {
 
-std::vector<int64_t> simd_targets() { return hwy::SupportedAndGeneratedTargets(); }
+std::vector<int64_t> simd_targets() {
+  // A sole target is used unasked. Highway 1.0 denies NEON to a Raspberry Pi 4, for lack of AES.
+  if constexpr (HWY_TARGETS == HWY_STATIC_TARGET) return {HWY_STATIC_TARGET};
+  return hwy::SupportedAndGeneratedTargets();
+}
 
 std::string simd_target_name(int64_t target) { return hwy::TargetName(target); }
 

@@ -152,13 +152,13 @@ ArrayList call(std::string_view name, Arrays inputs, const NamedAttributes& attr
   const Operator* op = find_operator(name);
   require(op != nullptr, "there is no operator named {}", name);
 
-  std::vector<Argument> values;
+  SmallVector<Argument, 16> values;
   for (const Parameter& parameter : op->parameters) {
     values.push_back(parameter.default_value.value_or(Argument()));
   }
-  std::vector<const Argument*> arguments;
-  arguments.reserve(values.size());
-  for (const Argument& value : values) arguments.push_back(&value);
+  SmallVector<const Argument*, 16> pointers;
+  for (const Argument& value : values) pointers.push_back(&value);
+  const Arguments arguments(pointers.data(), pointers.size());
   for (const auto& [key, spelling] : attributes) {
     if (std::find(op->hints.begin(), op->hints.end(), key) != op->hints.end()) continue;
     const int index = op->find_parameter(key);
@@ -175,7 +175,9 @@ ArrayList call(std::string_view name, Arrays inputs, const NamedAttributes& attr
     const Parameter& parameter = op->parameters[i];
     if (parameter.type == ArgumentType::kArrayList) {
       values[i] = ArrayList(inputs.begin() + used, inputs.end());
-      used = inputs.size();
+      for (; used < inputs.size(); ++used) {
+        require(static_cast<bool>(inputs[used]), "{}: input {} is missing", name, used);
+      }
     } else if (parameter.is_input() &&
                (!parameter.is_present || parameter.is_present({*op, arguments}))) {
       values[i] = inputs[used++];

@@ -1,5 +1,7 @@
 #include "primitives/descent.h"
 
+#include <cmath>
+
 #include "core/check.h"
 #include "core/locks.h"
 #include "primitives/copies.h"
@@ -100,6 +102,10 @@ Array descended(const DescentSettings& settings, const Descent& descent) {
   on_copy.weight = descent.weight.lazy_copy();
   descend(settings, {&on_copy, 1});
   return on_copy.weight;
+}
+
+double adam_correction(const DescentSettings& settings, int64_t step) {
+  return std::sqrt(1 - std::pow(settings.beta2, step)) / (1 - std::pow(settings.momentum, step));
 }
 
 void check_update(const Array& weight, const Array& gradient, Arrays states) {

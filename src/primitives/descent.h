@@ -20,6 +20,8 @@ struct Descent {
 void descend(const DescentSettings& settings, std::span<const Descent> descents);
 // Updates the states in place, and returns the new weight.
 Array descended(const DescentSettings& settings, const Descent& descent);
+// What Adam's rate is multiplied by in step `step`, counted from 1, since its averages start at 0.
+double adam_correction(const DescentSettings& settings, int64_t step);
 
 // Throws unless the weight is floating, and the gradient and states have its shape and dtype.
 void check_update(const Array& weight, const Array& gradient, Arrays states);

@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "core/host_allocator.h"
 #include "core/profiler.h"
+#include "cpu/lapack.h"
 #include "glueball/autograd.h"
 #include "primitives/random_state.h"
 #include "primitives/sparse.h"
@@ -172,4 +173,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_devices(module);
   bind_exchange(module);
   bind_profiler(module);
+  module.attr("HAS_LAPACK") = glueball::cpu::has_lapack();
 }

@@ -1,6 +1,5 @@
 // The optimizer steps that update all of a network's weights in one call.
 #include <algorithm>
-#include <cmath>
 
 #include "core/check.h"
 #include "primitives/descent.h"
@@ -82,10 +81,11 @@ void adam_step(const nb::list& weights, const nb::list& gradients, const nb::lis
       to_descents(DescentRule::kAdam, weights, gradients, states, rates, decays);
   require(steps.size() == descents.size(), "Adam got {} weights, but {} step counts",
           descents.size(), steps.size());
+  const DescentSettings settings{rescale, clip, beta1, beta2, epsilon};
   for (size_t i = 0; i < descents.size(); ++i) {
-    descents[i].rate *= std::sqrt(1 - std::pow(beta2, steps[i])) / (1 - std::pow(beta1, steps[i]));
+    descents[i].rate *= adam_correction(settings, steps[i]);
   }
-  take_step({rescale, clip, beta1, beta2, epsilon}, std::move(descents), is_lazy);
+  take_step(settings, std::move(descents), is_lazy);
 }
 
 }  // namespace

@@ -1,8 +1,6 @@
-find_package(GTest REQUIRED)
-
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(glueball_tests ${sources})
-target_link_libraries(glueball_tests PRIVATE glueball_objects GTest::gtest_main)
+target_link_libraries(glueball_tests PRIVATE glueball_objects glueball_api GTest::gtest_main)
 # The tests' own code is not worth the time that optimising it takes.
 target_compile_options(glueball_tests PRIVATE -O0)
 add_test(NAME glueball_tests COMMAND glueball_tests)
