@@ -9,7 +9,8 @@ include(cmake/compiler.cmake)
 # Kernels and operators register themselves, so a new source file needs no entry anywhere.
 file(GLOB_RECURSE glueball_sources CONFIGURE_DEPENDS
      src/core/*.cc src/cpu/*.cc src/primitives/*.cc src/ops/*.cc src/symbol/*.cc src/plan/*.cc
-     src/formats/*.cc)
+     src/formats/*.cc src/cuda/*.cc)
+list(FILTER glueball_sources EXCLUDE REGEX "/src/cuda/plugin/[^/]*$")
 
 # An object library, since a linker drops the members of an archive that nothing refers to.
 add_library(glueball_objects OBJECT ${glueball_sources})
@@ -28,6 +29,7 @@ endif()
 if(GLUEBALL_PYTHON)
   add_subdirectory(src/python)
 endif()
+include(cmake/cuda.cmake)
 if(GLUEBALL_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)

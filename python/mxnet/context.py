@@ -6,7 +6,6 @@ import threading
 from typing import ClassVar
 
 from . import _core
-from .base import MXNetError
 
 
 class _Scopes(threading.local):
@@ -83,6 +82,8 @@ class Context(metaclass=_ContextType):
 
     def empty_cache(self) -> None:
         """Gives a GPU's unused memory back to its driver. A CPU context has nothing to do."""
+        if self.device_type == "gpu":
+            _core.release_gpu_memory(self.device_id)
 
 
 def cpu(device_id: int = 0) -> Context:
@@ -101,13 +102,14 @@ def gpu(device_id: int = 0) -> Context:
 
 
 def num_gpus() -> int:
-    """How many GPUs can be used: none, since this build has no GPU back end."""
-    return 0
+    """How many GPUs can be used. `mxnet.runtime.gpu_status()` says why there are none."""
+    return _core.gpu_count()
 
 
 def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
     """The free and total bytes of a GPU."""
-    raise MXNetError(f"gpu({device_id}) cannot be used: this build has no GPU back end")
+    facts = _core.gpu_facts(device_id)
+    return facts["free_bytes"], facts["total_bytes"]
 
 
 def current_context() -> Context:

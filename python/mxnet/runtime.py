@@ -8,11 +8,11 @@ from . import _core
 from .base import MXNetError
 from .context import num_gpus
 
-__all__ = ["Feature", "Features", "feature_list"]
+__all__ = ["Feature", "Features", "feature_list", "gpu_status"]
 
 # Libraries and options of MXNet's build that have no part in Glueball's. Vector instructions are
 # among them, since kernels choose those at run time.
-_ABSENT = """CUDNN NCCL CUDA_RTC TENSORRT CPU_SSE CPU_SSE2 CPU_SSE3 CPU_SSE4_1 CPU_SSE4_2 CPU_SSE4A
+_ABSENT = """NCCL TENSORRT CPU_SSE CPU_SSE2 CPU_SSE3 CPU_SSE4_1 CPU_SSE4_2 CPU_SSE4A
 CPU_AVX CPU_AVX2 OPENMP SSE F16C JEMALLOC BLAS_OPEN BLAS_ATLAS BLAS_MKL BLAS_APPLE MKLDNN OPENCV
 CAFFE DIST_KVSTORE CXX14 SIGNAL_HANDLER DEBUG TVM_OP"""
 
@@ -30,12 +30,17 @@ class Feature(NamedTuple):
 def feature_list() -> list[Feature]:
     """Every feature."""
     return [
-        Feature("CUDA", num_gpus() > 0),
+        *(Feature(name, num_gpus() > 0) for name in ("CUDA", "CUDNN", "CUDA_RTC")),
         Feature("INT64_TENSOR_SIZE", True),
         Feature("LAPACK", _core.HAS_LAPACK),
         Feature("PROFILER", _core.HAS_PROFILER),
         *(Feature(name, False) for name in _ABSENT.split()),
     ]
+
+
+def gpu_status() -> str:
+    """One line that names the GPUs and their libraries, or says why none can be used."""
+    return _core.gpu_status()
 
 
 class Features(dict[str, Feature]):

@@ -12,7 +12,6 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 from . import _core
-from .base import MXNetError
 from .context import Context, gpu_memory_info, num_gpus
 
 _Decorated = TypeVar("_Decorated")
@@ -161,7 +160,7 @@ def get_cuda_compute_capability(ctx: Context) -> int:
     """The compute capability of a GPU, such as 90 for 9.0."""
     if ctx.device_type != "gpu":
         raise ValueError(f"expected a GPU context, got {ctx}")
-    raise MXNetError(f"{ctx} cannot be used: this build has no GPU back end")
+    return _core.gpu_facts(ctx.device_id)["compute_capability"]
 
 
 def getenv(name: str) -> str | None:

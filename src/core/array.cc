@@ -1,6 +1,8 @@
 #include "glueball/array.h"
 
 #include <cstring>
+#include <map>
+#include <tuple>
 
 #include "core/axes.h"
 #include "core/buffer.h"
@@ -18,6 +20,22 @@ void copy_elements(const Array& source, const Layout& layout, void* target) {
                       {&layout, 1});
   require(launch.is_supported(), "cannot copy {} on {}", source, source.device());
   launch.run(&target);
+}
+
+// Nearly every formula has numbers in it, and each would cost a copy to the device. The Buffers
+// kept here are always shared, so nobody writes to them.
+[[gnu::noinline]] Array gpu_scalar(uint64_t element, DType dtype, Device device) {
+  constexpr size_t kMostKept = 4096;
+  static auto& kept = *new std::map<std::tuple<int32_t, DType, uint64_t>, Array>;
+  const std::tuple key(device.id, dtype, element);
+  std::unique_lock lock(mutex_of(Lock::kGpuScalars));
+  if (const auto known = kept.find(key); known != kept.end()) return known->second.lazy_copy();
+  lock.unlock();
+  const Array made = Array::from_host(&element, {}, dtype, device);
+  lock.lock();
+  if (kept.size() == kMostKept) kept.clear();
+  kept.emplace(key, made);
+  return made.lazy_copy();
 }
 
 }  // namespace
@@ -56,7 +74,7 @@ Array Array::from_host(const void* elements, const Shape& shape, DType dtype, De
 Array Array::scalar(Scalar value, DType dtype, Device device) {
   uint64_t element = 0;
   value.store(dtype, &element);
-  if (!device.is_host()) return from_host(&element, {}, dtype, device);
+  if (!device.is_host()) return gpu_scalar(element, dtype, device);
   Array result = empty(Layout{{}, {}, dtype}, device);
   std::memcpy(result.state_->storage->base, &element, sizeof(element));  // fits the inline bytes
   return result;
@@ -97,6 +115,8 @@ const Ref<Buffer>& Array::buffer() const {
 void Array::to_host(void* elements) const {
   if (size() == 0) return;
   if (layout().is_row_major()) {
+    // Other threads run while this one waits for a GPU.
+    const Ref<Buffer> held = device().is_host() ? Ref<Buffer>() : buffer();
     return backend_for(device()).copy_to_host(elements, data(), layout().bytes(), device().id);
   }
   const Layout row_major = Layout::row_major(shape(), dtype());

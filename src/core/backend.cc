@@ -1,7 +1,10 @@
 #include "core/backend.h"
 
+#include <cstdio>
+#include <set>
 #include <vector>
 
+#include "core/accelerator.h"
 #include "core/check.h"
 #include "core/locks.h"
 
@@ -12,6 +15,9 @@ Backend* host_backend = nullptr;
 Backend* gpu_backend = nullptr;
 BlockingScope::Hooks blocking_hooks;
 thread_local Device thread_default_device;
+void (*warning_handler)(const std::string&) = [](const std::string& message) {
+  std::fprintf(stderr, "Warning: %s\n", message.c_str());
+};
 
 }  // namespace
 
@@ -36,15 +42,21 @@ int spec_number(std::string_view name) {
   return static_cast<int>(position);
 }
 
-Backend& backend_for(Device device) {
-  Backend* backend = device.is_host() ? host_backend : gpu_backend;
-  require(backend != nullptr, "cannot use {}: this build of Glueball has no GPU back end", device);
-  return *backend;
-}
+Backend& backend_for(Device device) { return device.is_host() ? *host_backend : *gpu_backend; }
 
 void install_backend(DeviceKind kind, Backend& backend) {
   (kind == DeviceKind::kGpu ? gpu_backend : host_backend) = &backend;
 }
+
+void warn_once(const std::string& message) {
+  static std::set<std::string> reported;
+  std::unique_lock lock(mutex_of(Lock::kWarnings));
+  if (!reported.insert(message).second) return;
+  lock.unlock();
+  warning_handler(message);
+}
+
+void set_warning_handler(void (*handler)(const std::string&)) { warning_handler = handler; }
 
 void BlockingScope::set_hooks(Hooks hooks) { blocking_hooks = hooks; }
 

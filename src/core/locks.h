@@ -1,7 +1,8 @@
 // Every mutex of the engine, and the scope that makes a write atomic among Python's threads.
 //
 // - `fork` waits for all the mutexes, so a child finds none held and nothing half changed. That is
-//   why there is one for each kind of state, and none inside an object.
+//   why there is one for each kind of state, and none inside an object. Those of `src/cuda`
+//   are not here: a child never uses a GPU that its parent has started.
 // - A thread takes them in the order of `Lock`, and never one that it holds.
 // - Whoever holds one neither calls Python nor enters a `BlockingScope` that takes effect, since
 //   the thread that has Python's lock may be waiting for the mutex.
@@ -22,6 +23,8 @@ enum class Lock : uint8_t {
   kLapack,
   kRandom,
   kSpecs,
+  kWarnings,
+  kGpuScalars,
   kAllocator,
   kProfiler,
   kCount

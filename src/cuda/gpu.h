@@ -22,7 +22,7 @@
 namespace glueball::cuda {
 
 class MemoryPool;
-class PinnedCopier;
+class PinnedChunks;
 
 // The first kernel to swap `code` from 0 then writes the values.
 struct Failure {
@@ -41,7 +41,8 @@ class Gpu {
     ~Scope();
 
    private:
-    Gpu& gpu_;
+    std::scoped_lock<std::recursive_mutex> lock_;
+    Driver& driver_;
   };
 
   Gpu(Plugin& plugin, int id);
@@ -65,21 +66,33 @@ class Gpu {
   // string, in which {0}, {1} and {2} stand for the values.
   Failure* failure() const { return failure_; }
   uint64_t failure_code(ErrorKind kind, const std::string& message);
-  // Null if the plug-in lacks the library.
-  Blas* blas();
-  Dnn* dnn();
+  Blas& blas();
+  Dnn& dnn();
   void* blas_workspace() const { return blas_workspace_; }
+  // Memory that holds nothing from one Scope to the next. It moves only when it has to grow.
+  std::byte* staging(size_t bytes);
   // The work that `issue` issues, recorded instead of run.
   Graph capture(const std::function<void()>& issue);
+  bool is_capturing() const { return is_capturing_; }
+  void launch(Graph graph);
+  int64_t graph_launches() const { return graph_launches_; }
+  // How long the device takes over the work, without the host's time to issue it. It runs twice.
+  float milliseconds_for(const std::function<void()>& issue);
 
   // These open their own.
 
+  // From the pool. Throws if there is no room even after idle memory has gone back to the driver.
+  void* allocate(size_t bytes);
+  void free(void* memory) noexcept;
+  void release_idle_memory();
   // `source` may be changed as soon as it returns.
   void upload(void* target, const void* source, size_t bytes);
   void download(void* target, const void* source, size_t bytes);
   void copy_from(Gpu& other, void* target, const void* source, size_t bytes);
   // Later work on one stream comes after the work that the other holds now.
   void order(Stream earlier, Stream later);
+  void finish();
+  // The same, and then throws what kernels have reported.
   void wait();
 
  private:
@@ -89,6 +102,7 @@ class Gpu {
     bool operator==(const FailureMessage&) const = default;
   };
 
+  void connect_to(const Gpu& other);
   void throw_failure();
 
   Plugin& plugin_;
@@ -97,14 +111,18 @@ class Gpu {
   Properties properties_;
 
   std::recursive_mutex mutex_;
-  int scope_depth_ = 0;
   Stream stream_ = nullptr;
   Stream capture_stream_ = nullptr;
   bool is_capturing_ = false;
   Event event_ = nullptr;
+  Event timer_start_ = nullptr;
+  Event timer_end_ = nullptr;
   std::unique_ptr<MemoryPool> pool_;
-  std::unique_ptr<PinnedCopier> copier_;
+  std::unique_ptr<PinnedChunks> chunks_;
+  std::byte* staging_ = nullptr;
+  size_t staging_bytes_ = 0;
   std::vector<int> peers_;
+  int64_t graph_launches_ = 0;
 
   Failure* failure_ = nullptr;
   std::vector<FailureMessage> failure_messages_;
@@ -116,5 +134,7 @@ class Gpu {
 
 // Loads the plug-in at the first call. Throws, saying what is missing, if there is no such GPU.
 Gpu& gpu_numbered(int id);
+// Whether this process was forked from one that had started CUDA, and so must not call it.
+bool is_forked();
 
 }  // namespace glueball::cuda

@@ -10,7 +10,7 @@
 
 namespace glueball::cuda {
 
-// c = op(a) op(b), plus c if `accumulates`, in BLAS's terms: matrices are column-major, and c is m
+// c = op(a) op(b), in BLAS's terms: matrices are column-major, and c is m
 // by n. All are of one floating dtype, and 16-bit floats are summed in float32.
 struct Gemm {
   struct Operand {
@@ -26,7 +26,6 @@ struct Gemm {
   Operand a;
   Operand b;
   Operand c;  // never transposed
-  bool accumulates = false;
   bool allows_tf32 = false;
 };
 
@@ -42,7 +41,7 @@ class Blas {
 };
 
 // One pass of a cross-correlation over two or three spatial axes, with y = x * w. Shapes are
-// (batch or filters, channels, spatial...), and all three arrays are dense with channels fastest.
+// (batch or filters, channels, spatial...), and all three arrays are dense.
 // The channels of `w` are those of one group.
 struct ConvolutionPass {
   enum class Result : uint8_t { kY, kX, kW };  // which array is written
@@ -54,6 +53,7 @@ struct ConvolutionPass {
   std::vector<int64_t> stride;
   std::vector<int64_t> padding;
   std::vector<int64_t> dilation;
+  bool is_channels_last = true;  // or else row-major
   bool allows_tf32 = false;
   bool must_repeat = false;  // no algorithm whose sums come in a varying order
 

@@ -119,7 +119,7 @@ class Plugin {
   virtual std::string versions() = 0;
   virtual Driver& driver() = 0;
   virtual Compiler& compiler() = 0;
-  // For the device that is entered. Null if the plug-in lacks the library.
+  // For the device that is entered.
   virtual std::unique_ptr<Blas> make_blas() = 0;
   virtual std::unique_ptr<Dnn> make_dnn() = 0;
 };

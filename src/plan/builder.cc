@@ -1,4 +1,6 @@
 // Turns a program into a plan: prepares its kernels, and decides where each value lies.
+#include <map>
+
 #include "core/axes.h"
 #include "core/check.h"
 #include "core/launch.h"
@@ -24,6 +26,10 @@ class Builder {
     plan_.arena_size_ = place_blocks(blocks_);
     write_steps();
     write_outputs();
+    if (!plan_.device_.is_host()) {
+      add_replayer(Stage::kForward);
+      add_replayer(Stage::kBackward);
+    }
   }
 
  private:
@@ -43,6 +49,7 @@ class Builder {
     const Graph::Node* node;
     std::unique_ptr<Kernel> kernel;
     int scratch_block = kNone;
+    int position = kNone;  // among the steps of its direction, if it has work to do
   };
 
   const Layout& layout(ValueId id) const { return graph_.values[id].layout; }
@@ -141,7 +148,8 @@ class Builder {
 
   // The block of an input that dies at this step, and that the kernel can turn into its output 0.
   int block_to_overwrite(int position) {
-    const auto& [node, kernel, scratch_block] = steps_[position];
+    const Graph::Node* node = steps_[position].node;
+    const Kernel* kernel = steps_[position].kernel.get();
     if (kernel == nullptr) return kNone;
     for (const ValueId candidate : node->inputs) {
       if (root(candidate).block == kNone || root(candidate).last_step != position) continue;
@@ -213,6 +221,7 @@ class Builder {
                                         plan_.base_count_});
         input = {plan_.base_count_++, 0};
       }
+      step.position = static_cast<int>(target.steps.size());
       target.steps.push_back({std::move(step.kernel), node.primitive, layout(node.outputs[0]),
                               first_input, first_input + node.inputs.size(),
                               target.addresses.size() - 1});
@@ -229,6 +238,39 @@ class Builder {
       plan_.random_keys_.emplace_back(graph_.values[key].device, address(key).offset);
     }
     if (!graph_.outputs.empty()) plan_.device_ = graph_.values[graph_.outputs[0]].device;
+  }
+
+  void add_replayer(Stage wanted) {
+    // A graph of fewer saves less than its staging may cost.
+    constexpr size_t kLeastSteps = 3;
+    Plan::Direction& target = direction(wanted);
+    if (target.steps.size() < kLeastSteps) return;
+    std::map<int32_t, Replayer::Region> regions;
+    const auto include = [&](ValueId id, Plan::Address operand, bool is_written) {
+      if (operand.base == plan_.arena_base_ || layout(id).size() == 0) return;
+      const auto [lowest, highest] = reach_of(layout(id));
+      const Replayer::Region used = {operand.base, operand.offset + lowest,
+                                     operand.offset + highest};
+      Replayer::Region& region = regions.try_emplace(operand.base, used).first->second;
+      region.begin = std::min(region.begin, used.begin);
+      region.end = std::max(region.end, used.end);
+      region.is_written |= is_written;
+    };
+    for (const Step& step : steps_) {
+      if (stage(*step.node) != wanted || step.position == kNone) continue;
+      const Plan::Step& placed = target.steps[step.position];
+      if (placed.kernel->waits_for_device()) return;
+      const Plan::Address* operand = &target.addresses[placed.first_input];
+      for (const ValueId id : step.node->inputs) include(id, *operand++, false);
+      for (const ValueId id : step.node->outputs) include(id, *operand++, true);
+    }
+    for (const Plan::PackedInput& packed : target.packed_inputs) {
+      regions[packed.base] = {packed.base, 0, static_cast<int64_t>(packed.packing->bytes)};
+    }
+    std::vector<Replayer::Region> list;
+    list.reserve(regions.size());
+    for (const auto& [base, region] : regions) list.push_back(region);
+    target.replayer = accelerator().make_replayer(plan_.device_.id, target.steps.size(), list);
   }
 
   const Program& program_;

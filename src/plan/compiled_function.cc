@@ -61,12 +61,15 @@ class FramePool {
   };
   using Lease = std::unique_ptr<Frame, Returner>;
 
-  static Lease lease(const std::shared_ptr<FramePool>& pool) {
+  static Lease lease(const std::shared_ptr<FramePool>& pool, Device device) {
     const std::scoped_lock lock(mutex_of(Lock::kFrames));
-    if (pool->idle_.empty()) return {new Frame, {pool}};
-    Lease frame(pool->idle_.back().release(), {pool});
-    pool->idle_.pop_back();
-    return frame;
+    for (auto idle = pool->idle_.end(); idle != pool->idle_.begin();) {
+      if ((*--idle)->arena && (*idle)->device != device) continue;
+      Lease frame(idle->release(), {pool});
+      pool->idle_.erase(idle);
+      return frame;
+    }
+    return {new Frame, {pool}};
   }
 
  private:
@@ -161,7 +164,7 @@ class CompiledFunction::Cache {
     const Program& program = plan->program();
     ArrayList outputs = modes().recording && any_tracked(arguments)
                             ? run_recorded(plan, arguments)
-                            : plan->forward(*FramePool::lease(frames_), arguments);
+                            : plan->forward(*FramePool::lease(frames_, plan->device()), arguments);
     for (size_t i = 0; i < program.forward_writes.size(); ++i) {
       assign(arguments[program.forward_writes[i]], outputs[program.result_count + i]);
     }
@@ -196,7 +199,8 @@ class CompiledFunction::Cache {
 
   // The arguments are saved first, since other threads may write to them while the plan runs.
   ArrayList run_recorded(const std::shared_ptr<const Plan>& plan, Arrays arguments) const {
-    const auto node = make_ref<CallNode>(function_, plan, FramePool::lease(frames_), arguments);
+    const auto node =
+        make_ref<CallNode>(function_, plan, FramePool::lease(frames_, plan->device()), arguments);
     record(node, arguments, {}, Saves::kInputs);
     ArrayList outputs = plan->forward(node->frame(), arguments);
     record(node, {}, Arrays(outputs).first(plan->program().result_count), Saves::kInputs);

@@ -175,7 +175,7 @@ class Chain {
   void add(const Action& action, Epilogue& epilogue) const {
     const auto vector = [&] {
       return row_major(reinterpret(rewriter_.array(action.operand),
-                                   {{channels_}, {action.channel_stride}, DType::kFloat32}));
+                                   {{channels_}, {action.channel_stride}, layout().dtype}));
     };
     switch (action.kind) {
       case Action::Kind::kScale:
@@ -222,9 +222,9 @@ void fuse_epilogues(Program& program) {
   // Of two products that are added, the later takes the addition, so that neither has to move.
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     const Layout& output = rewriter.layout(node->outputs[0]);
-    if (epilogue_of(*node) == nullptr || output.dtype != DType::kFloat32 || output.size() == 0) {
-      continue;
-    }
+    // A 16-bit product is in the graph only if the back end has a kernel for it.
+    const bool is_tuned = output.dtype == DType::kFloat32 || is_half(output.dtype);
+    if (epilogue_of(*node) == nullptr || !is_tuned || output.size() == 0) continue;
     Chain chain(rewriter, *node);
     if (const Graph::Node* last = chain.extend(is_taken)) chains.emplace(last, std::move(chain));
   }

@@ -86,8 +86,7 @@ class BlockFinder {
     constexpr size_t kMostWeightBytes = 256 << 10;
     constexpr int64_t kLeastWidth = 12;
     const Graph::Value& wide = rewriter_.graph().values[expand.outputs[0]];
-    return wide.device == Device{} && wide.layout.dtype == DType::kFloat32 &&
-           wide.layout.bytes() >= kLeastWideBytes &&
+    return wide.layout.dtype == DType::kFloat32 && wide.layout.bytes() >= kLeastWideBytes &&
            rewriter_.layout(project.outputs[0]).shape.back() >= kLeastWidth &&
            rewriter_.layout(expand.inputs[1]).bytes() +
                    rewriter_.layout(project.inputs[1]).bytes() <=
@@ -113,7 +112,6 @@ void fuse_inverted_residuals(Program& program) {
   rewriter.rewrite([&](const Graph::Node& node) {
     const auto block = finder.ending_at(node);
     if (!block || ends_block[rewriter.position(*block->front())]) return false;
-    ends_block[rewriter.position(node)] = true;
 
     spec::InvertedResidual fused;
     ValueIds inputs{block->front()->inputs[0]};
@@ -122,6 +120,8 @@ void fuse_inverted_residuals(Program& program) {
       fused.stages[i] = *as_convolution(stage);
       inputs.append(stage->inputs.begin() + 1, stage->inputs.end());
     }
+    if (!rewriter.has_kernel(fused, inputs, node.outputs[0])) return false;
+    ends_block[rewriter.position(node)] = true;
     rewriter.replace(node.outputs[0], apply_one(fused, rewriter.arrays(inputs)));
     return true;
   });

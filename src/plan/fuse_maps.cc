@@ -9,10 +9,16 @@ namespace {
 constexpr size_t kMostInstructions = 16;
 
 bool is_fusable(const Rewriter& rewriter, const Graph::Node& node) {
-  const auto is_float = [&](ValueId id) { return rewriter.layout(id).dtype == DType::kFloat32; };
-  return node.primitive->as<spec::Map>() != nullptr && is_float(node.outputs[0]) &&
-         std::all_of(node.inputs.begin(), node.inputs.end(), is_float) &&
-         rewriter.stage(node) != Stage::kPrologue;
+  const auto* map = node.primitive->as<spec::Map>();
+  const DType dtype = rewriter.layout(node.outputs[0]).dtype;
+  const auto is_alike = [&](ValueId id) { return rewriter.layout(id).dtype == dtype; };
+  if (map == nullptr || !is_floating(dtype) || rewriter.stage(node) == Stage::kPrologue ||
+      !std::all_of(node.inputs.begin(), node.inputs.end(), is_alike)) {
+    return false;
+  }
+  spec::FusedMap alone = {{{map->op, {}}}, {operand_count(map->op)}};
+  for (int i = 0; i < operand_count(map->op); ++i) alone.instructions[0].operands.push_back(i);
+  return rewriter.has_kernel(alone, node.inputs, node.outputs[0]);
 }
 
 // A group runs in the place of its last node, so a node may join only the group that is the first

@@ -32,6 +32,7 @@ ArrayList Plan::forward(Frame& frame, Arrays inputs) const {
   if (!frame.arena || frame.arena->bytes() < arena_bytes) {
     frame.arena = {};  // first, so that both are never held at once
     frame.arena = aligned_buffer(arena_bytes, device_);
+    frame.device = device_;
   }
   frame.constants = prologue_->results(inputs);
   frame.returned.resize(arena_base_ - first_returned_);
@@ -79,14 +80,23 @@ void Plan::bind_bases(const Direction& direction, Frame& frame, Arrays inputs) c
   }
 }
 
+void Plan::run_steps(const Direction& direction, Frame& frame, Replayer::Bases bases) {
+  frame.addresses.clear();
+  for (const auto [base, offset] : direction.addresses) {
+    frame.addresses.push_back(bases[base] + offset);
+  }
+  void* const* addresses = frame.addresses.data();
+  for (const Step& step : direction.steps) {
+    const profiler::Scope timed(profiler::kPlanStep, [&] { return step.primitive->describe(); });
+    step.kernel->run(
+        {addresses + step.first_input, addresses + step.first_output, addresses[step.scratch]});
+  }
+}
+
 ArrayList Plan::run(const Direction& direction, Frame& frame, Arrays inputs,
                     const Buffer& arena) const {
   bind_bases(direction, frame, inputs);
   frame.bases[arena_base_] = arena.data();
-  frame.addresses.clear();
-  for (const auto [base, offset] : direction.addresses) {
-    frame.addresses.push_back(frame.bases[base] + offset);
-  }
   // Taken first, since an output may be a view of an input that another thread goes on to write.
   ArrayList outputs;
   for (const Place& output : direction.outputs) outputs.push_back(array_at(output, frame, inputs));
@@ -99,11 +109,11 @@ ArrayList Plan::run(const Direction& direction, Frame& frame, Arrays inputs,
       }
       blocking.emplace();
     }
-    void* const* addresses = frame.addresses.data();
-    for (const Step& step : direction.steps) {
-      const profiler::Scope timed(profiler::kPlanStep, [&] { return step.primitive->describe(); });
-      step.kernel->run(
-          {addresses + step.first_input, addresses + step.first_output, addresses[step.scratch]});
+    if (direction.replayer == nullptr || profiler::is_on(profiler::kPlanStep)) {
+      run_steps(direction, frame, frame.bases);
+    } else {
+      direction.replayer->run(frame.bases, arena_base_,
+                              [&](Replayer::Bases bases) { run_steps(direction, frame, bases); });
     }
   }
   frame.held.clear();

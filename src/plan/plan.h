@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "core/accelerator.h"
 #include "core/buffer.h"
 #include "plan/arena.h"
 #include "plan/prologue.h"
@@ -23,6 +24,7 @@ struct Frame {
   void reset();
 
   Ref<Buffer> arena;
+  Device device;  // of the arena
   std::shared_ptr<const ArrayList> constants;
   std::vector<Array> returned;
   std::vector<RandomKey> random_keys;
@@ -45,6 +47,7 @@ class Plan {
   const Program& program() const { return program_; }
   bool reads_input(size_t input) const { return reads_input_[input]; }
   const std::shared_ptr<Prologue>& prologue() const { return prologue_; }
+  Device device() const { return device_; }
   ArenaSize arena_size() const { return arena_size_; }
   size_t step_count() const { return directions_[0].steps.size() + directions_[1].steps.size(); }
   std::string describe() const;
@@ -82,10 +85,12 @@ class Plan {
     std::vector<PackedInput> packed_inputs;
     std::vector<std::pair<size_t, Layout>> allocations;  // of `Frame::returned`
     std::vector<Place> outputs;
-    int64_t elements = 0;  // read and written
+    int64_t elements = 0;                // read and written
+    std::unique_ptr<Replayer> replayer;  // on a GPU, if the steps can be recorded
   };
 
   ArrayList run(const Direction& direction, Frame& frame, Arrays inputs, const Buffer& arena) const;
+  static void run_steps(const Direction& direction, Frame& frame, Replayer::Bases bases);
   void bind_bases(const Direction& direction, Frame& frame, Arrays inputs) const;
   Array array_at(const Place& place, const Frame& frame, Arrays inputs) const;
 

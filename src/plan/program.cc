@@ -122,6 +122,9 @@ Program lower(const CompiledFunction::Function& function, Arrays arguments) {
   simplify(program.graph);
   for (const Graph::Value& value : program.graph.values) {
     if (value.source == Source::kUnbound) throw NeedsValues();
+    // A plan has one arena.
+    const Device first = program.graph.values[0].device;
+    if (value.device != first && !(value.device.is_host() && first.is_host())) throw NeedsValues();
   }
   return program;
 }

@@ -11,8 +11,9 @@ namespace {
 // Only scalars and their broadcasts, which are all that operators make.
 bool are_equal_constants(const Array& a, const Array& b) {
   const size_t bytes = size_of(a.dtype());
-  return a.device().is_host() && a.buffer()->bytes() == bytes && b.buffer()->bytes() == bytes &&
-         std::memcmp(a.data(), b.data(), bytes) == 0;
+  if (a.buffer()->bytes() != bytes || b.buffer()->bytes() != bytes) return false;
+  // On a GPU, equal scalars share their memory.
+  return a.device().is_host() ? std::memcmp(a.data(), b.data(), bytes) == 0 : a.data() == b.data();
 }
 
 bool are_equal_values(const Graph::Value& a, const Graph::Value& b) {

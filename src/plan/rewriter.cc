@@ -57,6 +57,16 @@ std::optional<Scalar> Rewriter::scalar(ValueId value) const {
   return constant.view({{}, {}, constant.dtype()}).item();
 }
 
+bool Rewriter::has_kernel(int spec_number, const void* spec, const ValueIds& inputs,
+                          ValueId output) const {
+  SmallVector<const Layout*, 8> layouts;
+  for (const ValueId input : inputs) layouts.push_back(&layout(input));
+  const Device device = graph().values[output].device;
+  const KernelFactory* factory = backend_for(device).find_kernel(spec_number);
+  return factory != nullptr &&
+         factory->supports(spec, {layouts, {&layout(output), 1}, 0, device.id});
+}
+
 void Rewriter::rewrite(const std::function<bool(const Graph::Node&)>& rule) {
   const ModeScope paused(&Modes::recording, false);
   Tracer tracer;

@@ -39,6 +39,11 @@ class Rewriter {
   const Graph::Node* sole_reader(ValueId value) const;
   // The value of a constant whose elements are all one element.
   std::optional<Scalar> scalar(ValueId value) const;
+  // Whether the back end of `output`'s device could compute it from `inputs` with this spec.
+  template <class Spec>
+  bool has_kernel(const Spec& spec, const ValueIds& inputs, ValueId output) const {
+    return has_kernel(spec_number<Spec>(), &spec, inputs, output);
+  }
 
   // Calls `rule` on each node in order. If it returns true, it has replaced those outputs of the
   // node that are still read, and the node is dropped. A Rewriter rewrites once.
@@ -49,6 +54,8 @@ class Rewriter {
   void replace(ValueId value, const Array& replacement);
 
  private:
+  bool has_kernel(int spec_number, const void* spec, const ValueIds& inputs, ValueId output) const;
+
   Program& program_;
   std::vector<Stage> stages_;
   std::vector<SmallVector<const Graph::Node*, 2>> readers_;

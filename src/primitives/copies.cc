@@ -1,5 +1,6 @@
 #include "primitives/copies.h"
 
+#include "core/accelerator.h"
 #include "core/axes.h"
 #include "core/buffer.h"
 #include "core/check.h"
@@ -159,8 +160,14 @@ Array to_device(const Array& x, Device device) {
     x.to_host(moved.begin_overwrite());
   } else {
     const ModeScope paused(&Modes::recording, false);
-    const Array on_host = row_major(x.device().is_host() ? x : to_device(x, {}));
-    moved = Array::from_host(on_host.data(), x.shape(), x.dtype(), device);
+    const Array source = row_major(x);
+    if (x.device().is_host() || x.size() == 0) {
+      moved = Array::from_host(source.data(), x.shape(), x.dtype(), device);
+    } else {
+      moved = Array::empty(x.shape(), x.dtype(), device);
+      accelerator().copy_between(moved.begin_overwrite(), device.id, source.data(), x.device().id,
+                                 source.layout().bytes());
+    }
   }
   return with_gradient({x}, {moved}, Saves::kNothing, [](Backward& backward) {
     backward.set(0, to_device(backward.gradient(), backward.input(0).device()));

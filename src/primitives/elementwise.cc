@@ -303,10 +303,11 @@ struct PlacedFusedMap : spec::FusedMap {
 template <>
 struct Rules<PlacedFusedMap> {
   static void infer(const PlacedFusedMap& spec, Arrays inputs, Layouts& outputs) {
-    require(spec.layout.dtype == DType::kFloat32 && spec.layout.is_dense(),
-            "a fused map gives dense float32 arrays, but was asked for {}", spec.layout);
+    require(is_floating(spec.layout.dtype) && spec.layout.is_dense(),
+            "a fused map gives dense floating arrays, but was asked for {}", spec.layout);
     for (const Array& input : inputs) {
-      require(input.dtype() == DType::kFloat32, "a fused map takes float32, but got {}", input);
+      require(input.dtype() == spec.layout.dtype, "a fused map of {} got {}", spec.layout.dtype,
+              input);
       broadcast_layout(input.layout(), spec.layout.shape);
     }
     size_t defined = inputs.size();

@@ -1,10 +1,12 @@
 #include "primitives/primitive.h"
 
+#include "core/accelerator.h"
 #include "core/buffer.h"
 #include "core/check.h"
 #include "core/launch.h"
 #include "core/locks.h"
 #include "core/profiler.h"
+#include "core/specs/on_host.h"
 #include "primitives/copies.h"
 #include "primitives/tape.h"
 #include "primitives/trace.h"
@@ -34,6 +36,38 @@ Array apply_view(const Primitive& primitive, const Array& input, bool is_abstrac
 // Weights change on every step of training, so packed copies would only take up memory.
 bool keeps_packed(Modes mode) { return !mode.recording && !mode.training; }
 
+// A primitive with its own rules, but the CPU's kernel.
+class HostedPrimitive final : public Primitive {
+ public:
+  explicit HostedPrimitive(const Primitive& primitive)
+      : primitive_(primitive.clone()), spec_{primitive_->number(), primitive_->spec()} {}
+
+  int number() const override { return spec_number<spec::OnHost>(); }
+  const void* spec() const override { return &spec_; }
+  std::string describe() const override { return primitive_->describe() + " on the CPU"; }
+  std::unique_ptr<Primitive> clone() const override {
+    return std::make_unique<HostedPrimitive>(*primitive_);
+  }
+  bool equals(const Primitive& other) const override {
+    return other.number() == number() &&
+           primitive_->equals(*static_cast<const HostedPrimitive&>(other).primitive_);
+  }
+
+  bool is_view() const override { return false; }
+  View view(const Layout& input) const override { return primitive_->view(input); }
+  void infer(Arrays inputs, Layouts& outputs) const override { primitive_->infer(inputs, outputs); }
+
+  bool is_differentiable() const override { return primitive_->is_differentiable(); }
+  Saves saves() const override { return primitive_->saves(); }
+  void differentiate(Backward& backward) const override { primitive_->differentiate(backward); }
+  bool has_decomposition() const override { return false; }
+  ArrayList decompose(Arrays inputs) const override { return primitive_->decompose(inputs); }
+
+ private:
+  std::unique_ptr<Primitive> primitive_;
+  spec::OnHost spec_;
+};
+
 [[gnu::noinline]] ArrayList apply_without_kernel(const Primitive& primitive, Arrays inputs,
                                                  const Layouts& layouts, Device device) {
   const auto is_narrow = [](const Array& input) { return is_half(input.dtype()); };
@@ -47,8 +81,14 @@ bool keeps_packed(Modes mode) { return !mode.recording && !mode.training; }
   } else if (primitive.has_decomposition()) {
     outputs = primitive.decompose(inputs);
   } else {
-    fail(ErrorKind::kType, "{} is not supported for {} on {}", primitive.describe(),
-         inputs.empty() ? layouts[0].dtype : inputs[0].dtype(), device);
+    const DType dtype = inputs.empty() ? layouts[0].dtype : inputs[0].dtype();
+    if (!Launch({}, primitive.number(), primitive.spec(), inputs, layouts).is_supported()) {
+      fail(ErrorKind::kType, "{} is not supported for {} on {}", primitive.describe(), dtype,
+           device);
+    }
+    warn_once(
+        text("{} has no GPU kernel for {}, so it runs on the CPU", primitive.describe(), dtype));
+    outputs = apply_primitive(HostedPrimitive(primitive), inputs, device);
   }
   // Callers rely on the layouts that `infer` promised.
   for (size_t i = 0; i < outputs.size(); ++i) {

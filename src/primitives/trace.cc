@@ -49,11 +49,12 @@ ValueId Tracer::add_constant(const Array& array) {
     graph_.values[id].constant = std::move(frozen);
     return id;
   };
-  if (array.rank() != 0 || array.device() != Device{}) return add();
+  if (array.rank() != 0) return add();
   // Equal scalars are one value, so that equal expressions on them can be found.
   uint64_t bits = 0;
   array.to_host(&bits);
-  const auto [entry, is_new] = scalars_.try_emplace({array.dtype(), bits});
+  const auto [entry, is_new] =
+      scalars_.try_emplace({array.device().kind, array.device().id, array.dtype(), bits});
   if (is_new) entry->second = add();
   return entry->second;
 }

@@ -69,7 +69,7 @@ class Tracer {
   // Arrays are numbered from here, so those of an outer trace are not mistaken for ours.
   int32_t first_number_;
   Graph graph_;
-  std::map<std::pair<DType, uint64_t>, ValueId> scalars_;  // by their bits
+  std::map<std::tuple<DeviceKind, int32_t, DType, uint64_t>, ValueId> scalars_;  // by their bits
 };
 
 }  // namespace glueball

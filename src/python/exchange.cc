@@ -1,8 +1,9 @@
-// DLPack in both directions.
+// DLPack in both directions, and what else Python asks of GPUs.
 #include <nanobind/ndarray.h>
 
 #include <algorithm>
 
+#include "core/accelerator.h"
 #include "core/buffer.h"
 #include "core/check.h"
 #include "python/module.h"
@@ -28,12 +29,47 @@ DType from_dlpack(nb::dlpack::dtype described) {
        described.code, described.bits, described.lanes);
 }
 
-// An object with `__dlpack__`, which keeps the memory alive.
-nb::ndarray<nb::array_api> export_array(const Array& array) {
-  require(array.device().is_host(), "cannot export an array on {}", array.device());
+// DLPack's numbers for streams are their handles, in which 1 is CUDA's legacy default stream.
+constexpr intptr_t kDefaultStream = 1;
+constexpr intptr_t kNoStream = -1;
+
+// Memory on a GPU is used again as soon as it is let go, so the work that is pending on it must
+// come first. A failure of the device is left for the next call to report.
+template <class Order>
+void before_letting_go(Device device, const Order& order) noexcept {
+  try {
+    if (!device.is_host()) order(device.id);
+  } catch (const Error&) {
+    return;
+  }
+}
+
+void follow_default_stream(int device_id) {
+  accelerator().order_streams(device_id, reinterpret_cast<void*>(kDefaultStream),
+                              accelerator().stream(device_id));
+}
+
+struct Loan {
+  Ref<Buffer> buffer;
+  Device device;
+
+  ~Loan() { before_letting_go(device, follow_default_stream); }
+};
+
+// An object with `__dlpack__`, which keeps the memory alive. On a GPU, the values are ready for
+// work that the consumer then issues on `stream`.
+nb::ndarray<nb::array_api> export_array(const Array& array, intptr_t stream) {
+  const Device device = array.device();
   void* elements = array.expose();
-  const nb::capsule owner(Ref<Buffer>(array.buffer()).detach(),
-                          [](void* buffer) noexcept { static_cast<Buffer*>(buffer)->release(); });
+  if (!device.is_host() && stream != kNoStream) {
+    if (stream < kDefaultStream) {
+      fail(ErrorKind::kValue, "expected a stream of None, -1 or a positive handle, got {}", stream);
+    }
+    accelerator().order_streams(device.id, accelerator().stream(device.id),
+                                reinterpret_cast<void*>(stream));
+  }
+  const nb::capsule owner(new Loan{array.buffer(), device},
+                          [](void* loan) noexcept { delete static_cast<Loan*>(loan); });
   const SmallVector<size_t, 6> shape(array.shape().begin(), array.shape().end());
   return {elements,
           shape.size(),
@@ -41,7 +77,16 @@ nb::ndarray<nb::array_api> export_array(const Array& array) {
           owner,
           nullptr,
           to_dlpack(array.dtype()),
-          nb::device::cpu::value};
+          device.is_host() ? nb::device::cpu::value : nb::device::cuda::value,
+          device.is_host() ? 0 : device.id};
+}
+
+Device device_of(const nb::ndarray<nb::ro>& tensor) {
+  const int type = tensor.device_type();
+  if (type == nb::device::cuda::value) return {DeviceKind::kGpu, tensor.device_id()};
+  require(type == nb::device::cpu::value || type == nb::device::cuda_host::value,
+          "expected memory of the host or of an NVIDIA GPU, got DLPack's device type {}", type);
+  return {};
 }
 
 // Shares memory that is row-major and writable, and copies any other.
@@ -56,29 +101,47 @@ Array import_array(nb::handle source) {
          "expected an unused DLPack capsule or an object with __dlpack__, got {}",
          class_name(source));
   }
-  require(tensor.device_type() == nb::device::cpu::value,
-          "expected host memory, got DLPack's device type {}", tensor.device_type());
+  const Device device = device_of(tensor);
+  // A bare capsule names no stream, so its producer is taken to use the default one.
+  if (!device.is_host()) follow_default_stream(device.id);
 
   const Layout layout{{tensor.shape_ptr(), tensor.shape_ptr() + tensor.ndim()},
                       {tensor.stride_ptr(), tensor.stride_ptr() + tensor.ndim()},
                       from_dlpack(tensor.dtype())};
-  if (layout.size() == 0) return Array::empty(layout.shape, layout.dtype);
+  if (layout.size() == 0) return Array::empty(layout.shape, layout.dtype, device);
   auto* first = static_cast<std::byte*>(const_cast<void*>(tensor.data()));
   const auto width = static_cast<int64_t>(size_of(layout.dtype));
   require(reinterpret_cast<uintptr_t>(first) % width == 0, "the elements of {} are not aligned",
           layout);
+  const auto release = [tensor, device] {
+    before_letting_go(device, [](int id) { accelerator().finish(id); });
+  };
   if (is_writable && layout.is_row_major()) {
-    return Array::wrap(first, layout.shape, layout.dtype, {}, [tensor] {});
+    return Array::wrap(first, layout.shape, layout.dtype, device, release);
   }
+  const auto [begin, end] = reach_of(layout);
+  const Array span =
+      Array::wrap(first + begin, {(end - begin) / width}, layout.dtype, device, release);
+  return span.view(layout, -begin / width).copy(Layout::row_major(layout.shape, layout.dtype));
+}
 
-  int64_t lowest = 0;
-  int64_t highest = 0;
-  for (int axis = 0; axis < layout.rank(); ++axis) {
-    const int64_t reach = (layout.shape[axis] - 1) * layout.strides[axis];
-    (reach < 0 ? lowest : highest) += reach;
-  }
-  const Array span = Array::from_host(first + lowest * width, {highest - lowest + 1}, layout.dtype);
-  return span.view(layout, -lowest).copy(Layout::row_major(layout.shape, layout.dtype));
+nb::dict describe_gpu(int device_id) {
+  const Accelerator::Facts facts = accelerator().facts(device_id);
+  nb::dict described;
+  described["name"] = facts.name.c_str();
+  described["compute_capability"] = facts.compute_capability;
+  described["free_bytes"] = facts.free_bytes;
+  described["total_bytes"] = facts.total_bytes;
+  described["used_bytes"] = facts.used_bytes;
+  described["pooled_bytes"] = facts.pooled_bytes;
+  described["peak_used_bytes"] = facts.peak_used_bytes;
+  described["graph_launches"] = facts.graph_launches;
+  return described;
+}
+
+void warn_in_python(const std::string& message) {
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_WarnEx(PyExc_RuntimeWarning, message.c_str(), 1) != 0) throw nb::python_error();
 }
 
 }  // namespace
@@ -86,6 +149,29 @@ Array import_array(nb::handle source) {
 void bind_exchange(nb::module_& module) {
   module.def("export_array", export_array);
   module.def("import_array", import_array, nb::arg().none());
+}
+
+void bind_gpus(nb::module_& module) {
+  std::vector<std::string> folders;
+  for (const nb::handle entry : nb::module_::import_("sys").attr("path")) {
+    const nb::object encoded =
+        nb::steal(PyUnicode_Check(entry.ptr()) ? PyUnicode_EncodeFSDefault(entry.ptr()) : nullptr);
+    if (encoded.is_valid()) folders.emplace_back(PyBytes_AS_STRING(encoded.ptr()));
+    PyErr_Clear();
+  }
+  accelerator().set_package_folders(std::move(folders));
+  set_warning_handler(warn_in_python);
+
+  module.def("gpu_count", [] { return accelerator().device_count(); });
+  module.def("gpu_status", [] { return nb::str(accelerator().status().c_str()); });
+  module.def("gpu_facts", describe_gpu);
+  module.def("gpu_stream",
+             [](int id) { return reinterpret_cast<intptr_t>(accelerator().stream(id)); });
+  module.def("release_gpu_memory", [](int id) { accelerator().release_idle_memory(id); });
+  module.def("wait_for_all", [] { accelerator().synchronize(); });
+  module.def("wait_for", [](const Array& array) {
+    if (!array.device().is_host()) accelerator().wait(array.device().id);
+  });
 }
 
 }  // namespace glueball::python

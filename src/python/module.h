@@ -8,6 +8,7 @@ namespace glueball::python {
 void bind_arrays(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_files(nb::module_& module);
+void bind_gpus(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_optimizers(nb::module_& module);
 void bind_symbols(nb::module_& module);

@@ -14,9 +14,10 @@ from seeds import SEED
 @pytest.fixture
 def mixed_precision(monkeypatch):
     for front_end in (mx.nd, mx.sym):
-        for name in amp.amp._HEAVY_OPERATORS:
+        for name in amp.amp.HEAVY_OPERATORS:
             monkeypatch.setattr(front_end, name, getattr(front_end, name))
     monkeypatch.setattr(amp.amp, "_amp_initialized", False)
+    monkeypatch.setattr(amp.amp.CompiledGraph, "rewrites", [])
     amp.init()
 
 
@@ -36,6 +37,56 @@ def test_amp_computes_heavy_layers_in_float16(mixed_precision, hybridize):
     assert (result.dtype, layer.weight.data().dtype) == (np.float32, np.float32)
     assert result.asscalar() == 1
     assert recurrent(nd.ones((3, 1, 4))).dtype == np.float32
+
+
+def residual_symbol():
+    def unit(x, name):
+        x = mx.sym.Convolution(x, kernel=(1, 1), num_filter=2, no_bias=True, name=f"conv{name}")
+        return mx.sym.BatchNorm(x, name=f"norm{name}")
+
+    x = mx.sym.Activation(unit(mx.sym.var("data"), 1), act_type="relu", name="relu")
+    pooled = mx.sym.Pooling(unit(x, 2) + x, global_pool=True, pool_type="avg", name="pool")
+    return mx.sym.Group([mx.sym.FullyConnected(pooled, num_hidden=3), mx.sym.exp(x, name="exp")])
+
+
+@pytest.mark.parametrize(
+    ("options", "wide"),
+    [
+        ({}, {"exp"}),
+        ({"fp32_ops": ["Pooling"]}, {"exp", "pool"}),
+        ({"excluded_sym_names": ["norm2"]}, {"exp", "pool", "norm2"}),
+    ],
+)
+def test_values_between_heavy_layers_stay_in_16_bits(options, wide):
+    original = residual_symbol()
+    converted = amp.convert_symbol(original, **options)
+    inside = converted.get_internals()
+    given = dict.fromkeys(original.list_inputs(), np.float32)
+    dtypes = dict(zip(inside.list_outputs(), inside.infer_type(**given)[1]))
+    layers = {"conv1", "norm1", "relu", "conv2", "norm2", "pool", "exp"}
+    assert {name for name in layers if dtypes[f"{name}_output"] == np.float32} == wide
+
+    shapes = dict(zip(original.list_arguments(), original.infer_shape(data=(4, 2, 3, 3))[0]))
+    rng = np.random.default_rng(0)
+    values = {name: rng.uniform(-1, 1, shape) for name, shape in shapes.items()}
+    results = [
+        symbol.simple_bind(mx.cpu(), type_dict=given, **shapes).forward(True, **values)
+        for symbol in (converted, original)
+    ]
+    for narrow, exact in zip(*results):
+        assert narrow.dtype == np.float32
+        np.testing.assert_allclose(narrow.asnumpy(), exact.asnumpy(), rtol=0.02, atol=0.01)
+
+
+def test_a_hybridized_block_is_narrowed_too(mixed_precision):
+    net = gluon.nn.HybridSequential()
+    net.add(gluon.nn.Conv2D(2, 1), gluon.nn.MaxPool2D(), gluon.nn.Activation("relu"), dense())
+    net[0].initialize()
+    x = nd.random.uniform(shape=(1, 2, 4, 4))
+    expected = net(x).asnumpy()
+    net.hybridize()
+    np.testing.assert_array_equal(net(x).asnumpy(), expected)
+    assert "relu -> float16" in net._cached_op.function.describe()
 
 
 @pytest.mark.parametrize("contexts", [[mx.cpu()], [mx.cpu(0), mx.cpu(1)]])

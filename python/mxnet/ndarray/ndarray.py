@@ -118,15 +118,20 @@ class _Methods(NDArray):
             raise MXNetValueError("this conversion copies; numpy.from_dlpack shares the memory")
         return numpy.asarray(self._numeric_values(), dtype)
 
-    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
-        return _core.export_array(_core.snapshot(self) if copy else self).__dlpack__(**options)
+    def __dlpack__(
+        self, *, stream: int | None = None, copy: bool | None = None, **options: Any
+    ) -> Any:
+        source = _core.snapshot(self) if copy else self
+        return _core.export_array(source, 1 if stream is None else stream).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (2, self.context.device_id) if self.context.device_type == "gpu" else (1, 0)
 
     def to_dlpack_for_read(self) -> Any:
         """A DLPack capsule that shares this array's memory."""
-        return self.__dlpack__()
+        capsule = self.__dlpack__()
+        self.wait_to_read()  # a capsule names no stream
+        return capsule
 
     to_dlpack_for_write = to_dlpack_for_read
 
@@ -135,6 +140,7 @@ class _Methods(NDArray):
 
     def wait_to_read(self) -> None:
         """Waits until the values are computed, which on a CPU they always are."""
+        _core.wait_for(self)
 
     def astype(self, dtype: Any, copy: bool = True) -> NDArray:
         """The values in another dtype. Without `copy`, this very array if it has that dtype."""
@@ -242,6 +248,10 @@ def from_dlpack(dlpack: Any) -> NDArray:
 
     Memory that is read-only or not row-major is copied.
     """
+    if hasattr(dlpack, "__dlpack_device__"):
+        device_type, device_id = dlpack.__dlpack_device__()
+        if device_type == 2:  # the producer makes our stream wait for its work
+            dlpack = dlpack.__dlpack__(stream=_core.gpu_stream(device_id))
     return _core.import_array(dlpack)
 
 
@@ -263,6 +273,7 @@ def from_numpy(ndarray: numpy.ndarray, zero_copy: bool = True) -> NDArray:
 
 def waitall() -> None:
     """Waits for all work that has been issued. On a CPU each call has finished when it returns."""
+    _core.wait_for_all()
 
 
 class CachedOp:

@@ -1,6 +1,7 @@
 """Converts networks so that their heavy layers take 16-bit floats.
 
-Every other operator stays in float32, and so do a graph's inputs and outputs.
+Every other operator sees float32, and so do a graph's inputs and outputs. See `narrowing` for the
+values between heavy layers.
 """
 
 from __future__ import annotations
@@ -14,10 +15,11 @@ from ... import _core
 from ... import ndarray as nd
 from ... import symbol as symbols
 from ...gluon import HybridBlock, SymbolBlock
+from ...gluon.block.compiled import CompiledGraph
 from ...module import BucketingModule
 from .loss_scaler import init_trainer, scale_loss, unscale  # noqa: F401
+from .narrowing import HEAVY_OPERATORS, Node, keep_narrow
 
-_HEAVY_OPERATORS = ("Convolution", "Deconvolution", "FullyConnected", "RNN")
 _amp_initialized = False
 
 
@@ -26,6 +28,26 @@ def _checked_dtype(dtype: Any) -> str:
     if name not in ("float16", "bfloat16"):
         raise ValueError(f"target_dtype must be 'float16' or 'bfloat16', not {dtype!r}")
     return name
+
+
+def _exemption(
+    fp32_ops: Sequence[str] | None,
+    conditional_fp32_ops: Sequence[tuple[str, str, Sequence[str]]] | None,
+    names: Sequence[str] | None = None,
+) -> Callable[[Node], bool]:
+    """Tells the nodes that have to stay in float32."""
+
+    def is_exempt(node: Node) -> bool:
+        return (
+            node["name"] in (names or ())
+            or node["op"] in (fp32_ops or ())
+            or any(
+                node["op"] == op and node.get("attrs", {}).get(setting) in values
+                for op, setting, values in conditional_fp32_ops or ()
+            )
+        )
+
+    return is_exempt
 
 
 def _with_casts(graph: dict[str, Any], lowered: set[int], dtype: str) -> symbols.Symbol:
@@ -74,19 +96,11 @@ def convert_symbol(
     converted nodes use has the narrow dtype itself, unless it is among `data_names`.
     """
     target_dtype = _checked_dtype(target_dtype)
-    operators = set(_HEAVY_OPERATORS if target_dtype_ops is None else target_dtype_ops)
-    operators -= set(fp32_ops or ())
-
-    def is_lowered(node: dict[str, Any]) -> bool:
-        is_exempt = node["name"] in (excluded_sym_names or ()) or any(
-            node["op"] == op and node.get("attrs", {}).get(setting) in values
-            for op, setting, values in conditional_fp32_ops or ()
-        )
-        return node["op"] in operators and not is_exempt
-
+    operators = set(HEAVY_OPERATORS if target_dtype_ops is None else target_dtype_ops)
+    is_exempt = _exemption(fp32_ops, conditional_fp32_ops, excluded_sym_names)
     graph = json.loads(sym.tojson())
     nodes = graph["nodes"]
-    lowered = {position for position, node in enumerate(nodes) if is_lowered(node)}
+    lowered = {i for i, node in enumerate(nodes) if node["op"] in operators and not is_exempt(node)}
     if cast_optional_params:
         others = [node["inputs"] for i, node in enumerate(nodes) if i not in lowered]
         stay_wide = {entry[0] for entries in [*others, graph["heads"]] for entry in entries}
@@ -95,7 +109,7 @@ def convert_symbol(
                 attributes = nodes[position].setdefault("attrs", {})
                 attributes["__dtype__"] = str(_core.dtype_code(target_dtype))
                 lowered.add(position)
-    return _with_casts(graph, lowered, target_dtype)
+    return keep_narrow(_with_casts(graph, lowered, target_dtype), is_exempt)
 
 
 def convert_model(
@@ -207,11 +221,13 @@ def init(
     if _amp_initialized:
         return
     target_dtype = _checked_dtype(target_dtype)
-    names = set(_HEAVY_OPERATORS if target_precision_ops is None else target_precision_ops)
+    names = set(HEAVY_OPERATORS if target_precision_ops is None else target_precision_ops)
     if unknown := sorted(name for name in names if not hasattr(nd, name)):
         raise ValueError(f"mx.nd has no operators {unknown}")
     for name in names - set(fp32_ops or ()):
         exemptions = [rule[1:] for rule in conditional_fp32_ops or () if rule[0] == name]
         for front_end in (nd, symbols):
             setattr(front_end, name, _lowered(front_end, name, target_dtype, exemptions))
+    is_exempt = _exemption(fp32_ops, conditional_fp32_ops)
+    CompiledGraph.rewrites.append(functools.partial(keep_narrow, is_exempt=is_exempt))
     _amp_initialized = True

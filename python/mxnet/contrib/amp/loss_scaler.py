@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -27,8 +28,13 @@ class LossScaler:
 
     def has_overflow(self, params: Iterable[Any]) -> bool:
         """Whether any gradient of these parameters is not finite. Sets the next step's scale."""
-        gradients = [g.as_nd_ndarray() for param in params for g in param._grad or ()]
-        overflows = not all(nd.all_finite(gradient) for gradient in gradients)
+        groups = collections.defaultdict(list)
+        for param in params:
+            for gradient in param._grad or ():
+                groups[gradient.context].append(gradient.as_nd_ndarray())
+        # Each GPU is waited for once, after all of them have their work.
+        verdicts = [nd.multi_all_finite(*each, num_arrays=len(each)) for each in groups.values()]
+        overflows = not all(verdicts)
         self._good_steps = 0 if overflows else self._good_steps + 1
         if overflows:
             self._next_scale = self.loss_scale / 2

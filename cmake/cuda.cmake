@@ -1,0 +1,76 @@
+# The one place that looks for CUDA. It builds a plug-in, libglueball_cuda<major>.so, for each
+# toolkit that GLUEBALL_CUDA names. They use no symbol of the engine, and need no nvcc.
+
+# Sets `cudnn_include` and `cudnn_library` in the caller's scope. CMake has no module for cuDNN.
+function(glueball_find_cudnn)
+  set(places "${CUDAToolkit_TARGET_DIR}")
+  if(Python_EXECUTABLE)
+    execute_process(COMMAND "${Python_EXECUTABLE}" -c "import nvidia.cudnn as m; print(*m.__path__)"
+                    OUTPUT_VARIABLE package OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    list(APPEND places ${package})
+  endif()
+  find_path(cudnn_include cudnn_graph.h HINTS ${places} PATH_SUFFIXES include NO_CACHE)
+  find_library(cudnn_library libcudnn.so.9 HINTS ${places} PATH_SUFFIXES lib64 lib NO_CACHE)
+  set(cudnn_include "${cudnn_include}" PARENT_SCOPE)
+  set(cudnn_library "${cudnn_library}" PARENT_SCOPE)
+endfunction()
+
+# For the toolkit in the folder `root`, or for AUTO the one that CMake finds, if it finds one.
+# Imported targets belong to a directory, so src/cuda/plugin calls this, once for each toolkit.
+function(glueball_add_cuda_plugin root)
+  if(root STREQUAL "AUTO")
+    find_package(CUDAToolkit 12 QUIET)
+  else()
+    get_cmake_property(remembered CACHE_VARIABLES)
+    list(FILTER remembered INCLUDE REGEX "^(CUDAToolkit|CUDA)_")
+    foreach(name IN LISTS remembered)
+      unset(${name} CACHE)
+    endforeach()
+    set(CUDAToolkit_ROOT "${root}")
+    find_package(CUDAToolkit 12 REQUIRED)
+  endif()
+  if(CUDAToolkit_FOUND)
+    glueball_find_cudnn()
+  endif()
+  if(NOT (TARGET CUDA::cublas AND TARGET CUDA::nvrtc AND cudnn_include AND cudnn_library))
+    set(severity FATAL_ERROR)
+    if(root STREQUAL "AUTO")
+      set(severity STATUS)
+    endif()
+    message(${severity} "No GPU plug-in: it needs CUDA 12 or 13 with cuBLAS, NVRTC and cuDNN 9")
+    return()
+  endif()
+
+  set(plugin glueball_cuda${CUDAToolkit_VERSION_MAJOR})
+  message(STATUS "GPU plug-in for CUDA ${CUDAToolkit_VERSION}, with ${cudnn_library}")
+  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  add_library(${plugin} MODULE ${sources})
+  cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH top)
+  target_include_directories(${plugin} PRIVATE "${top}/include" "${top}/src")
+  target_include_directories(${plugin} SYSTEM PRIVATE "${cudnn_include}")
+  # The driver is opened at run time, so the files are named without their targets, which link it.
+  target_link_libraries(${plugin} PRIVATE glueball_compiler CUDA::toolkit "${CUDA_cublas_LIBRARY}"
+                        "${CUDA_nvrtc_LIBRARY}" "${cudnn_library}" ${CMAKE_DL_LIBS})
+  target_link_options(${plugin} PRIVATE LINKER:--no-undefined LINKER:--enable-new-dtags)
+  set_target_properties(${plugin} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${glueball_plugin_folder}")
+  if(root STREQUAL "AUTO")
+    set_target_properties(${plugin} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  endif()
+  install(TARGETS ${plugin} LIBRARY DESTINATION "${GLUEBALL_PLUGIN_DESTINATION}")
+  add_dependencies(glueball_cuda ${plugin})
+endfunction()
+
+# Beside the binary that will load them.
+if(TARGET _core)
+  get_target_property(glueball_plugin_folder _core LIBRARY_OUTPUT_DIRECTORY)
+else()
+  set(glueball_plugin_folder "${PROJECT_BINARY_DIR}")
+endif()
+
+add_custom_target(glueball_cuda)
+if(GLUEBALL_CUDA AND NOT (GLUEBALL_CUDA STREQUAL "AUTO" AND CMAKE_CROSSCOMPILING))
+  foreach(glueball_cuda_root IN LISTS GLUEBALL_CUDA)
+    cmake_path(GET glueball_cuda_root FILENAME name)
+    add_subdirectory("${CMAKE_CURRENT_LIST_DIR}/../src/cuda/plugin" "plugins/${name}")
+  endforeach()
+endif()
