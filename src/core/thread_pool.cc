@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <cmath>
 #include <condition_variable>
 #include <csignal>
 #include <cstdlib>
@@ -20,6 +21,8 @@
 #include <thread>
 #include <utility>
 #include <vector>
+
+#include "core/core_share.h"
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -77,14 +80,16 @@ std::optional<int64_t> core_quota() {
   return (quota + period - 1) / period;
 }
 
-int choose_thread_count() {
+std::atomic<int> most_threads_in_use = std::numeric_limits<int>::max();
+
+int choose_thread_count(double share) {
   constexpr int64_t kMostThreads = 1024;
   if (const char* setting = std::getenv("OMP_NUM_THREADS")) {
     const int64_t requested = std::strtoll(setting, nullptr, 10);
     if (requested > 0) return static_cast<int>(std::min(requested, kMostThreads));
   }
   const int64_t cores = std::min<int64_t>(allowed_cores(), core_quota().value_or(kMostThreads));
-  return static_cast<int>(std::max<int64_t>(cores, 1));
+  return static_cast<int>(std::max(std::floor(static_cast<double>(cores) * share + 1e-6), 1.0));
 }
 
 using Clock = std::chrono::steady_clock;
@@ -164,7 +169,7 @@ class Pool {
   // Returns false, having done nothing, if another call holds the pool.
   bool try_run(int64_t count, detail::TaskFunction function, const void* context) {
     if (is_busy_.exchange(true, std::memory_order_acquire)) return false;
-    const int threads = static_cast<int>(std::min<int64_t>(count, std::ssize(seats_)));
+    const int threads = static_cast<int>(std::min<int64_t>(count, threads_in_use()));
     start_workers(threads);
 
     job_ = {function, context, float_mode() & kFlushBits, threads};
@@ -294,12 +299,18 @@ Pool& pool() {
 int thread_count() {
   int known = chosen_thread_count.load(std::memory_order_relaxed);
   if (known != 0) return known;
-  const int fresh = choose_thread_count();
+  const int fresh = std::min(choose_thread_count(1), most_threads_in_use.load());
   return chosen_thread_count.compare_exchange_strong(known, fresh) ? fresh : known;
 }
 
+int threads_in_use() {
+  return std::min(thread_count(), most_threads_in_use.load(std::memory_order_relaxed));
+}
+
+void use_share_of_cores(double share) { most_threads_in_use = choose_thread_count(share); }
+
 void detail::run_tasks(int64_t count, TaskFunction function, const void* context) {
-  const bool is_worth_sharing = count > 1 && count <= TaskRun::kMostTasks && thread_count() > 1;
+  const bool is_worth_sharing = count > 1 && count <= TaskRun::kMostTasks && threads_in_use() > 1;
   if (is_worth_sharing && pool().try_run(count, function, context)) return;
   for (int64_t task = 0; task < count; ++task) function(context, task, 0);
 }

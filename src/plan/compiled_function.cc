@@ -93,6 +93,11 @@ class CallNode final : public TapeNode {
   Frame& frame() const { return *frame_; }
 
   void differentiate(Backward& backward, bool is_last_use) override {
+    differentiate_in_stages(backward, is_last_use, nullptr);
+  }
+
+  void differentiate_in_stages(Backward& backward, bool is_last_use,
+                               const std::function<void(size_t)>& on_set) override {
     if (modes().recording) return differentiate_eagerly(backward);
     require(!is_spent_, "backward: an earlier backward pass through this graph failed part way");
     is_spent_ = is_last_use;
@@ -106,7 +111,15 @@ class CallNode final : public TapeNode {
               ? with_strides_of(backward.gradient(head), program.graph.values[input].layout)
               : Array());
     }
-    ArrayList results = plan_->backward(*frame_, inputs, !is_last_use);
+    Plan::OutputListener on_output;
+    if (on_set) {
+      on_output = [&](size_t output, Array gradient) {
+        if (output >= program.gradients.size()) return;
+        backward.set(program.gradients[output], std::move(gradient));
+        on_set(program.gradients[output]);
+      };
+    }
+    ArrayList results = plan_->backward(*frame_, inputs, !is_last_use, on_output);
     Array* next = results.begin();
     for (const size_t argument : program.gradients) backward.set(argument, std::move(*next++));
     for (const Array& state : states_) assign(state, *next++);

@@ -1,5 +1,7 @@
 #include "plan/plan.h"
 
+#include <map>
+
 #include "core/check.h"
 #include "core/launch.h"
 #include "core/profiler.h"
@@ -44,10 +46,14 @@ ArrayList Plan::forward(Frame& frame, Arrays inputs) const {
   return run(directions_[0], frame, inputs, *frame.arena);
 }
 
-ArrayList Plan::backward(Frame& frame, Arrays inputs, bool keep_frame) const {
+ArrayList Plan::backward(Frame& frame, Arrays inputs, bool keep_frame,
+                         const OutputListener& on_output) const {
   // The backward pass writes over the values that it has finished with.
   const Ref<Buffer> arena =
       keep_frame ? copy_of(*frame.arena, arena_size_.bytes, device_) : frame.arena;
+  if (on_output && device_.is_host()) {
+    return run_in_stages(directions_[1], frame, inputs, *arena, on_output);
+  }
   return run(directions_[1], frame, inputs, *arena);
 }
 
@@ -80,13 +86,27 @@ void Plan::bind_bases(const Direction& direction, Frame& frame, Arrays inputs) c
   }
 }
 
-void Plan::run_steps(const Direction& direction, Frame& frame, Replayer::Bases bases) {
+inline void Plan::resolve_addresses(const Direction& direction, Frame& frame,
+                                    Replayer::Bases bases) {
   frame.addresses.clear();
   for (const auto [base, offset] : direction.addresses) {
     frame.addresses.push_back(bases[base] + offset);
   }
+}
+
+inline ArrayList Plan::bind(const Direction& direction, Frame& frame, Arrays inputs,
+                            const Buffer& arena) const {
+  bind_bases(direction, frame, inputs);
+  frame.bases[arena_base_] = arena.data();
+  // Taken first, since an output may be a view of an input that another thread goes on to write.
+  ArrayList outputs;
+  for (const Place& output : direction.outputs) outputs.push_back(array_at(output, frame, inputs));
+  return outputs;
+}
+
+inline void Plan::run_steps(std::span<const Step> steps, const Frame& frame) {
   void* const* addresses = frame.addresses.data();
-  for (const Step& step : direction.steps) {
+  for (const Step& step : steps) {
     const profiler::Scope timed(profiler::kPlanStep, [&] { return step.primitive->describe(); });
     step.kernel->run(
         {addresses + step.first_input, addresses + step.first_output, addresses[step.scratch]});
@@ -95,12 +115,7 @@ void Plan::run_steps(const Direction& direction, Frame& frame, Replayer::Bases b
 
 ArrayList Plan::run(const Direction& direction, Frame& frame, Arrays inputs,
                     const Buffer& arena) const {
-  bind_bases(direction, frame, inputs);
-  frame.bases[arena_base_] = arena.data();
-  // Taken first, since an output may be a view of an input that another thread goes on to write.
-  ArrayList outputs;
-  for (const Place& output : direction.outputs) outputs.push_back(array_at(output, frame, inputs));
-
+  ArrayList outputs = bind(direction, frame, inputs, arena);
   {
     std::optional<BlockingScope> blocking;
     if (direction.elements >= kBlockingElements) {
@@ -109,12 +124,48 @@ ArrayList Plan::run(const Direction& direction, Frame& frame, Arrays inputs,
       }
       blocking.emplace();
     }
+    const auto run_all = [&](Replayer::Bases bases) {
+      resolve_addresses(direction, frame, bases);
+      run_steps(direction.steps, frame);
+    };
     if (direction.replayer == nullptr || profiler::is_on(profiler::kPlanStep)) {
-      run_steps(direction, frame, frame.bases);
+      run_all(frame.bases);
     } else {
-      direction.replayer->run(frame.bases, arena_base_,
-                              [&](Replayer::Bases bases) { run_steps(direction, frame, bases); });
+      direction.replayer->run(frame.bases, arena_base_, run_all);
     }
+  }
+  frame.held.clear();
+  return outputs;
+}
+
+ArrayList Plan::run_in_stages(const Direction& direction, Frame& frame, Arrays inputs,
+                              const Buffer& arena, const OutputListener& on_output) const {
+  std::vector<size_t> steps_for_base(base_count_);  // how many must run before it is complete
+  for (size_t count = 1; count <= direction.steps.size(); ++count) {
+    const Step& step = direction.steps[count - 1];
+    for (size_t i = step.first_output; i < step.scratch; ++i) {
+      steps_for_base[direction.addresses[i].base] = count;
+    }
+  }
+  std::multimap<size_t, size_t> outputs_by_steps;
+  for (size_t output = 0; output < direction.outputs.size(); ++output) {
+    outputs_by_steps.emplace(steps_for_base[direction.outputs[output].address.base], output);
+  }
+
+  ArrayList outputs = bind(direction, frame, inputs, arena);
+  resolve_addresses(direction, frame, frame.bases);
+  for (const Array& input : inputs) {
+    if (input) frame.held.push_back(input.buffer());
+  }
+  // Every step leads to an output, so none is left after the last.
+  size_t done = 0;
+  for (const auto& [count, output] : outputs_by_steps) {
+    if (count > done) {
+      const BlockingScope blocking;
+      run_steps(std::span(direction.steps).subspan(done, count - done), frame);
+      done = count;
+    }
+    on_output(output, outputs[output]);
   }
   frame.held.clear();
   return outputs;

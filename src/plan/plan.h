@@ -35,13 +35,17 @@ struct Frame {
 
 class Plan {
  public:
+  using OutputListener = std::function<void(size_t output, Array value)>;
+
   // `share` may swap the plan's prologue for an equal one.
   Plan(Program program, const std::function<void(std::shared_ptr<Prologue>&)>& share);
 
   // Each returns its share of the graph's outputs, and `inputs` are the graph's: see `Program`.
   ArrayList forward(Frame& frame, Arrays inputs) const;
-  // Follows `forward` on the same frame. With `keep_frame`, it can be run again.
-  ArrayList backward(Frame& frame, Arrays inputs, bool keep_frame) const;
+  // Follows `forward` on the same frame. With `keep_frame`, it can be run again. On the host, any
+  // `on_output` is given each output as soon as it is complete.
+  ArrayList backward(Frame& frame, Arrays inputs, bool keep_frame,
+                     const OutputListener& on_output = nullptr) const;
 
   // Its graph has kept only its inputs, which are its first values.
   const Program& program() const { return program_; }
@@ -90,7 +94,13 @@ class Plan {
   };
 
   ArrayList run(const Direction& direction, Frame& frame, Arrays inputs, const Buffer& arena) const;
-  static void run_steps(const Direction& direction, Frame& frame, Replayer::Bases bases);
+  ArrayList run_in_stages(const Direction& direction, Frame& frame, Arrays inputs,
+                          const Buffer& arena, const OutputListener& on_output) const;
+  // Binds the bases, and returns the outputs, which are yet to be written.
+  ArrayList bind(const Direction& direction, Frame& frame, Arrays inputs,
+                 const Buffer& arena) const;
+  static void resolve_addresses(const Direction& direction, Frame& frame, Replayer::Bases bases);
+  static void run_steps(std::span<const Step> steps, const Frame& frame);
   void bind_bases(const Direction& direction, Frame& frame, Arrays inputs) const;
   Array array_at(const Place& place, const Frame& frame, Arrays inputs) const;
 

@@ -1,5 +1,6 @@
 #include "primitives/tape.h"
 
+#include <mutex>
 #include <unordered_map>
 #include <vector>
 
@@ -78,6 +79,22 @@ struct GradientAccess {
   std::scoped_lock<std::mutex> lock{mutex_of(Lock::kGradients)};
 };
 
+struct Subscription {
+  std::shared_ptr<const std::function<void(size_t)>> listener;
+  size_t position = 0;
+};
+
+std::atomic<int> watch_count{0};
+
+// Those of every `GradientWatch`, by `identity_of` the gradient array, under `GradientAccess`.
+// Never destroyed, since Python may drop a watch late in its exit.
+auto& subscriptions() {
+  static auto* const kSubscriptions = new std::unordered_multimap<const void*, Subscription>;
+  return *kSubscriptions;
+}
+
+const void* identity_of(const Array& array) { return &array.annotations(); }
+
 // One backward pass. It visits nodes from the newest to the oldest.
 class Pass {
  public:
@@ -155,32 +172,48 @@ class Pass {
     }
   }
 
-  void store_gradients() {
+  void find_watched_variables() {
     const GradientAccess access;
-    const ModeScope paused(&Modes::recording, false);
-    for (Visit& visit : visits_) {
-      if (visit.variable == nullptr) continue;
-      const Array& target = visit.variable->gradient;
-      const bool arrived = !visit.gradients.empty();
-      if (visit.variable->request == GradReq::kWrite) {
-        assign(target, arrived ? visit.gradients[0] : stored_zeros_like(target));
-      } else if (arrived && holds_rows(target) && holds_rows(visit.gradients[0])) {
-        assign(target, add_rows({target, visit.gradients[0]}));
-      } else if (arrived) {
-        update(target, ElementOp::kAdd, cast(visit.gradients[0], target.dtype()));
+    for (const Visit& visit : visits_) {
+      if (visit.variable != nullptr) {
+        auto [next, end] = subscriptions().equal_range(identity_of(visit.variable->gradient));
+        for (; next != end; ++next) watched_[visit.variable].subscriptions.push_back(next->second);
       }
-      visit.variable->is_fresh = true;
+      for (const TapeEdge& edge : visit.node->edges) {
+        const auto watched = watched_.find(edge.node.get());
+        if (watched != watched_.end()) ++watched->second.awaited_edges;
+      }
     }
+  }
+
+  void store_gradients() {
+    const ModeScope paused(&Modes::recording, false);
+    {
+      const GradientAccess access;
+      for (Visit& visit : visits_) {
+        if (visit.variable != nullptr) store(visit);
+      }
+    }
+    for (const auto& entry : watched_) entry.second.announce();
   }
 
  private:
   struct Visit {
     Ref<TapeNode> node;
-    VariableNode* variable = nullptr;
+    VariableNode* variable = nullptr;  // until its gradient is stored
     bool is_head = false;
     bool is_wanted = false;
     bool leads_on = false;  // to a node that is wanted
     ArrayList gradients;    // of the node's outputs; empty until one arrives
+  };
+
+  struct Watched {
+    std::vector<Subscription> subscriptions;
+    int awaited_edges = 0;
+
+    void announce() const {
+      for (const auto& [listener, position] : subscriptions) (*listener)(position);
+    }
   };
 
   void collect(Arrays heads, uint64_t oldest_wanted) {
@@ -231,6 +264,46 @@ class Pass {
     }
   }
 
+  static void store(Visit& visit) {
+    VariableNode& variable = *std::exchange(visit.variable, nullptr);
+    const Array& target = variable.gradient;
+    const bool arrived = !visit.gradients.empty();
+    if (variable.request == GradReq::kWrite) {
+      assign(target, arrived ? visit.gradients[0] : stored_zeros_like(target));
+    } else if (arrived && holds_rows(target) && holds_rows(visit.gradients[0])) {
+      assign(target, add_rows({target, visit.gradients[0]}));
+    } else if (arrived) {
+      update(target, ElementOp::kAdd, cast(visit.gradients[0], target.dtype()));
+    }
+    variable.is_fresh = true;
+  }
+
+  void pass_on(const TapeNode& node, Backward& backward, size_t input) {
+    if (Array& gradient = backward.results()[input]; backward.needs(input) && gradient) {
+      accumulate(node.edges[input], conform(std::move(gradient), node.inputs[input]));
+    }
+  }
+
+  // Stores each watched gradient once the last of its edges has been followed.
+  void differentiate_and_store(TapeNode& node, Backward& backward) {
+    std::vector<bool> is_passed_on(node.edges.size());
+    const auto finish = [&](size_t input) {
+      if (is_passed_on[input]) return;
+      is_passed_on[input] = true;
+      pass_on(node, backward, input);
+      const auto watched = watched_.find(node.edges[input].node.get());
+      if (watched == watched_.end() || --watched->second.awaited_edges > 0) return;
+      const ModeScope paused(&Modes::recording, false);
+      {
+        const GradientAccess access;
+        store(*find(watched->first));
+      }
+      watched_.extract(watched).mapped().announce();
+    };
+    node.differentiate_in_stages(backward, !options_.retain_graph, finish);
+    for (size_t input = 0; input < node.edges.size(); ++input) finish(input);
+  }
+
   void differentiate(const Visit& visit) {
     TapeNode& node = *visit.node;
     SmallVector<bool, 16> needed;
@@ -251,18 +324,16 @@ class Pass {
     Backward backward(options_.create_graph ? tracked_inputs : node.inputs,
                       options_.create_graph ? tracked_outputs : node.outputs, visit.gradients,
                       needed);
+    if (!watched_.empty()) return differentiate_and_store(node, backward);
     node.differentiate(backward, !options_.retain_graph);
-    for (size_t i = 0; i < needed.size(); ++i) {
-      if (Array& gradient = backward.results()[i]; needed[i] && gradient) {
-        accumulate(node.edges[i], conform(std::move(gradient), node.inputs[i]));
-      }
-    }
+    for (size_t input = 0; input < needed.size(); ++input) pass_on(node, backward, input);
   }
 
   BackwardOptions options_;
   bool keeps_views_;
   std::vector<Visit> visits_;  // oldest first
   std::unordered_map<const TapeNode*, size_t> positions_;
+  std::unordered_map<const TapeNode*, Watched> watched_;  // and not yet announced
 };
 
 void check_heads(Arrays heads) {
@@ -302,6 +373,23 @@ void TapeNode::release_saved() {
   edges.clear();
   inputs.clear();
   outputs.clear();
+}
+
+GradientWatch::GradientWatch(Arrays gradients, std::function<void(size_t)> listener)
+    : gradients_(gradients.to_list()),
+      listener_(std::make_shared<const std::function<void(size_t)>>(std::move(listener))) {
+  const GradientAccess access;
+  for (size_t i = 0; i < gradients_.size(); ++i) {
+    subscriptions().emplace(identity_of(gradients_[i]), Subscription{listener_, i});
+  }
+  ++watch_count;
+}
+
+GradientWatch::~GradientWatch() {
+  const GradientAccess access;
+  std::erase_if(subscriptions(),
+                [&](const auto& entry) { return entry.second.listener == listener_; });
+  --watch_count;
 }
 
 bool is_tracked(const Array& array) {
@@ -379,6 +467,7 @@ void backward(Arrays heads, Arrays head_gradients, BackwardOptions options) {
   Pass pass(heads, std::nullopt, options);
   pass.seed(heads, head_gradients);
   pass.discard_old_gradients();
+  if (watch_count.load(std::memory_order_relaxed) != 0) pass.find_watched_variables();
   pass.run();
   pass.store_gradients();
 }

@@ -2,6 +2,8 @@
 // node that made it, so a graph lives exactly as long as some result can still be differentiated.
 #pragma once
 
+#include <memory>
+
 #include "glueball/autograd.h"
 
 namespace glueball {
@@ -21,6 +23,11 @@ class TapeNode : public RefCounted {
 
   // With `is_last_use`, the node may destroy what it has saved.
   virtual void differentiate(Backward& backward, bool is_last_use) = 0;
+  // The same, but it may call `on_set(input)` for each gradient as soon as it has set it.
+  virtual void differentiate_in_stages(Backward& backward, bool is_last_use,
+                                       const std::function<void(size_t)>& /*on_set*/) {
+    differentiate(backward, is_last_use);
+  }
   // Frees what it has saved. The arrays that it made are no longer tracked.
   virtual void release_saved();
 
@@ -30,6 +37,20 @@ class TapeNode : public RefCounted {
   SmallVector<TapeEdge, 4> edges;  // one for each input
   ArrayList inputs;
   ArrayList outputs;
+};
+
+// While it lives, `backward` stores each of these gradient arrays as soon as nothing more can flow
+// to it, and calls `listener` with its position before going on, with recording paused.
+class GradientWatch {
+ public:
+  GradientWatch(Arrays gradients, std::function<void(size_t)> listener);
+  GradientWatch(const GradientWatch&) = delete;
+  GradientWatch& operator=(const GradientWatch&) = delete;
+  ~GradientWatch();
+
+ private:
+  ArrayList gradients_;
+  std::shared_ptr<const std::function<void(size_t)>> listener_;
 };
 
 bool any_tracked(Arrays arrays);

@@ -171,6 +171,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_autograd(module);
   bind_sparse(module);
   bind_devices(module);
+  bind_distributed(module);
   bind_exchange(module);
   bind_gpus(module);
   bind_profiler(module);

@@ -6,6 +6,7 @@
 namespace glueball::python {
 
 void bind_arrays(nb::module_& module);
+void bind_distributed(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_gpus(nb::module_& module);
