@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
-from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO
 
-from . import _core
+from . import _core, _remote
 from .base import MXNetError
 
 FilePath = str | os.PathLike[str]
@@ -16,6 +18,11 @@ FilePath = str | os.PathLike[str]
 def local_path(path: FilePath) -> bytes:
     """A file's name as the system and the engine take it."""
     return os.fsencode(path).removeprefix(b"file://")
+
+
+def is_url(path: FilePath) -> bool:
+    """Whether a file is elsewhere, so that it can be read but not written."""
+    return re.match(rb"\w[\w+:-]*://", local_path(path)) is not None
 
 
 @contextlib.contextmanager
@@ -32,7 +39,7 @@ def open_binary(path: FilePath) -> BinaryIO:
     name = os.fsdecode(local_path(path))
     if "\0" in name:
         raise OSError("a path cannot hold a null character")
-    return open(name, "rb")
+    return io.BytesIO(_remote.download(name)) if is_url(path) else open(name, "rb")
 
 
 def read_bytes(path: FilePath) -> bytes:
@@ -40,12 +47,26 @@ def read_bytes(path: FilePath) -> bytes:
         return file.read()
 
 
+def load_with(load: Callable[[bytes], Any], path: FilePath) -> Any:
+    """Calls one of the engine's loaders, which take only local files."""
+    if not is_url(path):
+        return load(local_path(path))
+    import tempfile
+
+    with tempfile.NamedTemporaryFile() as copy:
+        copy.write(read_bytes(path))
+        copy.flush()
+        try:
+            return load(local_path(copy.name))
+        except MXNetError as error:
+            raise type(error)(str(error).replace(copy.name, os.fsdecode(path))) from None
+
+
 class RandomAccessFile:
     """A file without a position, so that threads and forked processes can read it at once."""
 
     def __init__(self, path: FilePath) -> None:
-        with reading(path):
-            self._file = open_binary(path)
+        self._file = open_binary(path)
         self._size = 0
 
     def reaches(self, offset: int) -> bool:
@@ -60,6 +81,11 @@ class RandomAccessFile:
 
     def close(self) -> None:
         self._file.close()
+
+
+def open_random_access(path: FilePath) -> RandomAccessFile | _remote.RemoteFile:
+    with reading(path):
+        return _remote.RemoteFile(os.fsdecode(path)) if is_url(path) else RandomAccessFile(path)
 
 
 def explain(contents: bytes, otherwise: str) -> str:

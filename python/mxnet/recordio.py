@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._files import FilePath, RandomAccessFile, explain, local_path
+from ._files import FilePath, explain, is_url, local_path, open_random_access
 from .base import MXNetError
 from .io.files import read_record_index
 
@@ -54,6 +54,8 @@ class _AppendedFile:
     def __init__(self, path: FilePath) -> None:
         self._path = path
         self.size = 0
+        if is_url(path):
+            raise MXNetError(f"cannot write {path}: only local paths can be written, not URLs")
         try:
             self._file = open(local_path(path), "wb", buffering=0)  # noqa: SIM115
         except OSError as error:
@@ -94,7 +96,7 @@ class MXRecordIO:
     def open(self) -> None:
         """Opens the file at its start. For a writer, that empties it."""
         self.close()
-        self._file: Any = (_AppendedFile if self.writable else RandomAccessFile)(self.uri)
+        self._file: Any = (_AppendedFile if self.writable else open_random_access)(self.uri)
         self._position = 0
         self.is_open = True
 
@@ -125,7 +127,7 @@ class MXRecordIO:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, is_open=False)
         if state["is_open"]:
-            self._file = RandomAccessFile(self.uri)
+            self._file = open_random_access(self.uri)
             self.is_open = True
 
     def _require(self, writable: bool) -> None:

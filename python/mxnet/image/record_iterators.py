@@ -12,7 +12,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from .. import ndarray as nd
-from .._files import FilePath
+from .._files import FilePath, is_url
 from ..base import MXNetError
 from ..context import cpu
 from ..io.base import DataBatch, DataDesc, MXDataIter
@@ -201,7 +201,7 @@ class ImageRecordIter(MXDataIter):
 
     def _mean_picture(self, path: str) -> np.ndarray:
         assembler = self._assembler
-        if not os.path.exists(path):
+        if not is_url(path) and not os.path.exists(path):
             total, rng = np.zeros(assembler.data_shape), np.random.default_rng(0)
             for key in self._keys:
                 planes = assembler.sample(key, rng)[0]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import _core
-from .._files import FilePath, local_path
+from .._files import FilePath, load_with, local_path
 from .._operators import submodule
 from .ndarray import _STORAGE_TYPE_ID_TO_STR, _STORAGE_TYPE_STR_TO_ID
 
@@ -63,7 +63,7 @@ def load(fname: FilePath) -> Any:
 
     It reads what any release of MXNet has saved, and npy and uncompressed npz files.
     """
-    return collect(*_core.load_arrays(local_path(fname), False))
+    return collect(*load_with(lambda path: _core.load_arrays(path, False), fname))
 
 
 def load_frombuffer(buf: bytes) -> Any:
@@ -78,4 +78,4 @@ def save_numpy(file: FilePath, arr: Any) -> None:
 
 def load_numpy(file: FilePath) -> Any:
     """Like `nd.load`, but gives arrays of `mx.np.ndarray`."""
-    return collect(*_core.load_arrays(local_path(file), True))
+    return collect(*load_with(lambda path: _core.load_arrays(path, True), file))

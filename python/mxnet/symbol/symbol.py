@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy
 
 from .. import _core, _operators
-from .._files import local_path
+from .._files import load_with, local_path
 from ..attribute import AttrScope
 from ..base import MXNetError, MXNetNotImplementedError, NotImplementedForSymbol
 from ..context import Context, current_context
@@ -504,7 +504,7 @@ def Group(symbols: Iterable[Symbol], create_fn: Callable[[Graph], Any] = Symbol)
 
 def load(fname: str | os.PathLike[str]) -> Symbol:
     """Loads a graph that any release of MXNet has saved."""
-    return Symbol(_core.load_symbol(local_path(fname)))
+    return Symbol(load_with(_core.load_symbol, fname))
 
 
 def load_json(json_str: str) -> Symbol:
