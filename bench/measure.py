@@ -93,7 +93,7 @@ def _busy_core() -> Iterator[None]:
             spinner.kill()
 
 
-def _check_agreement(case: Case, output: np.ndarray, reference: np.ndarray) -> None:
+def check_agreement(case: Case, output: np.ndarray, reference: np.ndarray) -> None:
     if output.shape != reference.shape:
         raise Unavailable(f"it gave {output.size} values, and Glueball {reference.size}")
     error, size = np.linalg.norm(output - reference), np.linalg.norm(reference)
@@ -116,7 +116,7 @@ def measure(
             try:
                 worker = Worker(workspace, case, name)
                 cleanup.callback(worker.close)
-                _check_agreement(case, worker.output, workers.get(names[0], worker).output)
+                check_agreement(case, worker.output, workers.get(names[0], worker).output)
                 workers[name] = worker
             except Unavailable as reason:
                 if not workers:

@@ -81,18 +81,19 @@ def inference(case: Case, mode: str, folder: Path) -> Workload:
     return Workload(lambda: _finished(net(data)), _to_numpy, facts=lambda: _plan_facts(net))
 
 
-def training(case: Case, mode: str, folder: Path) -> Workload:
+def training(case: Case, mode: str, folder: Path, store: Any = None) -> Workload:
     net = _prepared(networks.load(case, folder), mode)
     data, labels = mx.nd.array(case.data()), mx.nd.array(case.labels())
     cross_entropy = gluon.loss.SoftmaxCrossEntropyLoss()
     settings = {"learning_rate": LEARNING_RATE, "momentum": MOMENTUM}
-    trainer = gluon.Trainer(net.collect_params(), "sgd", settings)
+    trainer = gluon.Trainer(net.collect_params(), "sgd", settings, store)
+    batch_size = case.shape[0] * (store.num_workers if store else 1)
 
     def step() -> Any:
         with autograd.record():
             loss = cross_entropy(net(data), labels)
         loss.backward()
-        trainer.step(case.shape[0])
+        trainer.step(batch_size)
         return _finished(loss)
 
     return Workload(step, lambda loss: loss.asnumpy().mean(), facts=lambda: _plan_facts(net))

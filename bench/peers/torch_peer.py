@@ -131,6 +131,8 @@ def inference(case: Case, mode: str, folder: Path) -> Workload:
 
 def training(case: Case, mode: str, folder: Path) -> Workload:
     net = Network(folder, mode, True)
+    if torch.distributed.is_initialized():
+        net = torch.nn.parallel.DistributedDataParallel(net, gradient_as_bucket_view=True)
     data, labels = _tensor(case.data(), mode), torch.from_numpy(case.labels())
     learned = [weight for weight in net.parameters() if weight.requires_grad]
     optimizer = torch.optim.SGD(learned, LEARNING_RATE, MOMENTUM, fused=True)
