@@ -1,6 +1,7 @@
 """Train a small convolutional network on Fashion-MNIST, export it, and predict with the export.
 
-This is an ordinary MXNet 1.9 script: nothing in it is particular to Glueball.
+This is an ordinary MXNet 1.9 script: nothing in it is particular to Glueball. To train on several
+processes or machines: mpiexec -n 2 python fashion_mnist.py --kvstore dist_sync
 """
 
 import argparse
@@ -33,8 +34,10 @@ def make_network() -> nn.HybridSequential:
     return net
 
 
-def load(root: str, train: bool) -> gluon.data.DataLoader:
+def load(root: str, train: bool, workers: int = 1, rank: int = 0) -> gluon.data.DataLoader:
     images = FashionMNIST(root, train=train).transform_first(transforms.ToTensor())
+    if workers > 1:  # the shards are of one size, so that all workers take as many steps
+        images = images.shard(workers, rank).take(len(images) // workers)
     return gluon.data.DataLoader(images, BATCH_SIZE, shuffle=train)
 
 
@@ -45,22 +48,29 @@ def accuracy(net: gluon.Block, batches: gluon.data.DataLoader) -> float:
     return metric.get()[1]
 
 
-def train(net: gluon.Block, root: str, epochs: int) -> None:
-    train_batches, test_batches = load(root, train=True), load(root, train=False)
+def train(net: gluon.Block, root: str, epochs: int, store: mx.kv.KVStore) -> None:
+    train_batches = load(root, train=True, workers=store.num_workers, rank=store.rank)
+    test_batches = load(root, train=False)
+    # An update sums a batch from every worker, or else each worker's batch is an update.
+    workers_per_update = 1 if "async" in store.type else store.num_workers
+    updates = epochs * len(train_batches) * store.num_workers // workers_per_update
     cross_entropy = gluon.loss.SoftmaxCrossEntropyLoss()
-    schedule = mx.lr_scheduler.CosineScheduler(epochs * len(train_batches), base_lr=0.002)
+    schedule = mx.lr_scheduler.CosineScheduler(updates, base_lr=0.002)
     trainer = gluon.Trainer(
-        net.collect_params(), "adam", {"learning_rate": 0.002, "lr_scheduler": schedule}
+        net.collect_params(), "adam", {"learning_rate": 0.002, "lr_scheduler": schedule}, store
     )
     start = time.perf_counter()
     for epoch in range(1, epochs + 1):
         total_loss = 0.0
-        for images, labels in tqdm(train_batches, f"epoch {epoch}", leave=False, disable=None):
+        is_quiet = store.rank > 0 or None  # None shows the bar only on a terminal
+        for images, labels in tqdm(train_batches, f"epoch {epoch}", leave=False, disable=is_quiet):
             with autograd.record():
                 loss = cross_entropy(net(images), labels)
             loss.backward()
-            trainer.step(images.shape[0])
+            trainer.step(images.shape[0] * workers_per_update)
             total_loss += loss.mean().asscalar()
+        if store.rank > 0:
+            continue
         print(
             f"epoch {epoch}: loss {total_loss / len(train_batches):.3f}, "
             f"test accuracy {accuracy(net, test_batches):.1%}, {time.perf_counter() - start:.1f} s"
@@ -72,14 +82,18 @@ def main() -> None:
     parser.add_argument("--data", default="~/.mxnet/datasets/fashion-mnist", help="data folder")
     parser.add_argument("--output", type=Path, default=Path(), help="folder for the exported model")
     parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--kvstore", default="local", help="such as dist_sync or dist_async")
     arguments = parser.parse_args()
+    store = mx.kv.create(arguments.kvstore)
     mx.random.seed(0)
     np.random.seed(0)  # DataLoader shuffles with NumPy's generator
 
     net = make_network()
     net.initialize(mx.init.Xavier())
     net.hybridize(static_alloc=True, static_shape=True)
-    train(net, arguments.data, arguments.epochs)
+    train(net, arguments.data, arguments.epochs, store)
+    if store.rank > 0:
+        return
 
     arguments.output.mkdir(parents=True, exist_ok=True)
     prefix = str(arguments.output / "fashion")

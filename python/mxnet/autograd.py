@@ -8,7 +8,7 @@
 Each thread has its own modes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from . import _core
@@ -16,6 +16,9 @@ from ._core import NDArray, is_recording, is_training, set_recording, set_traini
 from .base import MXNetError, MXNetNotImplementedError, MXNetTypeError, _as_list
 
 OneOrMany = NDArray | Sequence[NDArray]
+
+# Weak references to what must happen before gradients are next computed.
+_on_next_record: list[Callable[[], Any]] = []
 
 
 class _Modes:
@@ -45,6 +48,9 @@ class _Modes:
 
 def record(train_mode: bool = True) -> _Modes:
     """A `with` scope whose operations are recorded, so that they can be differentiated."""
+    while _on_next_record:
+        if prepare := _on_next_record.pop(0)():
+            prepare()
     return _Modes(True, train_mode)
 
 

@@ -4,6 +4,7 @@
 #include "core/core_share.h"
 #include "ops/buckets.h"
 #include "primitives/tape.h"
+#include "python/interpreter.h"
 #include "python/module.h"
 
 namespace glueball::python {
@@ -27,7 +28,7 @@ ArrayList unpack_bucket_by_list(const Array& bucket, const nb::list& shapes) {
 void watch_gradients(GradientWatch* watch, const ArrayList& gradients, nb::handle listener) {
   new (watch) GradientWatch(gradients, [function = share(listener)](size_t position) {
     const nb::gil_scoped_acquire gil;
-    nb::handle(function.get())(position);
+    call_python(function.get(), position);
   });
 }
 

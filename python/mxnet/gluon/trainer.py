@@ -6,9 +6,12 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .. import autograd
 from .. import kvstore as kv
 from .. import optimizer as opt
 from ..context import Context
+from ..kvstore.kvstore import has_other_workers, is_distributed
+from ._first_weights import FirstWeights
 from .parameter import Parameter, ParameterDict
 
 __all__ = ["Trainer"]
@@ -17,7 +20,7 @@ __all__ = ["Trainer"]
 class Trainer:
     """Updates `params` from their gradients, with an optimizer given as an object or by name.
 
-    When the parameters are on several contexts, `kvstore` sums their gradients. If
+    `kvstore` sums the gradients of several contexts, or of several workers (see `mx.kv.create`). If
     `update_on_kvstore`, the store also updates one copy of each weight and hands it out; that is
     the default, unless MXNET_UPDATE_ON_KVSTORE is 0. Pass False to work on the summed gradients
     between `allreduce_grads` and `update`.
@@ -46,6 +49,10 @@ class Trainer:
         self._compression_params = compression_params
         self._kvstore_params = {"kvstore": kvstore, "update_on_kvstore": update_on_kvstore}
         self._reset_kvstore()
+        self._first_weights: Any = None  # None without other workers
+        kind = kvstore.type if isinstance(kvstore, kv.KVStore) else kvstore
+        if isinstance(kind, str) and is_distributed(kind.lower()):
+            self._join_workers()
         for param in self._params:
             param._set_trainer(self)
 
@@ -82,36 +89,71 @@ class Trainer:
         self._update_on_kvstore: bool | None = None
         self._params_to_init = list(self._params)
 
-    def _init_kvstore(self) -> None:
-        store, updates = self._kvstore_params["kvstore"], self._kvstore_params["update_on_kvstore"]
-        has_sparse_weight = any(param._stype != "default" for param in self._params)
-        if has_sparse_weight:
+    def _join_workers(self) -> None:
+        self._init_kvstore()
+        if has_other_workers(self._kvstore):
+            self._kvstore._names = {index: param.name for index, param in enumerate(self._params)}
+            self._first_weights = FirstWeights(self._kvstore, self._params)
+            self._params_to_init = []
+
+    def _note_initialized(self) -> None:
+        """A parameter calls this when a forward pass has given it its first value."""
+        if self._first_weights is not None and autograd.is_recording():
+            self._first_weights.share()
+
+    def _expect_new_value(self, param: Parameter) -> None:
+        if self._first_weights is None:
+            if self._kv_initialized and self._update_on_kvstore:
+                self._reset_kvstore()
+        elif self._first_weights.has_stepped and "async" in self._kvstore.type and param._grad:
+            raise RuntimeError(
+                f"cannot set Parameter '{param.name}': once training has begun, its value is kept "
+                f"by the {self._kvstore.type!r} store"
+            )
+
+    def _wants_updates_on_store(self, store: Any) -> bool:
+        updates = self._kvstore_params["update_on_kvstore"]
+        kind = store.type if isinstance(store, kv.KVStore) else ""
+        if "async" in kind or any(param._stype != "default" for param in self._params):
             if updates is False:
-                raise ValueError("sparse parameters cannot have update_on_kvstore=False")
-            updates = True
-        elif updates is None and any(param._grad_stype != "default" for param in self._params):
-            updates = False  # handing out whole weights would undo the savings
-        if isinstance(store, str):
-            is_built_in = store.lower() not in kv.KVStoreBase.kv_registry
-            store = kv.create(store)
-            if is_built_in and len(self._contexts) < 2 and not has_sparse_weight:
-                store = None
-        if store is not None:
-            is_capable = store.is_capable(kv.KVStoreBase.OPTIMIZER)
-            if updates is None:
-                updates = is_capable and os.environ.get("MXNET_UPDATE_ON_KVSTORE") != "0"
-            if updates and not is_capable:
+                culprit = f"a {kind!r} store" if "async" in kind else "sparse parameters"
+                raise ValueError(f"{culprit} cannot have update_on_kvstore=False")
+            return True
+        if updates is not None:
+            return bool(updates)
+        return (
+            store is not None
+            and store.is_capable(kv.KVStoreBase.OPTIMIZER)
+            and kind != "horovod"
+            and os.environ.get("MXNET_UPDATE_ON_KVSTORE") != "0"
+            # Handing out whole weights would undo the savings of sparse gradients.
+            and all(param._grad_stype == "default" for param in self._params)
+        )
+
+    def _is_needed(self, store: Any) -> bool:
+        """Whether a store that was asked for by name has anything to do."""
+        return (
+            not isinstance(store, kv.KVStore)
+            or len(self._contexts) * store.num_workers > 1
+            or any(param._stype != "default" for param in self._params)
+            or bool(self._compression_params and is_distributed(store.type))
+        )
+
+    def _init_kvstore(self) -> None:
+        given = self._kvstore_params["kvstore"]
+        store = kv.create(given) if isinstance(given, str) else given
+        updates = self._wants_updates_on_store(store)
+        if store is not None and (store is given or self._is_needed(store)):
+            if updates and not store.is_capable(kv.KVStoreBase.OPTIMIZER):
                 raise ValueError(
                     f"a {store.type!r} store cannot update: use update_on_kvstore=False"
                 )
             if self._compression_params:
                 store.set_gradient_compression(self._compression_params)
-            if updates:
-                # The states outlive the store, which is replaced when weights are set or loaded.
-                if isinstance(store, kv.KVStore):
-                    store._set_updater(self._updaters[0])
-                else:
-                    store.set_optimizer(self._optimizer)
+            if updates and isinstance(store, kv.KVStore):
+                store._set_updater(self._updaters[0])
+            elif updates:
+                store.set_optimizer(self._optimizer)
             self._kvstore, self._update_on_kvstore = store, updates
         self._kv_initialized = True
 
@@ -148,6 +190,9 @@ class Trainer:
         if self._kvstore is None:
             self._update(ignore_stale_grad)
             return
+        if self._first_weights is not None:
+            self._step_with_workers(ignore_stale_grad)
+            return
         indices = self._due(ignore_stale_grad)
         if self._update_on_kvstore:
             if self._drops_overflow():
@@ -156,17 +201,54 @@ class Trainer:
             self._kvstore.pushpull(
                 indices, [param._grad for param in params], out=[param._data for param in params]
             )
-            for param in params:
-                for weight in param._data:
-                    weight._fresh_grad = False
+            self._mark_fresh(indices, False)
         else:
             self._allreduce_grads()
             self._update(ignore_stale_grad)
 
+    def _step_with_workers(self, ignore_stale_grad: bool) -> None:
+        self._first_weights.share_before_step()
+        self._due(ignore_stale_grad)  # for its check
+        # Workers in step must all drop an overflow or none, so they look for it in the sums.
+        checks_sums = self._amp_loss_scaler is not None and "async" not in self._kvstore.type
+        if checks_sums or not self._update_on_kvstore:
+            self._sum_over_workers(self._optimizer)
+            self._update(ignore_stale_grad)
+        elif not self._drops_overflow():
+            gradients, absent = self._gradients()
+            weights = {index: self._params[index]._data for index in gradients}
+            self._mark_fresh(self._kvstore._train(gradients, weights, absent), False)
+
+    def _gradients(self) -> tuple[dict[int, Any], set[int]]:
+        """The gradients by position, and the positions that this worker has no fresh one for."""
+        gradients = {index: p._grad for index, p in enumerate(self._params) if p._grad is not None}
+        return gradients, {
+            index
+            for index in gradients
+            if not any(weight._fresh_grad for weight in self._params[index]._data)
+        }
+
+    def _mark_fresh(self, indices: Sequence[int], is_fresh: bool) -> None:
+        for index in indices:
+            for weight in self._params[index]._data:
+                weight._fresh_grad = is_fresh
+
+    def _sum_over_workers(self, optimizer: Any) -> None:
+        """A gradient that is fresh on any worker becomes fresh on all."""
+        self._mark_fresh(self._kvstore._allreduce(*self._gradients(), optimizer), True)
+
     def allreduce_grads(self) -> None:
-        """The first half of `step`: gives every context the sum of the gradients."""
+        """The first half of `step`: gives every context and worker the sum of the gradients."""
         self._prepare_half_step("allreduce_grads")
-        self._allreduce_grads()
+        if self._first_weights is None:
+            self._allreduce_grads()
+            return
+        self._first_weights.share_before_step()
+        self._sum_over_workers(None)
+        # No backward pass wrote these, but the script may have.
+        gradients, stale = self._gradients()
+        if stale:
+            self._kvstore.pushpull(list(stale), [gradients[index] for index in stale])
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """The second half of `step`."""
@@ -232,19 +314,23 @@ class Trainer:
     def save_states(self, fname: str) -> None:
         """Writes the optimizer and its states, such as momenta, to a file."""
         self._prepare()
-        if self._update_on_kvstore:
+        if isinstance(self._kvstore, kv.KVStore):
+            self._kvstore._save_states(self._updaters[0], fname, dump_optimizer=True)
+        elif self._update_on_kvstore:
             self._kvstore.save_optimizer_states(fname, dump_optimizer=True)
         else:
             self._updaters[0]._save(fname, dump_optimizer=True)
 
     def load_states(self, fname: str) -> None:
-        """Reads what `save_states` wrote."""
+        """Reads what `save_states` wrote. With several workers, each of them must."""
         self._prepare()
-        if self._update_on_kvstore and not isinstance(self._kvstore, kv.KVStore):
+        is_built_in = isinstance(self._kvstore, kv.KVStore)
+        if self._update_on_kvstore and not is_built_in:
             self._kvstore.load_optimizer_states(fname)
             return
+        load = self._kvstore._load_states if is_built_in else opt.Updater._load
         for updater in self._updaters:
-            updater._load(fname)
+            load(updater, fname)
             updater.optimizer = self._updaters[0].optimizer
         self._adopt_optimizer(self._updaters[0].optimizer)
         # The states may have been saved from other contexts, and are those of the first.
@@ -253,6 +339,8 @@ class Trainer:
             position: dict(counts) for position in range(len(self._updaters))
         }
         self._optimizer._set_current_context(0)
+        if self._update_on_kvstore:
+            self._kvstore._set_updater(self._updaters[0])
 
 
 def _parameter_list(params: Any) -> list[Parameter]:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
 from .. import autograd
 from ..base import _as_list
 from ..ndarray import NDArray
+from ..optimizer import Updater
 
+Key = int | str
+Groups = dict[Key, list[NDArray]]  # an array for each device
 _Class = TypeVar("_Class", bound=type)
 
 
@@ -25,6 +28,16 @@ def distribute(value: NDArray, targets: Sequence[NDArray]) -> None:
         for target in targets:
             if target is not value:
                 value.copyto(target)
+
+
+def update_each(
+    updater: Any, gradients: Mapping[Key, NDArray], weights: Mapping[Key, NDArray]
+) -> None:
+    if not isinstance(updater, Updater):
+        for key, gradient in gradients.items():
+            updater(key, gradient, weights[key])
+    elif gradients:
+        updater._update(list(gradients), [*gradients.values()], [weights[key] for key in gradients])
 
 
 class KVStoreBase:

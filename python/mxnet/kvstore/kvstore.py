@@ -1,10 +1,13 @@
-"""The store for the devices of one process. All work is done at once, so priorities are moot."""
+"""The store for the devices of one process, on which those for several workers build.
+
+All work is done by the time a call returns, so priorities are moot.
+"""
 
 from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .. import autograd
@@ -12,9 +15,21 @@ from .. import ndarray as nd
 from ..base import MXNetError
 from ..ndarray import NDArray
 from ..optimizer import Updater
-from .base import KVStoreBase, OneWorkerStore, distribute, total
+from ._compression import Compression
+from ._launch import current_job
+from .base import Groups, Key, KVStoreBase, OneWorkerStore, distribute, total, update_each
 
-Key = int | str
+# Among the saved states of a distributed store: what else an exact resumption needs.
+_PROGRESS = "__progress__"
+
+
+def is_distributed(kind: str) -> bool:
+    """Whether a built-in store of this name spans the workers of a job, if there is one."""
+    return "dist" in kind or kind.startswith(("horovod", "nccl"))
+
+
+def has_other_workers(store: Any) -> bool:
+    return isinstance(store, KVStore) and store.num_workers > 1
 
 
 class KVStore(OneWorkerStore):
@@ -28,12 +43,16 @@ class KVStore(OneWorkerStore):
         self._kind = kind
         self._values: dict[Key, NDArray] = {}
         self._updater: Any = None
-        self._threshold: float | None = None
-        self._residuals: dict[tuple[Key, int], NDArray] = {}
+        self._compression = Compression()
 
     @property
     def type(self) -> str:
         return self._kind
+
+    @property
+    def local_rank(self) -> int:
+        """The number of this worker among those on its machine."""
+        return 0
 
     @staticmethod
     def is_capable(capability: str) -> bool:
@@ -41,13 +60,13 @@ class KVStore(OneWorkerStore):
             raise ValueError(f"the only capability is 'optimizer', not {capability!r}")
         return True
 
-    def _group(self, key: Any, arrays: Any) -> dict[Key, list[NDArray]]:
+    def _group(self, key: Any, arrays: Any) -> Groups:
         if isinstance(key, list | tuple):
             if not isinstance(arrays, list | tuple) or len(key) != len(arrays):
                 raise MXNetError(f"{len(key)} keys need a list with as many entries")
         else:
             key, arrays = [key], [arrays]
-        groups: dict[Key, list[NDArray]] = {}
+        groups: Groups = {}
         for name, entry in zip(key, arrays):
             members = list(entry) if isinstance(entry, list | tuple) else [entry]
             if not members or not all(isinstance(member, NDArray) for member in members):
@@ -56,7 +75,7 @@ class KVStore(OneWorkerStore):
             groups.setdefault(name, []).extend(members)
         return groups
 
-    def _group_known(self, key: Any, arrays: Any) -> dict[Key, list[NDArray]]:
+    def _group_known(self, key: Any, arrays: Any) -> Groups:
         groups = self._group(key, arrays)
         for name, members in groups.items():
             if name not in self._values:
@@ -68,7 +87,7 @@ class KVStore(OneWorkerStore):
         return groups
 
     def init(self, key: Any, value: Any) -> None:
-        """Enters new keys, with copies of their first values."""
+        """Enters new keys, with copies of their first values, which are rank 0's."""
         groups = self._group(key, value)
         first = next(iter(self._values or groups), None)
         for name in groups:
@@ -76,35 +95,49 @@ class KVStore(OneWorkerStore):
                 raise MXNetError(f"key {name!r} is already in the store")
             if isinstance(name, str) != isinstance(first, str):
                 raise MXNetError(f"a store cannot mix keys like {first!r} with keys like {name!r}")
-        self._values.update((name, total(members[:1])) for name, members in groups.items())
+        self._values.update(self._first_values({name: each[0] for name, each in groups.items()}))
+
+    def _first_values(self, values: Mapping[Key, NDArray]) -> dict[Key, NDArray]:
+        return {name: total([value]) for name, value in values.items()}
 
     def push(self, key: Any, value: Any, priority: int = 0) -> None:
         """Sums each key's values. The sum goes to the updater, or else replaces what is stored."""
         with autograd.pause():
+            self._push(self._group_known(key, value))
+
+    def _push(self, groups: Groups) -> None:
+        compressed = self._compression.apply
+        if is_distributed(self._kind):  # what is compressed is what would leave the machine
+            sums = {name: compressed(name, total(members)) for name, members in groups.items()}
+        else:
             sums = {
-                name: total(self._compressed(name, members)).as_in_context(
-                    self._values[name].context
-                )
-                for name, members in self._group_known(key, value).items()
+                name: total([compressed((name, place), x) for place, x in enumerate(members)])
+                for name, members in groups.items()
             }
+        self._apply(sums)
+
+    def _apply(self, sums: dict[Key, NDArray]) -> None:
+        with autograd.pause():
+            sums = {name: x.as_in_context(self._values[name].context) for name, x in sums.items()}
             if self._updater is None:
                 self._values.update(sums)
-            elif isinstance(self._updater, Updater):
-                weights = [self._values[name] for name in sums]
-                self._updater._update(list(sums), list(sums.values()), weights)
             else:
-                for name, gradient in sums.items():
-                    self._updater(name, gradient, self._values[name])
+                update_each(self._updater, sums, self._values)
 
     def pull(
         self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True
     ) -> None:
         """Copies what is stored into each `out`, but with `ignore_sparse` only if it is dense."""
-        for name, targets in self._group_known(key, out).items():
+        groups = self._group_known(key, out)
+        values = self._current_values(groups)
+        for name, targets in groups.items():
             wanted = [
                 target for target in targets if target.stype == "default" or not ignore_sparse
             ]
-            distribute(self._values[name], wanted)
+            distribute(values[name], wanted)
+
+    def _current_values(self, keys: Iterable[Key]) -> dict[Key, NDArray]:
+        return self._values
 
     def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
         self.push(key, value)
@@ -139,36 +172,24 @@ class KVStore(OneWorkerStore):
                 )
         with autograd.pause():
             for name, members in targets.items():
-                value = self._values[name]
                 for target, wanted in zip(members, itertools.cycle(rows[name])):
-                    if target is not value:
-                        nd.sparse.retain(value, wanted.as_in_context(value.context)).copyto(target)
+                    self._copy_rows(name, wanted, target)
+
+    def _copy_rows(self, key: Key, row_ids: NDArray, target: NDArray) -> None:
+        value = self._values[key]
+        if target is not value:
+            nd.sparse.retain(value, row_ids.as_in_context(value.context)).copyto(target)
 
     def set_gradient_compression(self, compression_params: Mapping[str, Any]) -> None:
-        """With `{"type": "2bit", "threshold": t}`, each device pushes only t, 0 or -t.
+        """With `{"type": "2bit", "threshold": t}`, each device or worker pushes only t, 0 or -t.
 
         What that leaves out is added to its next push.
         """
-        if "device" not in self._kind:
-            raise MXNetError(f"gradient compression needs a 'device' store, not {self._kind!r}")
-        kind = compression_params.get("type")
-        threshold = float(compression_params.get("threshold", 0.5))
-        if kind not in ("2bit", "none") or threshold <= 0:
+        if "device" not in self._kind and not is_distributed(self._kind):
             raise MXNetError(
-                f"expected the type '2bit' and a positive threshold, got {compression_params}"
+                f"gradient compression needs a 'device' or distributed store, not {self._kind!r}"
             )
-        self._threshold = threshold if kind == "2bit" else None
-
-    def _compressed(self, key: Key, gradients: list[NDArray]) -> list[NDArray]:
-        limit = self._threshold
-        if limit is None:
-            return gradients
-        sent = []
-        for device, gradient in enumerate(gradients):
-            owed = gradient.as_nd_ndarray() + self._residuals.get((key, device), 0)
-            sent.append(((owed >= limit) - (owed <= -limit)) * limit)
-            self._residuals[key, device] = owed - sent[-1]
-        return sent
+        self._compression.configure(compression_params)
 
     def set_optimizer(self, optimizer: Any) -> None:
         self._set_updater(Updater(optimizer))
@@ -183,23 +204,62 @@ class KVStore(OneWorkerStore):
         return self._updater
 
     def save_optimizer_states(self, fname: str, dump_optimizer: bool = False) -> None:
-        self._optimizer_updater()._save(fname, dump_optimizer)
+        self._save_states(self._optimizer_updater(), fname, dump_optimizer)
 
     def load_optimizer_states(self, fname: str) -> None:
-        self._optimizer_updater()._load(fname)
+        self._load_states(self._optimizer_updater(), fname)
+        self._set_updater(self._updater)
+
+    def _save_states(self, updater: Updater, path: str, dump_optimizer: bool) -> None:
+        whole = Updater(updater.optimizer)
+        whole.states = dict(updater.states)
+        if is_distributed(self._kind):
+            whole.states[_PROGRESS] = (
+                updater.optimizer.num_update,
+                updater.optimizer._all_index_update_counts,
+                self._residuals_by_rank() if self._compression.threshold else [],
+            )
+        whole._save(path, dump_optimizer)
+
+    def _residuals_by_rank(self) -> list[Any]:
+        return [self._compression.residuals]
+
+    def _load_states(self, updater: Updater, path: str) -> None:
+        updater._load(path)
+        if _PROGRESS in updater.states:
+            optimizer = updater.optimizer
+            optimizer.num_update, counts, residuals = updater.states.pop(_PROGRESS)
+            optimizer._all_index_update_counts = counts
+            optimizer._set_current_context(0)
+            fits = len(residuals) == self.num_workers
+            self._compression.residuals = residuals[self.rank] if fits else {}
 
     def _barrier(self) -> None:
         """Waits for the other workers, of which there are none."""
 
 
 def create(name: str = "local") -> Any:
-    """Makes a store: "local" or "device", which are alike here, or a registered class."""
+    """Makes a store of one of these kinds, or of a registered class.
+
+    - "local", "device": for the devices of this process.
+    - "dist_sync", "dist_device_sync", "horovod", "nccl": each push is summed over all the processes
+      that mpiexec or srun has started, which may be just this one.
+    - "dist_async": each worker's push updates the weights at once, without waiting for the others.
+    """
     if not isinstance(name, str):
         raise TypeError(f"a store's name must be a string, got {type(name).__name__}")
     kind = name.lower()
     if kind in KVStoreBase.kv_registry:
         return KVStoreBase.kv_registry[kind]()
-    if kind.startswith(("local", "device", "nccl")):
+    if not is_distributed(kind) and not kind.startswith(("local", "device")):
+        raise MXNetError(
+            f"cannot create the store {name!r}: it is unknown; use 'local', 'device', 'dist_sync', "
+            "'dist_device_sync', 'dist_async', 'horovod' or 'nccl'"
+        )
+    job = current_job() if is_distributed(kind) else None
+    if job is None:
         return KVStore(kind)
-    problem = "distributed training is not supported" if "dist" in kind else "it is unknown"
-    raise MXNetError(f"cannot create the store {name!r}: {problem}; use 'local' or 'device'")
+    from ._mpi.asynchronous import AsynchronousStore
+    from ._mpi.synchronous import SynchronousStore
+
+    return (AsynchronousStore if "async" in kind else SynchronousStore)(kind, job)

@@ -217,6 +217,10 @@ class BaseModule:
                     self.logger.info("Epoch[%d] Validation-%s=%f", epoch, name, value)
             train_data.reset()
 
+    def _follow_other_workers(self) -> bool:
+        """Takes a step with the workers whose shards have more batches, if there are any."""
+        return False
+
     def _train_epoch(
         self,
         epoch: int,
@@ -241,6 +245,8 @@ class BaseModule:
             if callbacks is not None:
                 scores = eval_metric.get_global_name_value()  # a callback may reset the metric
                 _call_each(callbacks, BatchEndParam(epoch, nbatch, eval_metric, locals()))
+        while self._follow_other_workers():
+            pass
         for name, value in scores or eval_metric.get_global_name_value():
             self.logger.info("Epoch[%d] Train-%s=%f", epoch, name, value)
         self.logger.info("Epoch[%d] Time cost=%.3f", epoch, time.perf_counter() - start)

@@ -210,6 +210,10 @@ class BucketingModule(BaseModule):
         self._curr_module.update()
         self._default._params_dirty = True
 
+    def _follow_other_workers(self) -> bool:
+        self._default._params_dirty = True
+        return self._curr_module._follow_other_workers()
+
     def get_outputs(self, merge_multi_context: bool = True) -> Any:
         return self._curr_module.get_outputs(merge_multi_context)
 

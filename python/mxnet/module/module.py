@@ -15,6 +15,7 @@ from ..context import cpu
 from ..executor import copy_all
 from ..initializer import InitDesc
 from ..io import DataBatch, DataDesc
+from ..kvstore.kvstore import KVStore, create, has_other_workers, is_distributed
 from ..model import load_checkpoint, save_checkpoint
 from ..symbol import Symbol
 from .base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule, describe
@@ -291,11 +292,14 @@ class Module(BaseModule):
             return
         store = self._make_kvstore(kvstore)
         on_store = store is not None and os.environ.get("MXNET_UPDATE_ON_KVSTORE") != "0"
+        if store is not None and not on_store and "async" in store.type:
+            raise ValueError(f"a {store.type!r} store cannot have MXNET_UPDATE_ON_KVSTORE=0")
         # Away from the store, each device has optimizer states of its own.
         copies = 1 if on_store else len(self._context)
         names = dict(enumerate(name for name in self._param_names for _ in range(copies)))
         batch_size = self._exec_group.batch_size
-        if store is not None and "dist" in store.type and "_sync" in store.type:
+        kind = "" if store is None else store.type
+        if ("dist" in kind and "_sync" in kind) or kind in ("horovod", "nccl"):
             batch_size *= store.num_workers
         if isinstance(optimizer, str):
             settings = {"rescale_grad": 1 / batch_size, **dict(optimizer_params)}
@@ -309,15 +313,7 @@ class Module(BaseModule):
                 store.set_gradient_compression(self._compression_params)
             if on_store:
                 store.set_optimizer(optimizer)
-            values = self.get_params()[0]
-            for name in self._param_names:
-                store.init(name, values[name])
-            group = self._exec_group
-            for name, weights, grads in zip(
-                self._param_names, group.param_arrays, group.grad_arrays or ()
-            ):
-                if on_store and grads[0] is not None and grads[0].stype != "default":
-                    store._update_in_place(name, weights[0])
+            self._fill_kvstore(store, on_store)
         self._optimizer, self._kvstore, self._update_on_kvstore = optimizer, store, on_store
         self._updater = None if on_store else optimizers.get_updater(optimizer)
         self.optimizer_initialized = True
@@ -328,11 +324,23 @@ class Module(BaseModule):
     def _make_kvstore(self, kvstore: Any) -> Any:
         if not isinstance(kvstore, str):
             return kvstore
-        if len(self._context) == 1 and "dist" not in kvstore:
-            return None
-        from ..kvstore import create
+        return (
+            create(kvstore) if len(self._context) > 1 or is_distributed(kvstore.lower()) else None
+        )
 
-        return create(kvstore)
+    def _fill_kvstore(self, store: Any, on_store: bool) -> None:
+        values, states = self.get_params()
+        for name in self._param_names:
+            store.init(name, values[name])
+        group = self._exec_group
+        if has_other_workers(store):
+            store.pull(list(values), list(values.values()), ignore_sparse=False)
+            self.set_params(values, store._first_values(states))
+        for name, weights, grads in zip(
+            self._param_names, group.param_arrays, group.grad_arrays or ()
+        ):
+            if on_store and grads[0] is not None and grads[0].stype != "default":
+                store._update_in_place(name, weights[0])
 
     def borrow_optimizer(self, shared_module: Module) -> None:
         """Uses the optimizer, and its states, of a module that has the same parameters."""
@@ -349,14 +357,18 @@ class Module(BaseModule):
         self._require(optimizer=True)
         if self._update_on_kvstore:
             self._kvstore.save_optimizer_states(fname)
+        elif isinstance(self._kvstore, KVStore):
+            self._kvstore._save_states(self._updater, fname, dump_optimizer=False)
         else:
             self._updater._save(fname)
 
     def load_optimizer_states(self, fname: str) -> None:
-        """Reads what `save_optimizer_states` wrote."""
+        """Reads what `save_optimizer_states` wrote. With several workers, each of them must."""
         self._require(optimizer=True)
         if self._update_on_kvstore:
             self._kvstore.load_optimizer_states(fname)
+        elif isinstance(self._kvstore, KVStore):
+            self._kvstore._load_states(self._updater, fname)
         else:
             self._updater._load(fname)
 
@@ -390,18 +402,36 @@ class Module(BaseModule):
 
     def update(self) -> None:
         self._require(optimizer=True)
-        group = self._exec_group
+        self._update(has_batch=True)
+
+    def _follow_other_workers(self) -> bool:
+        store = self._kvstore
+        return has_other_workers(store) and "async" not in store.type and self._update(False)
+
+    def _update(self, has_batch: bool) -> bool:
+        """Returns whether any worker had gradients."""
+        group, store = self._exec_group, self._kvstore
         group.release_tapes()
         self._params_dirty = True
         rows = zip(self._param_names, group.param_arrays, group.grad_arrays or ())
         trained = [row for row in rows if row[2][0] is not None]
-        if self._kvstore is not None:
+        if has_other_workers(store):
+            by_name = {name: gradients for name, _, gradients in trained}
+            absent = () if has_batch else by_name.keys()
+            if self._update_on_kvstore:
+                return bool(store._train(by_name, {row[0]: row[1] for row in trained}, absent))
+            if not store._allreduce(by_name, absent, self._optimizer):
+                return False
+        elif store is not None:
             for name, weights, gradients in trained:
-                self._kvstore.push(name, gradients)
+                store.push(name, gradients)
                 targets = weights if self._update_on_kvstore else gradients
-                self._kvstore.pull(name, out=targets, ignore_sparse=False)
-        if self._update_on_kvstore or not trained:
-            return
+                store.pull(name, out=targets, ignore_sparse=False)
+        if not self._update_on_kvstore:
+            self._update_devices(trained)
+        return True
+
+    def _update_devices(self, trained: list[tuple[str, Any, Any]]) -> None:
         devices = len(self._context)
         for device in range(devices):
             self._updater(

@@ -152,6 +152,9 @@ class SequentialModule(BaseModule):
         for module in self._modules:
             module.update()
 
+    def _follow_other_workers(self) -> bool:
+        return sum(module._follow_other_workers() for module in self._modules) > 0
+
     def get_outputs(self, merge_multi_context: bool = True) -> Any:
         return self._modules[-1].get_outputs(merge_multi_context)
 

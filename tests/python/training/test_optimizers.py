@@ -316,5 +316,5 @@ def test_store_sums_compresses_and_refuses():
         assert out.asnumpy().tolist() == expected
     with pytest.raises(mx.MXNetError, match="shape"):
         store.push("w", nd.ones(3))
-    with pytest.raises(mx.MXNetError, match="distributed"):
-        mx.kv.create("dist_sync")
+    with pytest.raises(mx.MXNetError, match="unknown"):
+        mx.kv.create("remote")

@@ -249,6 +249,8 @@ class Parameter:
                 )
             value = self._first_value(init, default_init)
         self._init_impl(value, contexts)
+        if self._trainer is not None:
+            self._trainer._note_initialized()
 
     def _init_impl(self, data: NDArray, ctx_list: Sequence[Context]) -> None:
         """Replaces the arrays with copies of `data`, one on each context."""
@@ -321,12 +323,11 @@ class Parameter:
             self._deferred_init = (*self._deferred_init[:3], data)
             self._finish_deferred_init()
             return
+        if self._trainer is not None:
+            self._trainer._expect_new_value(self)
         with autograd.pause():
             for array in self._data:
                 data.copyto(array)
-        trainer = self._trainer
-        if trainer is not None and trainer._kv_initialized and trainer._update_on_kvstore:
-            trainer._reset_kvstore()
 
     @property
     def _trainer(self) -> Any:
