@@ -4,9 +4,9 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/scalar/samplers.h"
 #include "core/specs/random.h"
 #include "core/thread_pool.h"
-#include "cpu/philox.h"
 #include "cpu/registry.h"
 #include "cpu/simd.h"
 
@@ -140,14 +140,6 @@ namespace {
 HWY_EXPORT(fill_random_floats);
 
 constexpr int64_t kGrain = 1 << 13;  // a multiple of the tile
-
-// Scales 128 random bits to the range, which leaves no bias that could be observed.
-int64_t draw_integer(RandomStream stream, int64_t low, int64_t high) {
-  const __uint128_t range = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
-  const __uint128_t coarse = range * stream.bits();
-  const __uint128_t fine = range * stream.bits();
-  return static_cast<int64_t>(low + static_cast<uint64_t>((coarse + (fine >> 64)) >> 64));
-}
 
 void fill_wide(const spec::RandomFill& spec, const Philox& philox, int64_t begin, int64_t end,
                void* output) {

@@ -1,17 +1,11 @@
-#include <cmath>
-#include <numbers>
-#include <numeric>
-
 #include "core/element_types.h"
+#include "core/scalar/functions.h"
 #include "cpu/loops.h"
 
 namespace glueball::cpu {
 namespace {
 
 using enum ElementOp;
-using std::numbers::inv_sqrtpi;
-using std::numbers::pi;
-using std::numbers::sqrt2;
 
 template <class In, class Out, class Function>
 void run_loop(const void* const* inputs, void* output, int64_t count, unsigned flags) {
@@ -39,164 +33,84 @@ void run_loop(const void* const* inputs, void* output, int64_t count, unsigned f
   }
 }
 
-template <class T, class Function>
-Loop loop(Function /*function*/) {
-  return run_loop<T, T, Function>;
-}
-
-double normal_cdf(double x) { return 0.5 * std::erfc(-x / sqrt2); }
-
-double gelu(double x) {
-  const double weight = normal_cdf(x);
-  return weight == 0 ? 0 : x * weight;
-}
-
-double gelu_derivative(double x) {
-  const double density = std::exp(-0.5 * x * x) * inv_sqrtpi / sqrt2;
-  return normal_cdf(x) + (density == 0 ? 0 : x * density);
-}
-
-double erfinv(double y) {
-  const double magnitude = std::abs(y);
-  if (!(magnitude < 1)) return magnitude == 1 ? y * HUGE_VAL : std::nan("");
-  // A closed form that is good to three digits. Each of Halley's steps then triples them.
-  constexpr double kShape = 0.147;
-  const double log_term = std::log1p(-magnitude) + std::log1p(magnitude);
-  const double middle = 2 / (pi * kShape) + log_term / 2;
-  double x = magnitude < 1e-3 ? magnitude / (2 * inv_sqrtpi)
-                              : std::sqrt(std::sqrt(middle * middle - log_term / kShape) - middle);
-  for (int step = 0; step < 3; ++step) {
-    const double excess = magnitude < 0.5 ? std::erf(x) - magnitude : 1 - magnitude - std::erfc(x);
-    const double newton = excess / (2 * inv_sqrtpi * std::exp(-x * x));
-    x -= newton / (1 + x * newton);
+template <auto kFunction>
+struct Calling {
+  template <class... Operands>
+  auto operator()(Operands... operands) const -> decltype(kFunction(operands...)) {
+    return kFunction(operands...);
   }
-  return std::copysign(x, y);
-}
+};
 
-double log_gamma(double x) {
-  int sign = 0;
-  return lgamma_r(x, &sign);  // `std::lgamma` writes a global
-}
+template <class T, auto kFunction>
+constexpr Loop kLoop = run_loop<T, T, Calling<kFunction>>;
 
-double digamma(double x) {
-  if (x == 0) return -1 / x;
-  double result = 0;
-  if (x < 0) {
-    if (x == std::floor(x)) return std::nan("");
-    result = -pi / std::tan(pi * (x - std::round(x)));
-    x = 1 - x;
-  }
-  // The recurrence leads to where the asymptotic series has converged.
-  while (x < 16) {
-    result -= 1 / x;
-    x += 1;
-  }
-  const double t = 1 / (x * x);
-  const double series = 1. / 12 - t * (1. / 120 - t * (1. / 252 - t * (1. / 240 - t / 132)));
-  return result + std::log(x) - 0.5 / x - t * series;
-}
-
-double round_half_down(double x) {
-  const double below = std::floor(x);
-  return x > below + 0.5 ? std::ceil(x) : below;
-}
-
-template <class T>
-bool is_negative(T x) {
-  if constexpr (std::is_signed_v<T>) return x < 0;
-  return false;
-}
-
-// From a remainder with the dividend's sign to one with the divisor's.
-template <class T>
-T with_sign_of_divisor(T remainder, T divisor) {
-  return remainder != 0 && is_negative(remainder) != is_negative(divisor) ? remainder + divisor
-                                                                          : remainder;
-}
-
-// Integer arithmetic is done unsigned, where it wraps.
-uint64_t wrapping(uint64_t x) { return x; }
-
-template <class T>
-uint64_t magnitude_of(T x) {
-  return is_negative(x) ? -wrapping(x) : wrapping(x);
-}
-
-// Dividing the lowest integer by -1 traps, as dividing by zero does.
-template <class T>
-bool is_minus_one(T x) {
-  return is_negative(x) && x + 1 == 0;
-}
-template <class T>
-T quotient(T a, T b) {
-  return b == 0 ? 0 : is_minus_one(b) ? static_cast<T>(-wrapping(a)) : a / b;
-}
-template <class T>
-T remainder(T a, T b) {
-  return b == 0 || is_minus_one(b) ? 0 : a % b;
-}
-
-template <class T>
-uint64_t integer_power(T base, T exponent) {
-  if (is_negative(exponent) && magnitude_of(base) != 1) return 0;
-  uint64_t result = 1;
-  uint64_t factor = wrapping(base);
-  for (uint64_t bits = magnitude_of(exponent); bits != 0; bits >>= 1, factor *= factor) {
-    if ((bits & 1) != 0) result *= factor;
-  }
-  return result;
-}
-
-template <class T>
-uint64_t least_common_multiple(T a, T b) {
-  if (a == 0 || b == 0) return 0;
-  return magnitude_of(a) / std::gcd(magnitude_of(a), magnitude_of(b)) * magnitude_of(b);
-}
-
-// What is written alike for reals and integers.
-template <class T>
-Loop comparing_loop(ElementOp op) {
+// What reals and integers both have. Signed integers share the loops of unsigned ones, as
+// `Wrapping`.
+template <class T, class Wrapping>
+Loop common_loop(ElementOp op) {
   switch (op) {
+    case kNegative:
+      return kLoop<Wrapping, scalar::negative<Wrapping>>;
+    case kSquare:
+      return kLoop<Wrapping, scalar::square<Wrapping>>;
+    case kAdd:
+      return kLoop<Wrapping, scalar::add<Wrapping>>;
+    case kSubtract:
+      return kLoop<Wrapping, scalar::subtract<Wrapping>>;
+    case kMultiply:
+      return kLoop<Wrapping, scalar::multiply<Wrapping>>;
+    case kMultiplyAdd:
+      return kLoop<Wrapping, scalar::multiply_add<Wrapping>>;
+    case kAbs:
+      return kLoop<T, scalar::abs<T>>;
     case kSign:
-      return loop<T>([](T x) { return x > 0 ? T{1} : is_negative(x) ? T(-1) : x; });
+      return kLoop<T, scalar::sign<T>>;
     case kRelu:
-      return loop<T>([](T x) { return is_negative(x) ? 0 : x; });
+      return kLoop<T, scalar::relu<T>>;
     case kReluGradient:
-      return loop<T>([](T gradient, T y) { return y > 0 ? gradient : std::isnan(y) ? y : 0; });
+      return kLoop<T, scalar::relu_gradient<T>>;
+    case kDivide:
+      return kLoop<T, scalar::divide<T>>;
+    case kMod:
+      return kLoop<T, scalar::mod<T>>;
+    case kFmod:
+      return kLoop<T, scalar::fmod<T>>;
+    case kPower:
+      return kLoop<T, scalar::power<T>>;
     case kMaximum:
-      return loop<T>([](T a, T b) { return a < b || std::isnan(b) ? b : a; });
+      return kLoop<T, scalar::maximum<T>>;
     case kMinimum:
-      return loop<T>([](T a, T b) { return a > b || std::isnan(b) ? b : a; });
+      return kLoop<T, scalar::minimum<T>>;
     case kEqual:
-      return loop<T>([](T a, T b) { return a == b; });
+      return kLoop<T, scalar::equal<T>>;
     case kNotEqual:
-      return loop<T>([](T a, T b) { return a != b; });
+      return kLoop<T, scalar::not_equal<T>>;
     case kLess:
-      return loop<T>([](T a, T b) { return a < b; });
+      return kLoop<T, scalar::less<T>>;
     case kLessEqual:
-      return loop<T>([](T a, T b) { return a <= b; });
+      return kLoop<T, scalar::less_equal<T>>;
     case kGreater:
-      return loop<T>([](T a, T b) { return a > b; });
+      return kLoop<T, scalar::greater<T>>;
     case kGreaterEqual:
-      return loop<T>([](T a, T b) { return a >= b; });
+      return kLoop<T, scalar::greater_equal<T>>;
     case kLogicalNot:
-      return loop<T>([](T x) { return x == 0; });
+      return kLoop<T, scalar::logical_not<T>>;
     case kLogicalAnd:
-      return loop<T>([](T a, T b) { return a != 0 && b != 0; });
+      return kLoop<T, scalar::logical_and<T>>;
     case kLogicalOr:
-      return loop<T>([](T a, T b) { return a != 0 || b != 0; });
+      return kLoop<T, scalar::logical_or<T>>;
     case kLogicalXor:
-      return loop<T>([](T a, T b) { return (a != 0) != (b != 0); });
+      return kLoop<T, scalar::logical_xor<T>>;
     case kIsNan:
-      return loop<T>([](T x) { return std::isnan(x); });
+      return kLoop<T, scalar::is_nan<T>>;
     case kIsInf:
-      return loop<T>([](T x) { return std::isinf(x); });
+      return kLoop<T, scalar::is_inf<T>>;
     case kIsFinite:
-      return loop<T>([](T x) { return std::isfinite(x); });
+      return kLoop<T, scalar::is_finite<T>>;
     case kSelect:
-      return loop<T>([](T condition, T a, T b) { return condition != 0 ? a : b; });
+      return kLoop<T, scalar::select<T>>;
     case kClip:
-      return loop<T>([](T x, T low, T high) { return std::min(std::max(x, low), high); });
+      return kLoop<T, scalar::clip<T>>;
     default:
       return nullptr;
   }
@@ -205,180 +119,119 @@ Loop comparing_loop(ElementOp op) {
 template <class T>
 Loop integer_loop(ElementOp op) {
   using U = uint64_t;
+  if (op >= kFloor && op <= kRoundHalfEven) return scalar_cast_loop(DType::kInt64, DType::kInt64);
   switch (op) {
-    case kFloor:
-    case kCeil:
-    case kTrunc:
-    case kRoundHalfAway:
-    case kRoundHalfDown:
-    case kRoundHalfEven:
-      return scalar_cast_loop(DType::kInt64, DType::kInt64);
-    case kNegative:
-      return loop<U>([](U x) { return -x; });
-    case kAbs:
-      return loop<T>([](T x) { return magnitude_of(x); });
-    case kSquare:
-      return loop<U>([](U x) { return x * x; });
-    case kAdd:
-      return loop<U>([](U a, U b) { return a + b; });
-    case kSubtract:
-      return loop<U>([](U a, U b) { return a - b; });
-    case kMultiply:
-      return loop<U>([](U a, U b) { return a * b; });
-    case kMultiplyAdd:
-      return loop<U>([](U a, U b, U c) { return a * b + c; });
-    case kDivide:
-      return loop<T>([](T a, T b) { return quotient(a, b); });
-    case kMod:
-      return loop<T>([](T a, T b) { return with_sign_of_divisor(remainder(a, b), b); });
-    case kFmod:
-      return loop<T>([](T a, T b) { return remainder(a, b); });
-    case kPower:
-      return loop<T>([](T a, T b) { return integer_power(a, b); });
     case kLcm:
-      return loop<T>([](T a, T b) { return least_common_multiple(a, b); });
+      return kLoop<T, scalar::lcm<T>>;
     case kBitwiseNot:
-      return loop<U>([](U x) { return ~x; });
+      return kLoop<U, scalar::bitwise_not<U>>;
     case kBitwiseAnd:
-      return loop<U>([](U a, U b) { return a & b; });
+      return kLoop<U, scalar::bitwise_and<U>>;
     case kBitwiseOr:
-      return loop<U>([](U a, U b) { return a | b; });
+      return kLoop<U, scalar::bitwise_or<U>>;
     case kBitwiseXor:
-      return loop<U>([](U a, U b) { return a ^ b; });
+      return kLoop<U, scalar::bitwise_xor<U>>;
     default:
-      return comparing_loop<T>(op);
+      return common_loop<T, U>(op);
   }
-}
-
-template <double (*kFunction)(double)>
-Loop calling() {
-  return loop<double>([](double x) { return kFunction(x); });
 }
 
 Loop real_loop(ElementOp op) {
   using T = double;
   switch (op) {
-    case kNegative:
-      return loop<T>([](T x) { return -x; });
-    case kAbs:
-      return calling<::fabs>();
-    case kSquare:
-      return loop<T>([](T x) { return x * x; });
     case kFloor:
-      return calling<::floor>();
+      return kLoop<T, scalar::floor<T>>;
     case kCeil:
-      return calling<::ceil>();
+      return kLoop<T, scalar::ceil<T>>;
     case kTrunc:
-      return calling<::trunc>();
+      return kLoop<T, scalar::trunc<T>>;
     case kRoundHalfAway:
-      return calling<::round>();
+      return kLoop<T, scalar::round_half_away<T>>;
     case kRoundHalfDown:
-      return calling<round_half_down>();
+      return kLoop<T, scalar::round_half_down<T>>;
     case kRoundHalfEven:
-      return calling<::nearbyint>();
+      return kLoop<T, scalar::round_half_even<T>>;
     case kReciprocal:
-      return loop<T>([](T x) { return 1 / x; });
+      return kLoop<T, scalar::reciprocal<T>>;
     case kSqrt:
-      return calling<::sqrt>();
+      return kLoop<T, scalar::sqrt<T>>;
     case kRsqrt:
-      return loop<T>([](T x) { return 1 / std::sqrt(x); });
+      return kLoop<T, scalar::rsqrt<T>>;
     case kCbrt:
-      return calling<::cbrt>();
+      return kLoop<T, scalar::cbrt<T>>;
     case kExp:
-      return calling<::exp>();
+      return kLoop<T, scalar::exp<T>>;
     case kExpm1:
-      return calling<::expm1>();
+      return kLoop<T, scalar::expm1<T>>;
     case kLog:
-      return calling<::log>();
+      return kLoop<T, scalar::log<T>>;
     case kLog2:
-      return calling<::log2>();
+      return kLoop<T, scalar::log2<T>>;
     case kLog10:
-      return calling<::log10>();
+      return kLoop<T, scalar::log10<T>>;
     case kLog1p:
-      return calling<::log1p>();
+      return kLoop<T, scalar::log1p<T>>;
     case kSin:
-      return calling<::sin>();
+      return kLoop<T, scalar::sin<T>>;
     case kCos:
-      return calling<::cos>();
+      return kLoop<T, scalar::cos<T>>;
     case kTan:
-      return calling<::tan>();
+      return kLoop<T, scalar::tan<T>>;
     case kArcsin:
-      return calling<::asin>();
+      return kLoop<T, scalar::arcsin<T>>;
     case kArccos:
-      return calling<::acos>();
+      return kLoop<T, scalar::arccos<T>>;
     case kArctan:
-      return calling<::atan>();
+      return kLoop<T, scalar::arctan<T>>;
     case kSinh:
-      return calling<::sinh>();
+      return kLoop<T, scalar::sinh<T>>;
     case kCosh:
-      return calling<::cosh>();
+      return kLoop<T, scalar::cosh<T>>;
     case kTanh:
-      return calling<::tanh>();
+      return kLoop<T, scalar::tanh<T>>;
     case kArcsinh:
-      return calling<::asinh>();
+      return kLoop<T, scalar::arcsinh<T>>;
     case kArccosh:
-      return calling<::acosh>();
+      return kLoop<T, scalar::arccosh<T>>;
     case kArctanh:
-      return calling<::atanh>();
+      return kLoop<T, scalar::arctanh<T>>;
     case kSigmoid:
-      return loop<T>([](T x) { return 1 / (1 + std::exp(-x)); });
+      return kLoop<T, scalar::sigmoid<T>>;
     case kSoftplus:
-      return loop<T>([](T x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); });
+      return kLoop<T, scalar::softplus<T>>;
     case kErf:
-      return calling<::erf>();
+      return kLoop<T, scalar::erf<T>>;
     case kErfinv:
-      return calling<erfinv>();
+      return kLoop<T, scalar::erfinv>;
     case kGelu:
-      return calling<gelu>();
+      return kLoop<T, scalar::gelu<T>>;
     case kGamma:
-      return calling<::tgamma>();
+      return kLoop<T, scalar::gamma<T>>;
     case kLogGamma:
-      return calling<log_gamma>();
+      return kLoop<T, scalar::log_gamma>;
     case kDigamma:
-      return calling<digamma>();
-    case kAdd:
-      return loop<T>([](T a, T b) { return a + b; });
-    case kSubtract:
-      return loop<T>([](T a, T b) { return a - b; });
-    case kMultiply:
-      return loop<T>([](T a, T b) { return a * b; });
-    case kMultiplyAdd:
-      return loop<T>([](T a, T b, T c) { return a * b + c; });
-    case kDivide:
-      return loop<T>([](T a, T b) { return a / b; });
-    case kMod:
-      return loop<T>(
-          [](T a, T b) { return b == 0 ? 0 : with_sign_of_divisor(std::fmod(a, b), b); });
-    case kFmod:
-      return loop<T>([](T a, T b) { return std::fmod(a, b); });
-    case kPower:
-      return loop<T>([](T a, T b) { return std::pow(a, b); });
+      return kLoop<T, scalar::digamma>;
     case kHypot:
-      return loop<T>([](T a, T b) { return std::hypot(a, b); });
+      return kLoop<T, scalar::hypot<T>>;
     case kArctan2:
-      return loop<T>([](T a, T b) { return std::atan2(a, b); });
+      return kLoop<T, scalar::arctan2<T>>;
     case kCopysign:
-      return loop<T>([](T a, T b) { return std::copysign(a, b); });
+      return kLoop<T, scalar::copysign<T>>;
     case kLeakyRelu:
-      return loop<T>([](T x, T slope) { return x > 0 ? x : x * slope; });
+      return kLoop<T, scalar::leaky_relu<T>>;
     case kSigmoidGradient:
-      return loop<T>([](T gradient, T y) { return gradient * y * (1 - y); });
+      return kLoop<T, scalar::sigmoid_gradient<T>>;
     case kTanhGradient:
-      return loop<T>([](T gradient, T y) { return gradient * (1 - y * y); });
+      return kLoop<T, scalar::tanh_gradient<T>>;
     case kGeluGradient:
-      return loop<T>([](T gradient, T x) { return gradient * gelu_derivative(x); });
+      return kLoop<T, scalar::gelu_gradient<T>>;
     default:
-      return comparing_loop<T>(op);
+      return common_loop<T, T>(op);
   }
 }
 
 template <class From, class To>
-struct Convert {
-  To operator()(From value) const { return convert<To>(value); }
-};
-
-template <class From, class To>
-constexpr Loop kCastLoop = run_loop<From, To, Convert<From, To>>;
+constexpr Loop kCastLoop = run_loop<From, To, Calling<convert<To, From>>>;
 
 template <class Wide>
 Loop narrowing_loop(DType to) {
@@ -390,7 +243,7 @@ Loop narrowing_loop(DType to) {
 Loop scalar_loop(ElementOp op, DType dtype) {
   switch (dtype) {
     case DType::kFloat32:  // common, and several times faster than in double
-      return op == kPower ? loop<float>([](float a, float b) { return std::pow(a, b); }) : nullptr;
+      return op == kPower ? kLoop<float, scalar::power<float>> : nullptr;
     case DType::kFloat64:
       return real_loop(op);
     case DType::kInt64:

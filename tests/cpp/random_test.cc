@@ -2,14 +2,13 @@
 
 #include <gtest/gtest.h>
 
-#include "cpu/philox.h"
+#include "core/scalar/philox.h"
 #include "primitives/random_state.h"
 #include "simd_targets.h"
 
 namespace glueball {
 namespace {
 
-using cpu::Philox;
 using Words = std::array<uint32_t, 4>;
 
 constexpr int64_t kRaggedCount = 20'011;  // several tasks, and a partial tile

@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <numbers>
 
-namespace glueball::cpu {
+namespace glueball {
 
 struct Philox {
   static constexpr int kRounds = 10;
@@ -74,4 +74,4 @@ class RandomStream {
   int used_ = 4;
 };
 
-}  // namespace glueball::cpu
+}  // namespace glueball
