@@ -62,7 +62,7 @@ ArrayList batch_norm_layer(Arrays inputs, const BatchNormOptions& options) {
                   stop_gradient(layer_vector("moving_var", inputs[4], channels, data))};
   Array output;
   if (modes().training && !options.use_global_stats && data.size() > 0) {
-    const NormalizedBatch batch = batch_norm(widened(data), gamma, beta, axis, options.eps);
+    const NormalizedBatch batch = batch_norm(data, gamma, beta, axis, options.eps);
     used = batch.moments;
     output = move_statistics_on_backward(batch.output, inputs.subspan(3),
                                          {used.mean, used.variance}, options.momentum);
@@ -141,11 +141,10 @@ ArrayList layer_norm_layer(const Array& data, const Array& gamma, const Array& b
                            double eps, bool output_mean_var) {
   require_floating(data);
   const int64_t length = data.extent(normalize_axis(axis, data.rank()));
-  const Array x = widened(data);
-  ArrayList results = {layer_norm(x, layer_vector("gamma", gamma, length, data),
+  ArrayList results = {layer_norm(data, layer_vector("gamma", gamma, length, data),
                                   layer_vector("beta", beta, length, data), axis, eps)};
   if (output_mean_var) {
-    const Moments statistics = moments(stop_gradient(x), {axis});
+    const Moments statistics = moments(widened(stop_gradient(data)), {axis});
     results.push_back(statistics.mean);
     results.push_back(sqrt(statistics.variance + eps));
   }

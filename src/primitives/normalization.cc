@@ -12,8 +12,10 @@
 namespace glueball {
 namespace {
 
+// Beside 16-bit data, vectors are float32.
 Layout vector_layout(const Array& data, int axis) {
-  return Layout::row_major({data.extent(axis)}, data.dtype());
+  return Layout::row_major({data.extent(axis)},
+                           is_half(data.dtype()) ? DType::kFloat32 : data.dtype());
 }
 
 // Checks the operands of a norm, and lays the data out with `axis` fastest.
@@ -30,24 +32,27 @@ Array arrange_data(const Array& x, const Array& gamma, const Array& beta, int ax
   return with_strides_of(x, Layout::in_order(x.shape(), order, x.dtype()));
 }
 
-// Standardises over `axes`, then scales and shifts along `axis`.
+// Standardises over `axes`, then scales and shifts along `axis`. The result has gamma's dtype.
 Array normalize(const Array& x, const Array& gamma, const Array& beta, const Ints& axes, int axis,
                 double epsilon) {
-  return multiply_add(standardize(x, moments(x, axes), epsilon), along_axis(gamma, axis, x.rank()),
-                      along_axis(beta, axis, x.rank()));
+  const Array wide = cast(x, gamma.dtype());
+  return multiply_add(standardize(wide, moments(wide, axes), epsilon),
+                      along_axis(gamma, axis, x.rank()), along_axis(beta, axis, x.rank()));
 }
 
 // The gradients of the data, gamma and beta of `normalize`.
-ArrayList normalize_gradients(const Array& gradient, const Array& x, const Array& gamma,
+ArrayList normalize_gradients(const Array& given, const Array& data, const Array& gamma,
                               const Ints& axes, int axis, double epsilon) {
+  const Array gradient = cast(given, gamma.dtype());
+  const Array x = cast(data, gamma.dtype());
   const Moments statistics = moments(x, axes);
   const Array standard = standardize(x, statistics, epsilon);
   const Array scaled = gradient * along_axis(gamma, axis, x.rank());
   const Array centered =
       scaled - mean(scaled, axes, true) - standard * mean(scaled * standard, axes, true);
   const Ints shared_axes = other_axes({axis}, x.rank());
-  return {centered * rsqrt(statistics.variance + epsilon), sum(gradient * standard, shared_axes),
-          sum(gradient, shared_axes)};
+  return {cast(centered * rsqrt(statistics.variance + epsilon), data.dtype()),
+          sum(gradient * standard, shared_axes), sum(gradient, shared_axes)};
 }
 
 void infer_gradients(const Array& data, int axis, Layouts& outputs) {
@@ -126,8 +131,8 @@ struct Rules<spec::BatchNorm> {
   static ArrayList decompose(const spec::BatchNorm& spec, Arrays inputs) {
     const Ints axes = other_axes({spec.axis}, inputs[0].rank());
     Array output = normalize(inputs[0], inputs[3], inputs[4], axes, spec.axis, spec.epsilon);
-    if (spec.has_residual) output = output + inputs[5];
-    return {spec.has_relu ? relu(output) : output};
+    if (spec.has_residual) output = output + cast(inputs[5], output.dtype());
+    return {cast(spec.has_relu ? relu(output) : output, inputs[0].dtype())};
   }
 
   static std::string describe(const spec::BatchNorm& spec) {
@@ -161,7 +166,8 @@ struct Rules<spec::LayerNorm> {
   }
 
   static ArrayList decompose(const spec::LayerNorm& spec, Arrays inputs) {
-    return {normalize(inputs[0], inputs[1], inputs[2], {spec.axis}, spec.axis, spec.epsilon)};
+    return {cast(normalize(inputs[0], inputs[1], inputs[2], {spec.axis}, spec.axis, spec.epsilon),
+                 inputs[0].dtype())};
   }
 };
 

@@ -184,8 +184,8 @@ Array run_recurrent_layer(const RecurrentLayer& layer, const Array& sequence,
   const Array shares = reshape(linear(rows_of(sequence, 0, steps), layer.input_weight, bias),
                                {steps, sequence.extent(1), bias.size()});
   // The fused gradient has no decomposition, so it must only be asked for where it has a kernel.
-  const bool is_fused = sequence.dtype() == DType::kFloat32 && sequence.device().is_host() &&
-                        !layer.projection && !layer.lengths && !layer.cell_clip;
+  const bool is_fused = sequence.dtype() == DType::kFloat32 && !layer.projection &&
+                        !layer.lengths && !layer.cell_clip;
   if (!is_fused) return unroll(layer, shares, state, false)[0];
 
   ArrayList inputs = {shares, row_major(layer.hidden_weight), row_major(state.hidden)};
