@@ -26,6 +26,8 @@ endif()
 if(NOT SKBUILD)
   include(cmake/library.cmake)
 endif()
+include(cmake/device_sources.cmake)
+
 if(GLUEBALL_PYTHON)
   add_subdirectory(src/python)
 endif()

@@ -12,11 +12,7 @@ struct BlockCopy {
   size_t bytes;
 };
 
-// Needs a Scope.
-inline void copy_blocks(Gpu& gpu, std::span<const BlockCopy> copies) {
-  for (const auto& [target, source, bytes] : copies) {
-    gpu.driver().copy(target, source, bytes, gpu.stream());
-  }
-}
+// Makes many copies, of any alignment, in few launches. None may overlap another's target.
+void copy_blocks(Gpu& gpu, std::span<const BlockCopy> copies);
 
 }  // namespace glueball::cuda
