@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -35,6 +35,13 @@ CONTENDERS = {
     "openvino": Contender("openvino_peer", "", "openvino"),
 }
 
+GPU_CONTENDERS = {
+    "glueball": Contender("mxnet_gpu_peer", "hybrid", "glueball"),
+    "glueball-eager": Contender("mxnet_gpu_peer", "eager", "glueball"),
+    "torch": Contender("torch_gpu_peer", "eager", "torch"),
+    "torch-graphs": Contender("torch_gpu_peer", "graphs", "torch"),
+}
+
 _TORCH = ("torch", "torch-channels-last", "torch-compile")
 _TRAINERS = ("glueball", "glueball-eager", "mxnet", *_TORCH, "jax")
 CONTENDERS_BY_KIND = {
@@ -57,6 +64,11 @@ class Case:
     # The least speed-up over a contender. "fastest" is the fastest that is not Glueball.
     targets: dict[str, float] = field(default_factory=dict)
     with_busy_core: bool = False
+    on_gpu: bool = False
+    mixed_precision: bool = False
+
+    def contender(self, name: str) -> Contender:
+        return (GPU_CONTENDERS if self.on_gpu else CONTENDERS)[name]
 
     @property
     def has_model(self) -> bool:
@@ -110,4 +122,22 @@ CASES = (
     Case("shapes/mtcnn_det1", "new_shapes", "mtcnn_det1", (1, 3, 160, 160), {"glueball-eager": 1}),
     Case("load/resnet50", "first_result", "resnet50", _IMAGE, {"onnxruntime": 1.0}),
 )
-CASES_BY_NAME = {case.name: case for case in CASES}
+
+_LAUNCH_BOUND = {"torch": 2.0, "torch-graphs": 1.0}
+GPU_CASES = (
+    *(
+        replace(case, name=f"gpu/{case.name}", targets=_LAUNCH_BOUND, on_gpu=True)
+        for case in CASES
+        if case.name in ("train/mlp", "train/lenet", "train/lstm", "infer/resnet50")
+    ),
+    Case(
+        "gpu/train/resnet50-mixed",
+        "training",
+        "resnet50",
+        (128, 3, 224, 224),
+        {"torch": 1.2},
+        on_gpu=True,
+        mixed_precision=True,
+    ),
+)
+CASES_BY_NAME = {case.name: case for case in (*CASES, *GPU_CASES)}

@@ -14,12 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from cases import CONTENDERS, Case
+from cases import Case
 from workspace import Unavailable, Workspace
 
 # Relative L2 error. Training has looser bounds: rounding flips ReLUs, and later steps magnify that.
 _TOLERANCE = {"training": 5e-3}
 _DEFAULT_TOLERANCE = 2e-4
+_GPU_TOLERANCE = 5e-2  # TF32 keeps 11 bits, and bfloat16 keeps 8
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Worker:
     """A contender's process. It is stopped between its rounds, so no idle thread of it spins."""
 
     def __init__(self, workspace: Workspace, case: Case, name: str) -> None:
-        environment = CONTENDERS[name].environment
+        environment = case.contender(name).environment
         folder = workspace.model(case, as_onnx=environment in ("onnxruntime", "openvino"))
         self._log = workspace.root / f"{name}.log"
         output = workspace.root / "output.npy"
@@ -97,7 +98,8 @@ def check_agreement(case: Case, output: np.ndarray, reference: np.ndarray) -> No
     if output.shape != reference.shape:
         raise Unavailable(f"it gave {output.size} values, and Glueball {reference.size}")
     error, size = np.linalg.norm(output - reference), np.linalg.norm(reference)
-    if not error <= _TOLERANCE.get(case.kind, _DEFAULT_TOLERANCE) * size:
+    tolerance = _GPU_TOLERANCE if case.on_gpu else _TOLERANCE.get(case.kind, _DEFAULT_TOLERANCE)
+    if not error <= tolerance * size:
         raise Unavailable(f"its output differs from Glueball's by {error / size:.1e}")
 
 

@@ -117,7 +117,7 @@ def load(case: Case, folder: Path) -> gluon.HybridBlock:
     if case.subject not in NETWORKS:
         return load_graph(folder)
     net = NETWORKS[case.subject]()
-    net.load_parameters(str(folder / "layers.params"))
+    net.load_parameters(str(folder / "layers.params"), mx.current_context())
     return net
 
 
@@ -126,7 +126,7 @@ def load_graph(folder: Path) -> gluon.HybridBlock:
     return gluon.SymbolBlock.imports(graph, ["data"], weights)
 
 
-def _load_published(folder: Path) -> gluon.HybridBlock:
+def load_published(folder: Path) -> gluon.HybridBlock:
     description = json.loads((folder / "case.json").read_text())
     internals = mx.sym.load(str(folder / description["symbol"])).get_internals()
     heads = mx.sym.Group([internals[name] for name in description["label_free"]])
@@ -175,7 +175,7 @@ def export(case: Case, published_models: Path, folder: Path) -> None:
         net = _create(case)
         net.save_parameters(str(folder / "layers.params"))
     else:
-        net = _load_published(published_models / case.subject)
+        net = load_published(published_models / case.subject)
     net.hybridize()
     net(mx.nd.array(case.data()))
     net.export(str(folder / "model"))

@@ -6,7 +6,6 @@ import statistics
 from collections.abc import Iterable, Iterator
 from math import log2
 
-from cases import CONTENDERS
 from measure import Result
 
 
@@ -21,7 +20,7 @@ def _table(header: list[str], rows: Iterable[list[str]]) -> str:
 
 def _fastest_peer(result: Result) -> str | None:
     ours = ("glueball", "baseline")
-    peers = [name for name in result.timings if CONTENDERS[name].environment not in ours]
+    peers = [name for name in result.timings if result.case.contender(name).environment not in ours]
     return min(peers, key=lambda name: result.timings[name].seconds, default=None)
 
 
@@ -31,20 +30,26 @@ def _speed_up(result: Result, over: str | None, of: str = "glueball") -> float |
     return result.timings[over].seconds / result.timings[of].seconds
 
 
+def _memory_ratio(result: Result, other: str) -> float:
+    return result.timings["glueball"].facts["memory"] / result.timings[other].facts["memory"]
+
+
 def _ratio(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}\N{MULTIPLICATION SIGN}"
 
 
-def details(result: Result, fma_peak: float) -> str:
+def details(result: Result, fma_peak: float | None = None) -> str:
     """Every contender on one case, for the terminal."""
-    has_steady_work = result.flops and result.case.kind in ("inference", "training")
+    has_steady_work = fma_peak and result.flops and result.case.kind in ("inference", "training")
     lines = [result.case.name]
     for name, timing in result.timings.items():
-        share = f"{result.flops / timing.seconds / fma_peak:5.0%} of the FMA peak"
+        share = ""
+        if has_steady_work:
+            share = f"{result.flops / timing.seconds / fma_peak:5.0%} of the FMA peak"
         lines.append(
             f"  {name:<20}{_duration(timing.seconds):>10} ±{timing.spread:<5.1%}"
             f"{_ratio(_speed_up(result, name)):>9}{timing.facts['memory'] / 2**20:7.0f} MB"
-            f"  {share if has_steady_work else ''}".rstrip()
+            f"  {share}".rstrip()
         )
     lines += [f"  {name:<20}left out: {reason}" for name, reason in result.failures.items()]
     return "\n".join(lines)
@@ -76,6 +81,10 @@ def _other_figures(results: list[Result]) -> Iterator[tuple[str, float | None, s
         yield "Small calls over NumPy, geometric mean", statistics.geometric_mean(calls), "≥ 2.5"
     for name, result in by_name.items():
         timings = result.timings
+        if result.case.on_gpu:
+            if result.case.mixed_precision and "torch" in timings:
+                yield f"{name}: memory against PyTorch's", _memory_ratio(result, "torch"), "≤ 1"
+            continue
         yield f"{name}: this build over the baseline", _speed_up(result, "baseline"), "≥ 1"
         if result.case.kind == "training":
             eager = _speed_up(result, "torch-channels-last", of="glueball-eager")
@@ -84,8 +93,8 @@ def _other_figures(results: list[Result]) -> Iterator[tuple[str, float | None, s
             yield f"{name}: hybridized over Module", _speed_up(result, "glueball-module"), "≥ 0.98"
             yield f"{name}: hybridized over not", _speed_up(result, "glueball-eager"), "≥ 1"
         if name == "train/resnet18" and "torch-channels-last" in timings:
-            ours, theirs = (timings[n].facts["memory"] for n in ("glueball", "torch-channels-last"))
-            yield f"{name}: peak memory against PyTorch's", ours / theirs, "≤ 0.6"
+            ratio = _memory_ratio(result, "torch-channels-last")
+            yield f"{name}: peak memory against PyTorch's", ratio, "≤ 0.6"
     if {"busy/resnet18", "infer/resnet18"} <= by_name.keys():
         busy, quiet = (by_name[f"{n}/resnet18"].timings["glueball"] for n in ("busy", "infer"))
         yield "ResNet-18 with one core busy, against quiet", busy.seconds / quiet.seconds, "≤ 2.2"

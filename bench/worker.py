@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from cases import CASES_BY_NAME, CONTENDERS
+from cases import CASES_BY_NAME
 from peers import Workload
 
 _SAMPLE_SECONDS = 1e-3  # quicker calls are timed in batches
@@ -46,7 +46,8 @@ def _time_round(workload: Workload, seconds: float) -> float:
 def main(case_name: str, contender_name: str, folder: str, output_path: str) -> None:
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # frameworks print as they please
-    case, contender = CASES_BY_NAME[case_name], CONTENDERS[contender_name]
+    case = CASES_BY_NAME[case_name]
+    contender = case.contender(contender_name)
     peer = importlib.import_module(f"peers.{contender.module}")
     memory_after_import = _memory("VmRSS")
 

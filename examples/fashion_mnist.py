@@ -41,14 +41,14 @@ def load(root: str, train: bool, workers: int = 1, rank: int = 0) -> gluon.data.
     return gluon.data.DataLoader(images, BATCH_SIZE, shuffle=train)
 
 
-def accuracy(net: gluon.Block, batches: gluon.data.DataLoader) -> float:
+def accuracy(net: gluon.Block, batches: gluon.data.DataLoader, ctx: mx.Context) -> float:
     metric = mx.metric.Accuracy()
     for images, labels in batches:
-        metric.update([labels], [net(images)])
+        metric.update([labels], [net(images.as_in_context(ctx))])
     return metric.get()[1]
 
 
-def train(net: gluon.Block, root: str, epochs: int, store: mx.kv.KVStore) -> None:
+def train(net: gluon.Block, root: str, epochs: int, store: mx.kv.KVStore, ctx: mx.Context) -> None:
     train_batches = load(root, train=True, workers=store.num_workers, rank=store.rank)
     test_batches = load(root, train=False)
     # An update sums a batch from every worker, or else each worker's batch is an update.
@@ -65,15 +65,16 @@ def train(net: gluon.Block, root: str, epochs: int, store: mx.kv.KVStore) -> Non
         is_quiet = store.rank > 0 or None  # None shows the bar only on a terminal
         for images, labels in tqdm(train_batches, f"epoch {epoch}", leave=False, disable=is_quiet):
             with autograd.record():
-                loss = cross_entropy(net(images), labels)
+                loss = cross_entropy(net(images.as_in_context(ctx)), labels.as_in_context(ctx))
             loss.backward()
             trainer.step(images.shape[0] * workers_per_update)
             total_loss += loss.mean().asscalar()
         if store.rank > 0:
             continue
+        score = accuracy(net, test_batches, ctx)
         print(
             f"epoch {epoch}: loss {total_loss / len(train_batches):.3f}, "
-            f"test accuracy {accuracy(net, test_batches):.1%}, {time.perf_counter() - start:.1f} s"
+            f"test accuracy {score:.1%}, {time.perf_counter() - start:.1f} s"
         )
 
 
@@ -83,27 +84,29 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path(), help="folder for the exported model")
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--kvstore", default="local", help="such as dist_sync or dist_async")
+    parser.add_argument("--gpu", action="store_true", help="use the first GPU")
     arguments = parser.parse_args()
+    ctx = mx.gpu() if arguments.gpu else mx.cpu()
     store = mx.kv.create(arguments.kvstore)
     mx.random.seed(0)
     np.random.seed(0)  # DataLoader shuffles with NumPy's generator
 
     net = make_network()
-    net.initialize(mx.init.Xavier())
+    net.initialize(mx.init.Xavier(), ctx)
     net.hybridize(static_alloc=True, static_shape=True)
-    train(net, arguments.data, arguments.epochs, store)
+    train(net, arguments.data, arguments.epochs, store, ctx)
     if store.rank > 0:
         return
 
     arguments.output.mkdir(parents=True, exist_ok=True)
     prefix = str(arguments.output / "fashion")
     net.export(prefix)
-    loaded = nn.SymbolBlock.imports(f"{prefix}-symbol.json", ["data"], f"{prefix}-0000.params")
+    loaded = nn.SymbolBlock.imports(f"{prefix}-symbol.json", ["data"], f"{prefix}-0000.params", ctx)
     test_batches = load(arguments.data, train=False)
-    print(f"loaded {prefix}-symbol.json: test accuracy {accuracy(loaded, test_batches):.1%}")
+    print(f"loaded {prefix}-symbol.json: test accuracy {accuracy(loaded, test_batches, ctx):.1%}")
 
     images, labels = next(iter(test_batches))
-    guesses = loaded(images[:5]).argmax(axis=1)
+    guesses = loaded(images[:5].as_in_context(ctx)).argmax(axis=1)
     for guess, label in zip(guesses.asnumpy(), labels.asnumpy()):
         print(f"  predicted {CLASSES[int(guess)]:<9} actual {CLASSES[int(label)]}")
 

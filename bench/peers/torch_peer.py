@@ -80,7 +80,7 @@ def _operators(is_training: bool) -> dict[str, graph.Translation]:
     }
 
 
-def _tensor(array: Any, mode: str) -> torch.Tensor:
+def as_tensor(array: Any, mode: str) -> torch.Tensor:
     tensor = torch.from_numpy(array)
     is_channels_last = mode != "eager" and tensor.ndim == 4
     return tensor.to(memory_format=torch.channels_last) if is_channels_last else tensor
@@ -92,7 +92,7 @@ class Network(torch.nn.Module):
         self.function = graph.translate(folder, _operators(is_training))
         self.weights = {}
         for position, (name, array, is_learned) in enumerate(graph.load_weights(folder)):
-            weight = torch.nn.Parameter(_tensor(array, mode), is_learned and is_training)
+            weight = torch.nn.Parameter(as_tensor(array, mode), is_learned and is_training)
             self.register_parameter(f"weight{position}", weight)
             self.weights[name] = weight
         self.train(is_training)
@@ -125,7 +125,7 @@ def copy(case: Case, mode: str, folder: Path) -> Workload:
 
 def inference(case: Case, mode: str, folder: Path) -> Workload:
     torch.set_grad_enabled(False)
-    net, data = _compiled(Network(folder, mode, False), mode), _tensor(case.data(), mode)
+    net, data = _compiled(Network(folder, mode, False), mode), as_tensor(case.data(), mode)
     return Workload(lambda: net(data))
 
 
@@ -133,7 +133,7 @@ def training(case: Case, mode: str, folder: Path) -> Workload:
     net = Network(folder, mode, True)
     if torch.distributed.is_initialized():
         net = torch.nn.parallel.DistributedDataParallel(net, gradient_as_bucket_view=True)
-    data, labels = _tensor(case.data(), mode), torch.from_numpy(case.labels())
+    data, labels = as_tensor(case.data(), mode), torch.from_numpy(case.labels())
     learned = [weight for weight in net.parameters() if weight.requires_grad]
     optimizer = torch.optim.SGD(learned, LEARNING_RATE, MOMENTUM, fused=True)
     compute_loss = _compiled(lambda: F.cross_entropy(net(data)[0], labels), mode)

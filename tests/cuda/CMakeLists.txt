@@ -5,3 +5,5 @@ project(glueball_cuda_tests LANGUAGES CXX)
 include(../../cmake/options.cmake)
 include(../../cmake/compiler.cmake)
 include(../../cmake/cuda.cmake)
+
+add_subdirectory(simulator)

@@ -69,7 +69,9 @@ def eagerly(row):
 
 def planned(row):
     if not row.inputs:  # a block needs some
-        return lambda: build_symbol(row).bind(mx.cpu(), {}).forward(is_train=row.training)
+        return lambda: (
+            build_symbol(row).bind(mx.current_context(), {}).forward(is_train=row.training)
+        )
 
     class Block(mx.gluon.HybridBlock):
         def hybrid_forward(self, F, *inputs):
@@ -90,7 +92,7 @@ def build_symbol(row):
 
 def forward(row, function, inputs, layout=row_major):
     arrays = [layout(row, x) for x in inputs]
-    mx.random.seed(SEED)
+    mx.random.seed(SEED, mx.current_context())
     with mx.autograd.pause(train_mode=row.training):
         return to_numpy(as_list(function(*arrays)))
 
@@ -109,7 +111,7 @@ def backward(row, function, inputs, layout=row_major, along=None):
     variables = [arrays[i] for i in row.variables]
     for variable in variables:
         variable.attach_grad()
-    mx.random.seed(SEED)
+    mx.random.seed(SEED, mx.current_context())
     with mx.autograd.record(train_mode=row.training):
         outputs = as_list(function(*arrays))
     results = to_numpy(outputs)

@@ -1,0 +1,28 @@
+// A simulated machine with two GPUs: stand-ins for NVIDIA's libraries that the real plug-in loads,
+// once their folder is in LD_LIBRARY_PATH. It is made to show the mistakes that a GPU would punish.
+//
+// - Kernels are compiled from their real sources, and run as blocks of threads. A misaligned
+//   vector, a signed overflow, or a barrier that some thread misses ends the process.
+// - Device memory can be reached only from enqueued work. It starts as NaN, between red zones.
+// - A stream does no work until someone waits for it.
+//
+// | Variable                           | Meaning                                            |
+// Default | | GLUEBALL_SIMULATOR_FOLDER          | where kernels go: `sources/` and `objects/` |
+// needed  | | GLUEBALL_SIMULATOR_MEMORY          | the bytes of each device | 16 GiB  | |
+// GLUEBALL_SIMULATOR_MULTIPROCESSORS | few, so that small arrays take the paths for large | 2 | |
+// GLUEBALL_SIMULATOR_DRY             | 1 skips all work, for checks that need no values   | 0 |
+#pragma once
+
+#include <cuda.h>
+
+#include <cstddef>
+#include <functional>
+
+namespace simulator {
+
+// Queues the work, or adds it to the graph that the stream is capturing.
+void enqueue(CUstream stream, std::function<void()> work);
+// Ends the process unless the bytes lie in one allocation. Only enqueued work may use them.
+void* host_address(const void* device_pointer, size_t bytes);
+
+}  // namespace simulator
