@@ -15,6 +15,7 @@
 #include "primitives/tape.h"
 #include "primitives/views.h"
 #include "primitives/write.h"
+#include "python/interpreter.h"
 #include "python/module.h"
 #include "python/signature.h"
 
@@ -581,8 +582,10 @@ nb::object wrap(Array array, Flavor flavor) {
     return fill(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(sparse_type.ptr()), 0),
                 std::move(array));
   }
-  PyTypeObject* type = flavor == Flavor::kNumpy ? numpy_type : classic_type;
-  return fill(allocate(type), std::move(array));
+  if (flavor == Flavor::kClassic) return fill(allocate(classic_type), std::move(array));
+  static nb::handle with_methods;  // which the class gets from a subpackage that loads lazily
+  import_once(with_methods, "mxnet.numpy", "ndarray");
+  return fill(allocate(numpy_type), std::move(array));
 }
 
 nb::list wrap_all(Arrays arrays, Flavor flavor) {

@@ -190,6 +190,15 @@ def test_threads_may_be_the_first_to_use_any_subpackage():
     run(program)
 
 
+def test_the_first_numpy_array_has_its_methods_before_anyone_imports_them():
+    def program():
+        import mxnet as mx
+
+        print(mx.nd.ones((2, 3)).as_np_ndarray().sum(dtype="int64").shape)
+
+    assert run(program) == "()\n"
+
+
 def test_the_interpreter_exits_while_daemon_threads_are_in_the_engine():
     def program():
         import threading
