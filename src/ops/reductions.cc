@@ -9,6 +9,7 @@
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/reduce.h"
+#include "primitives/wide_reduce.h"
 
 namespace glueball {
 namespace {
@@ -175,7 +176,7 @@ Array accumulated(const Array& a, const Axes& axis, std::optional<DType> dtype, 
                   std::optional<Scalar> initial) {
   const DType result = dtype.value_or(counted(a.dtype()));
   Array total =
-      reduce(kReduction, cast(a, promoted(a.dtype(), result)), numpy_axes(a, axis), keepdims);
+      reduce_as(kReduction, a, promoted(a.dtype(), result), numpy_axes(a, axis), keepdims);
   if (initial) total = kReduction == kSum ? total + *initial : total * *initial;
   return cast(total, result);
 }
@@ -202,7 +203,7 @@ Array numpy_mean(const Array& a, const Axes& axis, std::optional<DType> dtype, b
   const Ints axes = numpy_axes(a, axis);
   // As in NumPy, integers are summed in the integer dtype that is asked for.
   if (dtype && is_integer(*dtype) && !is_floating(a.dtype())) {
-    const Array total = sum(cast(a, *dtype), axes, keepdims);
+    const Array total = reduce_as(kSum, a, *dtype, axes, keepdims);
     return cast(cast(total, DType::kFloat64) / count_over(a, axes), *dtype);
   }
   return cast(mean(for_statistics(a, dtype), axes, keepdims),

@@ -5,6 +5,7 @@
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/primitive.h"
+#include "primitives/wide_reduce.h"
 
 namespace glueball {
 namespace {
@@ -89,6 +90,25 @@ Array reduce(Reduction reduction, const Array& x, const Ints& axes, bool keep_ax
   return keep_axes ? result : squeeze(result, spec.axes);
 }
 
+Array reduce_as(Reduction reduction, const Array& x, DType dtype, const Ints& axes,
+                bool keep_axes) {
+  constexpr int64_t kPieceSize = 1 << 22;
+  constexpr int64_t kMostPieces = 1024;
+  const bool is_widened = !is_floating(x.dtype()) && size_of(dtype) > size_of(x.dtype());
+  if (!is_widened || axes.empty() || x.size() <= kPieceSize) {
+    return reduce(reduction, cast(x, dtype), axes, keep_axes);
+  }
+  const int64_t axis = std::max_element(x.shape().begin(), x.shape().end()) - x.shape().begin();
+  const int64_t extent = x.shape()[axis];
+  const int64_t step = divide_up(extent, std::min(divide_up(x.size(), kPieceSize), kMostPieces));
+  ArrayList pieces;
+  for (int64_t begin = 0; begin < extent; begin += step) {
+    const Array piece = slice_axis(x, axis, begin, std::min(begin + step, extent));
+    pieces.push_back(reduce(reduction, cast(piece, dtype), axes, true));
+  }
+  return reduce(reduction, concatenate(pieces, axis), axes, keep_axes);
+}
+
 Array mean(const Array& x, const Ints& axes, bool keep_axes) {
   int64_t count = 1;
   for (const int64_t axis : normalize_axes(axes, x.rank())) count *= x.shape()[axis];
@@ -96,7 +116,7 @@ Array mean(const Array& x, const Ints& axes, bool keep_axes) {
   const DType wide = is_half(x.dtype())                                      ? DType::kFloat32
                      : is_floating(x.dtype()) || x.dtype() == DType::kUInt64 ? x.dtype()
                                                                              : DType::kInt64;
-  return cast(sum(cast(x, wide), axes, keep_axes) / count, x.dtype());
+  return cast(reduce_as(Reduction::kSum, x, wide, axes, keep_axes) / count, x.dtype());
 }
 
 Array arg_reduce(Reduction reduction, const Array& x, int64_t axis, bool keep_axis) {

@@ -203,3 +203,24 @@ def test_work_goes_on_after_the_address_space_has_run_out():
         print(count > 0, mx.nd.square(mx.nd.ones((1000, 500))).sum().asscalar())
 
     assert run(program) == "True 500000.0\n"
+
+
+def test_a_sum_in_a_wider_dtype_makes_no_wide_copy():
+    def program():
+        import numpy as np
+
+        import mxnet as mx
+
+        def peak_bytes():
+            with open("/proc/self/status") as lines:
+                return next(1024 * int(line.split()[1]) for line in lines if "VmHWM" in line)
+
+        values = np.tile(np.arange(251, dtype="uint8"), (2**16 + 1, 1))
+        x = mx.np.array(values)
+        before = peak_bytes()
+        for axis in (None, 0, 1):
+            assert np.array_equal(x.sum(axis, "int64").asnumpy(), values.sum(axis))
+        assert x.as_nd_ndarray().mean().asscalar() == 125
+        print((peak_bytes() - before) / x.size)
+
+    assert float(run(program)) < 6
