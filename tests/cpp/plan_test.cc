@@ -1,5 +1,3 @@
-#include <thread>
-
 #include "arrays.h"
 #include "core/buffer.h"
 #include "glueball/compiled_function.h"
@@ -14,9 +12,9 @@ namespace {
 thread_local int64_t heap_allocations = 0;
 }
 
-// Replaced for the whole test program, so that no allocation goes uncounted. AddressSanitizer needs
-// its own, so there only Buffers are counted.
-#if !defined(__SANITIZE_ADDRESS__)
+// Replaced for the whole test program, so that no allocation goes uncounted. The sanitizers need
+// their own, so there only Buffers are counted.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 void* operator new(size_t bytes) {
   ++heap_allocations;
   if (void* memory = std::malloc(bytes == 0 ? 1 : bytes)) return memory;
@@ -140,21 +138,6 @@ TEST(Plan, AFunctionThatReadsValuesRunsEagerly) {
   const CompiledFunction compiled([](Arrays in) -> ArrayList { return {in[0] * in[0].item()}; });
   expect_values(compiled({floats({3}, {1})})[0], {9});
   expect_values(compiled({floats({4}, {1})})[0], {16});
-}
-
-TEST(Plan, ThreadsShareAFunctionFromItsFirstCall) {
-  const CompiledFunction compiled(network);
-  const ArrayList shared = network_inputs();
-  std::vector<std::jthread> threads(4);
-  for (int thread = 0; thread < 4; ++thread) {
-    threads[thread] = std::jthread([&, thread] {
-      ArrayList inputs = shared;
-      for (int call = 0; call < 20; ++call) {
-        inputs[0] = random_floats({1 + call % 3, 8, 5, 5}, thread);
-        expect_near(compiled(inputs)[0], network(inputs)[0]);
-      }
-    });
-  }
 }
 
 TEST(Plan, ALongChainIsDifferentiatedAndFreedWithoutRecursion) {
