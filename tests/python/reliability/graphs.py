@@ -127,6 +127,7 @@ class Graph:
             last = self.inverted_residual(last)
         steps = [self.layer] * 4 + [self.pair] * 3 + [self.view] * 3 + [self.map] * 2
         steps += [self.activation, self.batch_norm, self.reduction, self.join, self.window]
+        steps += [self.residual] * 3 + [self.selection]
         for _ in range(rng.integers(2, 5 if self.is_large else 12)):
             last = self.pick(steps)(last if rng.random() < 0.85 else self.pick(self.values()))
             if (size := abs(last.sample).max()) > 4:
@@ -232,12 +233,59 @@ class Graph:
             x = step(x) if self.rng.random() < chance else x
         return x
 
-    def convolution(self, x, filters=None, kernel=None, groups=None):
+    def residual(self, x):
+        """The sum of two branches, either of which may be `x` itself or have other readers."""
+        branches = []
+        for depth in (self.pick([1, 1, 2]), self.pick([0, 1])):
+            y = x
+            for _ in range(depth):
+                is_image = len(x.shape) == 4
+                y = (
+                    self.convolution(y, x.shape[1], stride=1)
+                    if is_image
+                    else self.dense(y, x.shape[-1])
+                )
+                y = self.batch_norm(y) if self.coin() else y
+                y = (
+                    self.pick([self.activation, self.transposed])(y)
+                    if self.rng.random() < 0.3
+                    else y
+                )
+            branches.insert(self.coin(), y)
+        total = self.apply("add", branches, lambda F, a, b: a + b, lambda R, a, b: a + b)
+        total = self.pair(total, ["add", "multiply"]) if self.rng.random() < 0.2 else total
+        return self.activation(total) if self.rng.random() < 0.7 else total
+
+    def transposed(self, x):
+        """The same shape, in other strides if two extents are equal."""
+        first = int(self.rng.integers(len(x.shape)))
+        axes = first, self.pick([i for i, n in enumerate(x.shape) if n == x.shape[first]])
+        return self.apply(
+            f"swap {axes}", (x,), lambda F, x: F.swapaxes(x, *axes), lambda R, x: x.swapaxes(*axes)
+        )
+
+    def selection(self, x):
+        if self.coin():
+            return self.apply(
+                "where",
+                (self.variable(x.shape), x, self.operand(x.shape)),
+                lambda F, test, a, b: F.where(test > 0.25, a, b),
+                lambda R, test, a, b: np.where(test.real > 0.25, a, b),
+            )
+        axis, count = int(self.rng.integers(len(x.shape))), self.pick(self.extents)
+        return self.apply(
+            f"take {axis}",
+            (x,),
+            lambda F, x: F.take(x, F.arange(count) * 2, axis=axis, mode="wrap"),
+            lambda R, x: x.take(np.arange(count) * 2, axis, mode="wrap"),
+        )
+
+    def convolution(self, x, filters=None, kernel=None, groups=None, stride=None):
         channels = x.shape[1]
         groups = groups or self.pick([1, 1, 1, channels])
         filters = filters or (channels if groups > 1 or self.coin() else self.pick(self.extents))
         kernel = kernel or self.pick([1, 3])
-        stride, pad = 2 if self.rng.random() < 0.15 else 1, kernel // 2
+        stride, pad = stride or self.pick([1] * 5 + [2]), kernel // 2
         shape = (filters, channels // groups, kernel, kernel)
         inputs = [x, self.operand(shape, 1.5 / np.prod(shape[1:]) ** 0.5)]
         inputs += [self.operand([filters])] if self.coin() else []
@@ -260,9 +308,9 @@ class Graph:
             x = self.activation(x) if self.coin() else x
         return self.pair(x, ["add"])
 
-    def dense(self, x):
+    def dense(self, x, units=None):
         width = x.shape[-1]
-        units = width if self.coin() else self.pick(self.extents)
+        units = units or (width if self.coin() else self.pick(self.extents))
         if len(x.shape) > 2 and self.rng.random() < 0.3:
             inputs = (x, self.operand([*x.shape[:-2], width, units]))
             return self.apply(

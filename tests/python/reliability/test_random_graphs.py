@@ -257,7 +257,7 @@ class Trial:
             self.values[name] = eager.astype("float64")
 
 
-@pytest.mark.parametrize("case", range(case_count(60)))
+@pytest.mark.parametrize("case", range(case_count(100)))
 def test_eager_planned_and_numpy_agree(case):
     trial = Trial(np.random.default_rng([SEED, case]))
     print(trial.graph, trial.requests)

@@ -162,6 +162,6 @@ class Program:
                 assert np.array_equal(array.asnumpy(), model)
 
 
-@pytest.mark.parametrize("case", range(case_count(60)))
+@pytest.mark.parametrize("case", range(case_count(100)))
 def test_writes_reach_aliases_and_nothing_else(case):
     Program(np.random.default_rng([SEED, case])).run()
