@@ -5,9 +5,7 @@
 // cannot do channels-last is done row-major, with the images rearranged instead.
 #include <array>
 #include <limits>
-#include <map>
 
-#include "core/buffer.h"
 #include "core/check.h"
 #include "cuda/libraries.h"
 #include "cuda/products.h"
@@ -78,10 +76,9 @@ class Trial {
  private:
   float time(const Dnn::Algorithm& algorithm, std::byte* memory) const {
     constexpr int kRuns = 3;
-    const auto run = [&] {
-      algorithm.run(memory + offsets_[0], memory + offsets_[1], memory + offsets_[2],
-                    memory + offsets_[3], gpu_.stream());
-    };
+    const std::array<void*, 3> arrays = {memory + offsets_[0], memory + offsets_[1],
+                                         memory + offsets_[2]};
+    const auto run = [&] { algorithm.run(arrays, memory + offsets_[3], gpu_.stream()); };
     try {
       run();
       return gpu_.milliseconds_for([&] {
@@ -121,18 +118,6 @@ Choice choose(ConvolutionPass pass, const Operands& operands, Gpu& gpu) {
        operands.layouts[0], operands.layouts[1].shape);
 }
 
-// Choices last as long as the process, since pending work and graphs may use their code.
-const Choice& choice_for(const ConvolutionPass& pass, const Operands& operands, Gpu& gpu) {
-  static std::mutex mutex;
-  static auto& of_gpus = *new std::map<const Gpu*, std::map<ConvolutionPass, Choice>>;
-  std::unique_lock lock(mutex);
-  auto& choices = of_gpus[&gpu];  // which its Scope guards
-  lock.unlock();
-  const auto known = choices.find(pass);
-  if (known != choices.end()) return known->second;
-  return choices.emplace(pass, choose(pass, operands, gpu)).first->second;
-}
-
 class ConvolutionKernel final : public Kernel {
  public:
   ConvolutionKernel(Result result, const spec::ConvolutionGeometry& geometry,
@@ -142,7 +127,8 @@ class ConvolutionKernel final : public Kernel {
         output_bytes_(request.output().bytes()),
         epilogue_(epilogue, request.output(), 1, gpu) {
     if (request.input(0).size() == 0 || request.input(1).size() == 0) return;
-    const Choice& choice = choice_for(describe(result, geometry, operands), operands, gpu);
+    const ConvolutionPass pass = describe(result, geometry, operands);
+    const Choice& choice = kept_for(gpu, pass, [&] { return choose(pass, operands, gpu); });
     algorithm_ = choice.algorithm.get();
     workspace_ = scratch_.add(algorithm_->workspace_bytes());
     for (size_t i = 0; i < 3; ++i) {
@@ -191,26 +177,18 @@ class ConvolutionKernel final : public Kernel {
 
   void convolve(const KernelArguments& arguments) const {
     std::array<void*, 3> addresses{};
-    SmallVector<Ref<Buffer>, 2> held;
+    AlignedInputs aligned(gpu_);
     for (size_t i = 0; i < 3; ++i) {
-      const Operand& operand = operands_[i];
-      const bool is_input = operand.place != kOutput;
-      void* own =
-          is_input ? const_cast<void*>(arguments.inputs[operand.place]) : arguments.outputs[0];
-      addresses[i] = own;
-      if (operand.scratch_offset) {
-        addresses[i] = ScratchParts::address(arguments, *operand.scratch_offset);
-        if (is_input) (*operand.rearrange)(own, addresses[i]);
-      } else if (reinterpret_cast<uintptr_t>(own) % Dnn::kAlignment != 0) {
-        // Only a slice that starts at an odd place, which is too rare to keep scratch for.
-        require(!gpu_.is_capturing(), "an input of a convolution is not aligned to 16 bytes");
+      const auto& [place, bytes, rearrange, scratch_offset] = operands_[i];
+      if (scratch_offset) {
+        addresses[i] = ScratchParts::address(arguments, *scratch_offset);
+        if (place != kOutput) (*rearrange)(arguments.inputs[place], addresses[i]);
+      } else {
         addresses[i] =
-            held.emplace_back(aligned_buffer(operand.bytes, {DeviceKind::kGpu, gpu_.id()}))->data();
-        gpu_.driver().copy(addresses[i], own, operand.bytes, gpu_.stream());
+            place == kOutput ? arguments.outputs[0] : aligned(arguments.inputs[place], bytes);
       }
     }
-    algorithm_->run(addresses[0], addresses[1], addresses[2],
-                    ScratchParts::address(arguments, workspace_), gpu_.stream());
+    algorithm_->run(addresses, ScratchParts::address(arguments, workspace_), gpu_.stream());
     for (size_t i = 0; i < 3; ++i) {
       const Operand& operand = operands_[i];
       if (operand.place == kOutput && operand.rearrange) {

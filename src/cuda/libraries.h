@@ -1,6 +1,7 @@
 // What a plug-in offers of cuBLAS and cuDNN. One thread at a time uses each object.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -60,6 +61,20 @@ struct ConvolutionPass {
   auto operator<=>(const ConvolutionPass&) const = default;
 };
 
+// output = softmax(scale * queries transpose(keys)) values, for each matrix of a batch.
+struct AttentionPass {
+  struct Matrices {
+    std::array<int64_t, 3> shape{};
+    std::array<int64_t, 3> strides{};
+    auto operator<=>(const Matrices&) const = default;
+  };
+  DType dtype = DType::kFloat16;
+  float scale = 1;
+  std::array<Matrices, 4> arrays;  // queries, keys, values, output
+
+  auto operator<=>(const AttentionPass&) const = default;
+};
+
 class Dnn {
  public:
   // Of every array and workspace.
@@ -69,7 +84,8 @@ class Dnn {
    public:
     virtual ~Algorithm() = default;
     virtual size_t workspace_bytes() const = 0;
-    virtual void run(void* x, void* w, void* y, void* workspace, Stream stream) const = 0;
+    // The arrays come in the order in which the pass lists them.
+    virtual void run(std::span<void* const> arrays, void* workspace, Stream stream) const = 0;
   };
 
   virtual ~Dnn() = default;
@@ -77,6 +93,8 @@ class Dnn {
   virtual std::vector<std::unique_ptr<Algorithm>> algorithms(const ConvolutionPass& pass,
                                                              size_t most_workspace_bytes,
                                                              size_t count) = 0;
+  // Null if cuDNN cannot do it.
+  virtual std::unique_ptr<Algorithm> attention(const AttentionPass& pass) = 0;
 };
 
 }  // namespace glueball::cuda

@@ -1,4 +1,4 @@
-// Matrix products on cuBLAS, and the parts that convolutions use too.
+// Matrix products on cuBLAS, and the parts that the kernels on cuDNN use too.
 #include "cuda/products.h"
 
 #include <climits>
@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "core/axes.h"
+#include "core/check.h"
 #include "core/specs/elementwise.h"
 #include "cuda/libraries.h"
 #include "cuda/memory_pool.h"
@@ -124,6 +125,14 @@ std::optional<bool> switch_named(const char* name) {
   const char* setting = std::getenv(name);
   if (setting == nullptr || *setting == '\0') return std::nullopt;
   return std::string_view(setting) != "0" && std::string_view(setting) != "false";
+}
+
+void* AlignedInputs::operator()(const void* input, size_t bytes) {
+  if (reinterpret_cast<uintptr_t>(input) % Dnn::kAlignment == 0) return const_cast<void*>(input);
+  require(!gpu_.is_capturing(), "an input for cuDNN is not aligned to {} bytes", Dnn::kAlignment);
+  void* copy = copies_.emplace_back(aligned_buffer(bytes, {DeviceKind::kGpu, gpu_.id()}))->data();
+  gpu_.driver().copy(copy, input, bytes, gpu_.stream());
+  return copy;
 }
 
 size_t ScratchParts::add(size_t bytes) {

@@ -1,9 +1,10 @@
-// What matrix products and convolutions share.
+// What the kernels on cuBLAS and cuDNN share.
 #pragma once
 
+#include <map>
 #include <optional>
 
-#include "core/backend.h"
+#include "core/buffer.h"
 #include "core/specs/products.h"
 #include "cuda/gpu.h"
 #include "glueball/array.h"
@@ -12,6 +13,31 @@ namespace glueball::cuda {
 
 // One of MXNet's switches in the environment, if it is set.
 std::optional<bool> switch_named(const char* name);
+
+// What `make` gave the first time that this GPU was asked for `key`. It lasts as long as the
+// process, since pending work and graphs may use an algorithm's code. Needs a Scope.
+template <class Key, class Make>
+const auto& kept_for(const Gpu& gpu, const Key& key, const Make& make) {
+  static std::mutex mutex;
+  static auto& of_gpus = *new std::map<const Gpu*, std::map<Key, decltype(make())>>;
+  std::unique_lock lock(mutex);
+  auto& kept = of_gpus[&gpu];
+  lock.unlock();
+  const auto known = kept.find(key);
+  return known != kept.end() ? known->second : kept.emplace(key, make()).first->second;
+}
+
+// Gives the address of an input, or of a copy if cuDNN could not take it. Only a slice that starts
+// at an odd place needs one, which is too rare to keep scratch for.
+class AlignedInputs {
+ public:
+  explicit AlignedInputs(Gpu& gpu) : gpu_(gpu) {}
+  void* operator()(const void* input, size_t bytes);
+
+ private:
+  Gpu& gpu_;
+  SmallVector<Ref<Buffer>, 3> copies_;
+};
 
 // Hands out the parts of a kernel's scratch, each aligned as the libraries want it.
 class ScratchParts {

@@ -7,6 +7,8 @@ namespace glueball::plan {
 
 // Moves the residual addition and ReLU after a training BatchNorm into it, in both directions.
 void fuse_batch_norms(Program& program);
+// Joins the two products and the softmax of attention, where the back end has a kernel for that.
+void fuse_attention(Program& program);
 // Moves per-channel scales and shifts (so BatchNorm with stored statistics), residual additions and
 // activations into the product before them.
 void fuse_epilogues(Program& program);
@@ -17,6 +19,7 @@ void fuse_maps(Program& program);
 
 inline void optimize(Program& program) {
   fuse_batch_norms(program);
+  fuse_attention(program);
   fuse_epilogues(program);
   fuse_inverted_residuals(program);
   fuse_maps(program);

@@ -1,9 +1,10 @@
-// Convolutions through cuDNN's graph API: an operation makes a graph, heuristics rank the engine
-// configurations that can run it, and a configuration makes an execution plan.
+// Convolutions and attention through cuDNN's graph API: an operation makes a graph, heuristics rank
+// the engine configurations that can run it, and a configuration makes an execution plan.
 #include <cudnn.h>
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "cuda/plugin/parts.h"
 
@@ -71,14 +72,26 @@ class Descriptor {
   std::shared_ptr<void> own_;
 };
 
-// The numbers by which a plan knows x, w and y.
-constexpr std::array<int64_t, 3> kTensorIds = {1, 2, 3};
+// The numbers by which a plan knows its arrays, in their order.
+constexpr std::array<int64_t, 5> kTensorIds = {1, 2, 3, 4, 5};
 
 cudnnDataType_t data_type(DType dtype) {
   return dtype == DType::kFloat64    ? CUDNN_DATA_DOUBLE
          : dtype == DType::kFloat16  ? CUDNN_DATA_HALF
          : dtype == DType::kBFloat16 ? CUDNN_DATA_BFLOAT16
                                      : CUDNN_DATA_FLOAT;
+}
+
+// Not yet finalized.
+Descriptor tensor(DType dtype, std::span<const int64_t> shape, std::span<const int64_t> strides,
+                  int64_t id) {
+  const cudnnDataType_t type = data_type(dtype);
+  return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, &type)
+      .set(CUDNN_ATTR_TENSOR_DIMENSIONS, shape)
+      .set(CUDNN_ATTR_TENSOR_STRIDES, strides)
+      .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id)
+      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, int64_t{Dnn::kAlignment});
 }
 
 Descriptor tensor(const ConvolutionPass& pass, const std::vector<int64_t>& shape, int64_t id) {
@@ -94,14 +107,7 @@ Descriptor tensor(const ConvolutionPass& pass, const std::vector<int64_t>& shape
   if (!pass.is_channels_last) place(1);
   place(0);
 
-  const cudnnDataType_t type = data_type(pass.dtype);
-  return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, &type)
-      .set(CUDNN_ATTR_TENSOR_DIMENSIONS, shape)
-      .set(CUDNN_ATTR_TENSOR_STRIDES, strides)
-      .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id)
-      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, int64_t{Dnn::kAlignment})
-      .finalize();
+  return tensor(pass.dtype, shape, strides, id).finalize();
 }
 
 // The number of groups follows from the channels of x and w.
@@ -165,6 +171,32 @@ Descriptor operation(const ConvolutionPass& pass) {
   return result.finalize();
 }
 
+// The operation came with cuDNN 9.13.1. It takes (batch, heads, steps, width); here heads are 1.
+std::optional<Descriptor> operation([[maybe_unused]] const AttentionPass& pass) {
+#if CUDNN_VERSION >= 91301
+  if (cudnnGetVersion() < 91301) return std::nullopt;
+  constexpr std::array kNames = {
+      CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC,
+      CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC};
+  Descriptor result(CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR);
+  for (size_t i = 0; i < kNames.size(); ++i) {
+    const auto& [shape, strides] = pass.arrays[i];
+    result.set(kNames[i],
+               tensor(pass.dtype, std::array{shape[0], int64_t{1}, shape[1], shape[2]},
+                      std::array{strides[0], strides[0], strides[1], strides[2]}, kTensorIds[i])
+                   .finalize());
+  }
+  constexpr std::array<int64_t, 4> kOnes = {1, 1, 1, 1};
+  const bool is_on_host = true;
+  result.set(CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC,
+             tensor(DType::kFloat32, kOnes, kOnes, kTensorIds[4])
+                 .set(CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, &is_on_host)
+                 .finalize());
+  if (result.try_finalize()) return result;
+#endif
+  return std::nullopt;
+}
+
 std::vector<Descriptor> configurations(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
   Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
@@ -186,36 +218,37 @@ std::vector<Descriptor> configurations(const Descriptor& graph, cudnnBackendHeur
   return found;
 }
 
-bool is_exact_enough(const Descriptor& configuration, const ConvolutionPass& pass) {
+using Notes = std::vector<cudnnBackendNumericalNote_t>;
+
+bool has_any(const Descriptor& configuration, const Notes& sought) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t native = engine.native();
   configuration.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, &native);
-  std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> notes{};
-  const int64_t count = engine.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
-                                   notes.data(), notes.size());
-  return std::none_of(notes.begin(), notes.begin() + count, [&](cudnnBackendNumericalNote_t note) {
-    return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
-           (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && pass.must_repeat) ||
-           (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && pass.dtype == DType::kFloat32 &&
-            !pass.allows_tf32);
-  });
+  Notes notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+  notes.resize(engine.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes.data(),
+                          notes.size()));
+  return std::find_first_of(notes.begin(), notes.end(), sought.begin(), sought.end()) !=
+         notes.end();
 }
 
 class ExecutionPlan final : public Dnn::Algorithm {
  public:
-  ExecutionPlan(cudnnHandle_t handle, Descriptor plan) : handle_(handle), plan_(std::move(plan)) {
+  // `number` is an operand that follows the arrays, and is read from the host.
+  ExecutionPlan(cudnnHandle_t handle, Descriptor plan, std::optional<float> number)
+      : handle_(handle), plan_(std::move(plan)), number_(number) {
     plan_.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &workspace_bytes_);
   }
 
   size_t workspace_bytes() const override { return workspace_bytes_; }
 
-  void run(void* x, void* w, void* y, void* workspace, Stream stream) const override {
-    const std::array addresses = {x, w, y};
+  void run(std::span<void* const> arrays, void* workspace, Stream stream) const override {
+    std::vector<const void*> addresses(arrays.begin(), arrays.end());
+    if (number_) addresses.push_back(&*number_);
     Descriptor arguments(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     arguments
         .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses.data(),
              addresses.size())
-        .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, kTensorIds)
+        .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, std::span(kTensorIds).first(addresses.size()))
         .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, &workspace)
         .finalize();
     check(cudnnSetStream(handle_, reinterpret_cast<cudaStream_t>(stream)), "cudnnSetStream");
@@ -225,41 +258,70 @@ class ExecutionPlan final : public Dnn::Algorithm {
  private:
   cudnnHandle_t handle_;
   Descriptor plan_;
+  std::optional<float> number_;
   int64_t workspace_bytes_ = 0;
 };
 
 class Cudnn final : public Dnn {
  public:
+  using Algorithms = std::vector<std::unique_ptr<Algorithm>>;
+
   Cudnn() { check(cudnnCreate(&handle_), "cudnnCreate"); }
   ~Cudnn() override { cudnnDestroy(handle_); }
 
-  std::vector<std::unique_ptr<Algorithm>> algorithms(const ConvolutionPass& pass,
-                                                     size_t most_workspace_bytes,
-                                                     size_t count) override {
-    Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-    graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation(pass))
-        .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, &handle_)
-        .finalize();
-    std::vector<std::unique_ptr<Algorithm>> found;
+  Algorithms algorithms(const ConvolutionPass& pass, size_t most_workspace_bytes,
+                        size_t count) override {
+    Wishes wishes = {count, most_workspace_bytes, {CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS}};
+    if (pass.must_repeat) wishes.unwanted.push_back(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
+    if (pass.dtype == DType::kFloat32 && !pass.allows_tf32) {
+      wishes.unwanted.push_back(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+    }
+    const Descriptor graph = graph_of(operation(pass)).finalize();
+    Algorithms found = plans(graph, CUDNN_HEUR_MODE_A, wishes);
     // The fallback engines are slow, but take nearly anything.
-    for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-      for (const Descriptor& configuration : configurations(graph, mode)) {
-        if (!is_exact_enough(configuration, pass)) continue;
-        Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-        plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, &handle_)
-            .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
-        if (!plan.try_finalize()) continue;
-        auto algorithm = std::make_unique<ExecutionPlan>(handle_, std::move(plan));
-        if (algorithm->workspace_bytes() > most_workspace_bytes) continue;
-        found.push_back(std::move(algorithm));
-        if (found.size() == count) break;
-      }
-      if (!found.empty()) break;
+    if (found.empty()) found = plans(graph, CUDNN_HEUR_MODE_FALLBACK, wishes);
+    return found;
+  }
+
+  std::unique_ptr<Algorithm> attention(const AttentionPass& pass) override {
+    const std::optional<Descriptor> described = operation(pass);
+    if (!described) return nullptr;
+    Descriptor graph = graph_of(*described);
+    if (!graph.try_finalize()) return nullptr;
+    Algorithms found = plans(graph, CUDNN_HEUR_MODE_A, {}, pass.scale);
+    return found.empty() ? nullptr : std::move(found[0]);
+  }
+
+ private:
+  struct Wishes {
+    size_t count = 1;
+    size_t most_workspace_bytes = SIZE_MAX;
+    Notes unwanted;
+  };
+
+  Descriptor graph_of(const Descriptor& operation) const {
+    return Descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+        .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
+        .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, &handle_);
+  }
+
+  Algorithms plans(const Descriptor& graph, cudnnBackendHeurMode_t mode, const Wishes& wishes,
+                   std::optional<float> number = {}) const {
+    Algorithms found;
+    for (const Descriptor& configuration : configurations(graph, mode)) {
+      if (has_any(configuration, wishes.unwanted)) continue;
+      Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+      plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, &handle_)
+          .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
+      if (!plan.try_finalize()) continue;
+      auto algorithm = std::make_unique<ExecutionPlan>(handle_, std::move(plan), number);
+      if (algorithm->workspace_bytes() > wishes.most_workspace_bytes) continue;
+      found.push_back(std::move(algorithm));
+      if (found.size() == wishes.count) break;
     }
     return found;
   }
 
- private:
   cudnnHandle_t handle_ = nullptr;
 };
 

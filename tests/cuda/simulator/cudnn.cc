@@ -1,10 +1,12 @@
-// cuDNN's graph API for one convolution, as plain loops over the descriptors' own strides.
+// cuDNN's graph API for one convolution or attention, as plain loops over the descriptors' own
+// strides.
 //
 // Like cuDNN, it offers engines that the caller has to pass over: one that rounds its inputs, and
 // one that makes no plan. It has none for float64 with channels fastest.
 #include <cudnn.h>
 
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <map>
 #include <vector>
@@ -85,6 +87,24 @@ struct Tensor {
   DType dtype;
 };
 
+void* address_in(const Descriptor& pack, int64_t id) {
+  const auto ids = pack.list<int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
+  return pack.list<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS)
+      .at(std::find(ids.begin(), ids.end(), id) - ids.begin());
+}
+
+// Throws `std::out_of_range` unless the pack has every tensor, aligned as its descriptor says.
+std::vector<void*> addresses_in(const Descriptor& pack, const std::vector<Tensor>& tensors) {
+  std::vector<void*> addresses;
+  for (const Tensor& tensor : tensors) {
+    addresses.push_back(address_in(pack, tensor.id));
+    if (reinterpret_cast<intptr_t>(addresses.back()) % tensor.alignment != 0) {
+      throw std::out_of_range("misaligned");
+    }
+  }
+  return addresses;
+}
+
 class Convolution {
  public:
   explicit Convolution(const Descriptor& operation) {
@@ -140,21 +160,7 @@ class Convolution {
   }
   bool has_engines() const { return !is_float64() || tensors_[0].strides[4] == 1; }
 
-  // Empty unless the pack has every tensor, aligned as its descriptor says.
-  std::vector<void*> addresses_in(const Descriptor& pack) const {
-    const auto ids = pack.list<int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
-    const auto given = pack.list<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
-    std::vector<void*> addresses;
-    for (const Tensor& tensor : tensors_) {
-      const size_t position = std::find(ids.begin(), ids.end(), tensor.id) - ids.begin();
-      if (position >= given.size() ||
-          reinterpret_cast<intptr_t>(given[position]) % tensor.alignment != 0) {
-        return {};
-      }
-      addresses.push_back(given[position]);
-    }
-    return addresses;
-  }
+  const std::vector<Tensor>& tensors() const { return tensors_; }
 
   void run(const std::vector<void*>& addresses) const {
     const auto elements = [&](size_t i) {
@@ -219,6 +225,66 @@ class Convolution {
   double alpha_, beta_;
 };
 
+// Tensors are (batch, heads, steps, width), which `Tensor` fills up with a third axis of extent 1.
+class Attention {
+ public:
+  explicit Attention(const Descriptor& operation) {
+    for (const auto name :
+         {CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC,
+          CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC}) {
+      tensors_.emplace_back(operation.part(name));
+    }
+    scale_id_ = Tensor(operation.part(CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC)).id;
+  }
+
+  const std::vector<Tensor>& tensors() const { return tensors_; }
+  float scale_in(const Descriptor& pack) const {
+    return *static_cast<const float*>(address_in(pack, scale_id_));
+  }
+
+  void run(const std::vector<void*>& addresses, float scale) const {
+    const std::vector<int64_t>& shape = tensors_[3].shape;
+    for (int64_t row = 0; row < shape[0] * shape[1] * shape[3]; ++row) {
+      attend(addresses, scale, row / shape[3], row % shape[3]);
+    }
+  }
+
+ private:
+  void attend(const std::vector<void*>& addresses, float scale, int64_t head, int64_t query) const {
+    std::vector<simulator::Elements> arrays;
+    for (const Tensor& tensor : tensors_) {
+      arrays.emplace_back(addresses[arrays.size()], tensor.span(), tensor.dtype);
+    }
+    const auto index = [&](size_t which, int64_t step, int64_t feature) {
+      const Tensor& tensor = tensors_[which];
+      return head / tensor.shape[1] * tensor.strides[0] +
+             head % tensor.shape[1] * tensor.strides[1] + tensor.offset({0, step, feature});
+    };
+    std::vector<double> sums(tensors_[2].shape[4]);
+    double total = 0;
+    for (int64_t key = 0; key < tensors_[1].shape[3]; ++key) {
+      double score = 0;
+      for (int64_t i = 0; i < tensors_[0].shape[4]; ++i) {
+        score += arrays[0][index(0, query, i)] * arrays[1][index(1, key, i)];
+      }
+      const double weight = std::exp(scale * score);
+      total += weight;
+      for (int64_t i = 0; i < std::ssize(sums); ++i)
+        sums[i] += weight * arrays[2][index(2, key, i)];
+    }
+    for (int64_t i = 0; i < std::ssize(sums); ++i)
+      arrays[3].set(index(3, query, i), sums[i] / total);
+  }
+
+  std::vector<Tensor> tensors_;
+  int64_t scale_id_;
+};
+
+bool is_attention(const Descriptor& graph) {
+  return graph.part(CUDNN_ATTR_OPERATIONGRAPH_OPS).type ==
+         CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR;
+}
+
 Convolution convolution_of(const Descriptor& graph) {
   return Convolution(graph.part(CUDNN_ATTR_OPERATIONGRAPH_OPS));
 }
@@ -230,7 +296,8 @@ const Descriptor& configuration_of(const Descriptor& plan) {
 cudnnStatus_t check_whole(const Descriptor& descriptor) {
   if (descriptor.type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) {
     descriptor.one<void*>(CUDNN_ATTR_OPERATIONGRAPH_HANDLE);
-    if (!convolution_of(descriptor).is_valid()) return CUDNN_STATUS_BAD_PARAM;
+    if (!is_attention(descriptor) && !convolution_of(descriptor).is_valid())
+      return CUDNN_STATUS_BAD_PARAM;
   } else if (descriptor.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
     if (configuration_of(descriptor).engine == kWithoutPlan) return CUDNN_STATUS_NOT_SUPPORTED;
   }
@@ -238,8 +305,6 @@ cudnnStatus_t check_whole(const Descriptor& descriptor) {
 }
 
 }  // namespace
-
-#pragma GCC visibility push(default)
 
 size_t cudnnGetVersion() { return CUDNN_VERSION; }
 
@@ -282,11 +347,12 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
                                        int64_t elementCount, const void* arrayOfElements) {
   Descriptor& own = *static_cast<Descriptor*>(descriptor);
   if (own.is_final) return CUDNN_STATUS_NOT_INITIALIZED;
+  const int width = attributeType == CUDNN_TYPE_BOOLEAN ? 1 : 4;
   const bool is_wide = attributeType == CUDNN_TYPE_INT64 || attributeType == CUDNN_TYPE_DOUBLE ||
                        attributeType == CUDNN_TYPE_VOID_PTR || attributeType == CUDNN_TYPE_HANDLE ||
                        attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR;
   const auto* bytes = static_cast<const char*>(arrayOfElements);
-  own.attributes[attributeName].assign(bytes, bytes + elementCount * (is_wide ? 8 : 4));
+  own.attributes[attributeName].assign(bytes, bytes + elementCount * (is_wide ? 8 : width));
   const bool names_unfinished =
       attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR && !own.part(attributeName).is_final;
   return names_unfinished ? CUDNN_STATUS_BAD_PARAM : CUDNN_STATUS_SUCCESS;
@@ -313,7 +379,8 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
   switch (attributeName) {
     case CUDNN_ATTR_ENGINEHEUR_RESULTS: {
       const Descriptor& graph = own.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
-      *elementCount = convolution_of(graph).has_engines() ? int64_t{kEngineCount} : 0;
+      const bool has_engines = is_attention(graph) || convolution_of(graph).has_engines();
+      *elementCount = has_engines ? int64_t{kEngineCount} : 0;
       for (int64_t i = 0; i < std::min(requestedElementCount, *elementCount); ++i) {
         *descriptors[i] = {CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, true, {}, i, &graph};
       }
@@ -323,7 +390,7 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
       *descriptors[0] = {CUDNN_BACKEND_ENGINE_DESCRIPTOR, true, {}, own.engine, own.graph};
       return CUDNN_STATUS_SUCCESS;
     case CUDNN_ATTR_ENGINE_NUMERICAL_NOTE:
-      *elementCount = own.engine == kRounding ? 1 : 0;
+      *elementCount = own.engine == kRounding && !is_attention(*own.graph) ? 1 : 0;
       *static_cast<cudnnBackendNumericalNote_t*>(arrayOfElements) =
           CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS;
       return CUDNN_STATUS_SUCCESS;
@@ -337,14 +404,21 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
 }
 
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
-                                  cudnnBackendDescriptor_t variantPack) {
+                                  cudnnBackendDescriptor_t variantPack) try {
   const Descriptor& plan = *static_cast<Descriptor*>(executionPlan);
   const Descriptor& pack = *static_cast<Descriptor*>(variantPack);
   if (!plan.is_final || !pack.is_final) return CUDNN_STATUS_BAD_PARAM;
   const int64_t engine = configuration_of(plan).engine;
-  const Convolution convolution = convolution_of(*configuration_of(plan).graph);
-  const std::vector<void*> addresses = convolution.addresses_in(pack);
-  if (addresses.empty()) return CUDNN_STATUS_BAD_PARAM;
+  const Descriptor& graph = *configuration_of(plan).graph;
+  if (is_attention(graph)) {
+    const Attention attention(graph.part(CUDNN_ATTR_OPERATIONGRAPH_OPS));
+    simulator::enqueue(handle->stream,
+                       [attention, addresses = addresses_in(pack, attention.tensors()),
+                        scale = attention.scale_in(pack)] { attention.run(addresses, scale); });
+    return CUDNN_STATUS_SUCCESS;
+  }
+  const Convolution convolution = convolution_of(graph);
+  const std::vector<void*> addresses = addresses_in(pack, convolution.tensors());
   void* workspace = pack.one<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
   simulator::enqueue(handle->stream, [=] {
     if (engine == kWithWorkspace) {
@@ -353,6 +427,6 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     if (engine != kRounding) convolution.run(addresses);  // so that using that one shows
   });
   return CUDNN_STATUS_SUCCESS;
+} catch (const std::out_of_range&) {
+  return CUDNN_STATUS_BAD_PARAM;
 }
-
-#pragma GCC visibility pop
