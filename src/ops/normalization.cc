@@ -26,15 +26,19 @@ Array fixed_gamma(const Array& gamma) {
   return with_gradient({gamma}, {ones_like(gamma)}, Saves::kNothing, [](Backward&) {})[0];
 }
 
-// On the CPU, MXNet moves the stored statistics in the backward pass.
+// MXNet moves the stored statistics in the backward pass on a CPU, and at once on a GPU.
 Array move_statistics_on_backward(const Array& output, Arrays stored, Arrays batch,
                                   double momentum) {
-  return on_backward(output, stored, batch, [momentum](Arrays states, Arrays values) {
+  const auto move = [momentum](Arrays states, Arrays values) {
     for (size_t i = 0; i < states.size(); ++i) {
       const Array state = cast(states[i], values[i].dtype());
       assign(states[i], multiply_add(state, momentum, values[i] * (1 - momentum)));
     }
-  });
+  };
+  if (output.device().is_host()) return on_backward(output, stored, batch, move);
+  const ModeScope paused(&Modes::recording, false);
+  move(stored, batch);
+  return output;
 }
 
 // What a batch norm's third output holds, if it has more than one.
