@@ -3,7 +3,7 @@ option(GLUEBALL_PYTHON "Build the Python extension" OFF)
 option(GLUEBALL_LAPACK "Build the factorisations and solvers, which need LAPACK" ON)
 option(GLUEBALL_PROFILER "Build the profiler's hooks, which cost a branch each while it is off" ON)
 option(GLUEBALL_TESTS "Build the C++ tests" OFF)
-set(GLUEBALL_CUDA OFF CACHE STRING "CUDA toolkits to build GPU plug-ins for: folders, AUTO or OFF")
+set(GLUEBALL_CUDA AUTO CACHE STRING "CUDA toolkits to build GPU plug-ins for: folders, AUTO or OFF")
 
 # As part of another project, Glueball follows that project's choices.
 if(PROJECT_IS_TOP_LEVEL)

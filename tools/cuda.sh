@@ -19,3 +19,11 @@ need_cuda_toolkit() {
   sed -nE 's/^nvidia-cuda-runtime.*==/CUDA Version /p' "tests/cuda/requirements-$1.txt" \
     >"$toolkit/version.txt"
 }
+
+# Makes both, and lists them for GLUEBALL_CUDA in `cuda_toolkits`.
+need_cuda_toolkits() {
+  need_cuda_toolkit 13 &
+  need_cuda_toolkit 12
+  wait $!
+  cuda_toolkits="$PWD/build/cuda/toolkit-12;$PWD/build/cuda/toolkit-13"
+}

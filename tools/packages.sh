@@ -31,3 +31,9 @@ need_environment() {
   "$directory/bin/pip" install --quiet "$@" -r "$requirements"
   cp "$requirements" "$installed"
 }
+
+# run_clang_tidy BUILD_DIRECTORY, on the files that its input lists.
+run_clang_tidy() {
+  xargs -P "$(nproc)" -n 1 clang-tidy --quiet -p "$1" 2>&1 |
+    { grep -v 'warnings\? generated\.$' || true; }
+}
