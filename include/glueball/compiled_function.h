@@ -23,7 +23,7 @@ class CompiledFunction {
   struct Statistics {
     int64_t compilations = 0;
     int64_t cached_plans = 0;
-    // These describe the plan that ran last.
+    // These describe the plan that was used last.
     int64_t steps = 0;
     size_t arena_bytes = 0;
     size_t peak_live_bytes = 0;
@@ -35,9 +35,11 @@ class CompiledFunction {
   ~CompiledFunction();
 
   ArrayList operator()(Arrays inputs) const;
+  // Makes the plan for such a call, in the present modes, without running it.
+  void compile(Arrays inputs) const;
 
   Statistics statistics() const;
-  // The steps of the plan that ran last, one on each line.
+  // The steps of the plan that was used last, one on each line.
   std::string describe() const;
 
  private:

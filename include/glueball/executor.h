@@ -42,6 +42,8 @@ class Executor {
 
   // Copies values of the input's shape into it.
   void feed(size_t input, const Array& values);
+  // Makes the plan that training needs, or inference if there are no gradients, but runs nothing.
+  void compile() const;
   void forward(bool training);
   // Missing head gradients are ones. After a forward pass for inference, it first repeats that.
   void backward(Arrays head_gradients, bool training);

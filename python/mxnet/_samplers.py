@@ -135,6 +135,19 @@ class Samplers:
         kwargs.update(shape=shape, dtype=dtype, out=out)
         return self._draw("generalized_negative_binomial", (mu, alpha), ctx, **kwargs)
 
+    def randint(
+        self,
+        low: int,
+        high: int,
+        shape: Any = None,
+        dtype: Any = None,
+        ctx: Any = None,
+        out: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Draws integers uniformly from [low, high)."""
+        return self._operators["_random_randint"](low, high, shape, ctx, dtype, out=out, **kwargs)
+
     def multinomial(
         self,
         data: Any,

@@ -9,11 +9,11 @@ Each thread has its own modes.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from . import _core
 from ._core import NDArray, is_recording, is_training, set_recording, set_training
-from .base import MXNetError, MXNetNotImplementedError, MXNetTypeError, _as_list
+from .base import MXNetError, MXNetTypeError, _as_list
 
 OneOrMany = NDArray | Sequence[NDArray]
 
@@ -128,9 +128,11 @@ def grad(
     return [_like(target, result) for target, result in zip(targets, results)]
 
 
-def get_symbol(x: NDArray) -> NoReturn:
-    """Raises, since the tape holds primitives and not the named operators that a symbol needs."""
-    raise MXNetNotImplementedError("autograd.get_symbol is not supported: export a HybridBlock")
+def get_symbol(x: NDArray) -> Any:
+    """The graph of the operators that made `x` while recording, as a Symbol."""
+    from .symbol import Symbol
+
+    return Symbol(_core.SymbolGraph._recorded(x))
 
 
 def _like(model: NDArray, array: NDArray) -> NDArray:

@@ -1,5 +1,6 @@
 """Errors, and small definitions that the whole package shares."""
 
+import ctypes
 import os
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ integer_types = (int, numpy.integer)
 numeric_types = (float, int, numpy.generic)
 string_types = (str,)
 mx_real_t = numpy.float32
+NDArrayHandle = ctypes.c_void_p
 
 
 class MXNetError(RuntimeError):

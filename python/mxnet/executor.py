@@ -16,6 +16,7 @@ from . import ndarray as nd
 from .base import MXNetError, _as_list
 from .context import Context
 from .ndarray import _STORAGE_TYPE_ID_TO_STR, NDArray
+from .ndarray.handles import Handle
 from .symbol import Symbol, inference
 from .symbol.numpy import _Symbol
 
@@ -354,7 +355,7 @@ class Executor:
         The names are in UTF-8, and gradients count as the outputs of NAME_backward. From now on the
         graph runs one operator at a time.
         """
-        self._engine.observe(callback, bool(monitor_all))
+        self._engine.observe(lambda name, array: callback(name, Handle(array)), bool(monitor_all))
         self._monitor = callback, monitor_all
 
     def _hand_monitor_to(self, successor: Executor) -> Executor:
@@ -413,7 +414,8 @@ class Executor:
         return self._hand_monitor_to(successor)
 
     def debug_str(self) -> str:
-        """The graph, and the steps and memory of the plan that ran last."""
+        """The graph, and the steps and memory of its plan: for training, if it has gradients."""
+        self._engine.compile()
         compiled = self._binder.compiled
         megabytes = compiled.statistics().arena_bytes >> 20
         return f"{self._symbol.debug_str()}{compiled.describe()}\nTotal {megabytes} MB allocated\n"

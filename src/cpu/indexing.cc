@@ -289,14 +289,17 @@ std::unique_ptr<Kernel> prepare_nonzero(const spec::NonZero& spec, const KernelR
 
 template <class T>
 void accumulate_block(const T* x, int64_t length, int64_t width, T* sums) {
-  if (width == 1) {
-    T sum = 0;
-    for (int64_t i = 0; i < length; ++i) sums[i] = sum += x[i];
-    return;
-  }
   std::memcpy(sums, x, width * sizeof(T));
-  for (int64_t i = width; i < length * width; i += width) {
-    add_rows(sums + i - width, x + i, sums + i, width);
+  if constexpr (kIsHalf<T>) {
+    // As in MXNet and NumPy, the dtype is that of the running sum, so each step rounds.
+    for (int64_t i = width; i < length * width; ++i) sums[i] = T(sums[i - width] + x[i]);
+  } else if (width == 1) {
+    T sum = x[0];
+    for (int64_t i = 1; i < length; ++i) sums[i] = sum += x[i];
+  } else {
+    for (int64_t i = width; i < length * width; i += width) {
+      add_rows(sums + i - width, x + i, sums + i, width);
+    }
   }
 }
 
@@ -306,7 +309,7 @@ std::unique_ptr<Kernel> prepare_cumulative_sum(const spec::CumulativeSum& spec,
   const int64_t blocks = extent_product(x.shape, 0, spec.axis);
   const int64_t length = x.shape[spec.axis];
   const int64_t width = extent_product(x.shape, spec.axis + 1, x.rank());
-  return visit_addable(x.dtype, [&]<class T>() {
+  const auto prepare = [&]<class T>() {
     return make_kernel([=](const KernelArguments& arguments) {
       const int64_t size = length * width;
       parallel_for(blocks, kGrain / size, [&](int64_t begin, int64_t end) {
@@ -315,13 +318,20 @@ std::unique_ptr<Kernel> prepare_cumulative_sum(const spec::CumulativeSum& spec,
         }
       });
     });
-  });
+  };
+  return x.dtype == DType::kFloat16 ? prepare.operator()<Float16>()
+                                    : visit_addable(x.dtype, prepare);
+}
+
+bool supports_cumulative_sum(const KernelRequest& request) {
+  return request.input(0).dtype != DType::kBFloat16;
 }
 
 const Registration<spec::Gather> kGather(prepare_gather, any_dtype);
 const Registration<spec::Scatter> kScatter(prepare_scatter, supports_scatter);
 const Registration<spec::NonZero> kNonZero(prepare_nonzero, any_dtype);
-const Registration<spec::CumulativeSum> kCumulativeSum(prepare_cumulative_sum, no_halves);
+const Registration<spec::CumulativeSum> kCumulativeSum(prepare_cumulative_sum,
+                                                       supports_cumulative_sum);
 
 }  // namespace
 }  // namespace glueball::cpu

@@ -101,7 +101,11 @@ void define_ranges(Table& table) {
               "`num` evenly spaced values from `start` to `stop`.",
               [](double start, double stop, int64_t num, bool endpoint, Device ctx,
                  OptionalDType dtype) {
-                return linspace(start, stop, num, endpoint, dtype.value_or(kDefault), ctx);
+                const DType wanted = dtype.value_or(kDefault);
+                if (!is_integer(wanted)) return linspace(start, stop, num, endpoint, wanted, ctx);
+                // As NumPy does: rounding toward zero would give 0 twice its share.
+                const Array exact = linspace(start, stop, num, endpoint, DType::kFloat64, ctx);
+                return cast(map(ElementOp::kFloor, {exact}), wanted);
               })
       .expose("np._forms.linspace")
       .infer_dtypes(declared);

@@ -3,6 +3,7 @@
 #include "core/check.h"
 #include "core/profiler.h"
 #include "glueball/autograd.h"
+#include "ops/history.h"
 #include "ops/slivers.h"
 #include "ops/sparse.h"
 #include "primitives/copies.h"
@@ -72,6 +73,7 @@ bool check_argument(const Parameter& parameter, const Argument& argument) {
       if (!tracked.empty()) result = with_gradient(tracked, {result}, Saves::kNothing, nullptr)[0];
     }
   }
+  if (mode.recording) remember_call(op, arguments, results);
 }
 
 // Whether `finish_results` has nothing to do, as after most calls.

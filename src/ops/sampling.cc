@@ -422,9 +422,10 @@ void define_warps(Table& table) {
 
   const std::string settings =
       "kernel, stride=(), dilate=(), pad=(), num_filter, num_group=1, num_deformable_group=1, "
-      "~workspace, no_bias=False, ~im2col_step, layout{NCHW}=None";
+      "~workspace, no_bias=False, ";
   with_convolution_weights(
-      table.define("_contrib_DeformableConvolution", "data, offset, weight, bias=None, " + settings,
+      table.define("_contrib_DeformableConvolution",
+                   "data, offset, weight, bias=None, " + settings + "layout{NCHW}=None",
                    "A convolution in which each tap of each window moves by its own (y, x) offset.",
                    [](const Array& data, const Array& offset, const Array& weight,
                       const Array& bias, const Ints& kernel, const Ints& stride, const Ints& dilate,
@@ -436,10 +437,10 @@ void define_warps(Table& table) {
                    }),
       2);
   with_convolution_weights(
-      table.define("_contrib_ModulatedDeformableConvolution",
-                   "data, offset, mask, weight, bias=None, " + settings,
-                   "A deformable convolution in which `mask` also scales each tap.",
-                   deformable_convolution),
+      table.define(
+          "_contrib_ModulatedDeformableConvolution",
+          "data, offset, mask, weight, bias=None, " + settings + "~im2col_step, layout{NCHW}=None",
+          "A deformable convolution in which `mask` also scales each tap.", deformable_convolution),
       3);
 }
 

@@ -1,4 +1,4 @@
-// Fourier transforms, count sketches and 8-bit codes: the operators of `contrib` that recode data.
+// Fourier transforms and count sketches.
 #include <numbers>
 
 #include "core/check.h"
@@ -108,50 +108,6 @@ Array count_sketch(const Array& data, const Array& h, const Array& s, int64_t ou
                    data, out_dim);
 }
 
-// The real numbers that 8-bit codes span. Those of int8 are symmetric about 0.
-struct Interval {
-  Interval(const Array& min_range, const Array& max_range, DType codes) {
-    require(min_range.size() == 1 && max_range.size() == 1,
-            "expected one number for each end of the range, got {} and {}", min_range, max_range);
-    low = cast(reshape(stop_gradient(min_range), {}), DType::kFloat32);
-    high = cast(reshape(stop_gradient(max_range), {}), DType::kFloat32);
-    if (codes == DType::kInt8) {
-      high = maximum(abs(low), abs(high));
-      low = -high;
-    }
-    origin = codes == DType::kInt8 ? zeros_like(low) : low;
-    step = (high - origin) / (codes == DType::kInt8 ? 127 : 255);
-  }
-
-  Array low, high;
-  Array origin;  // the value of code 0
-  Array step;
-};
-
-DType code_dtype(const std::string& name) { return name == "int8" ? DType::kInt8 : DType::kUInt8; }
-
-ArrayList quantize(const Array& data, const Array& min_range, const Array& max_range,
-                   const std::string& out_type) {
-  const Interval range(min_range, max_range, code_dtype(out_type));
-  const Array inside = clip(cast(stop_gradient(data), DType::kFloat32), range.low, range.high);
-  const Array steps = select(range.step, (inside - range.origin) / range.step, 0);
-  return {cast(map(kRoundHalfAway, {steps}), code_dtype(out_type)), reshape(range.low, {1}),
-          reshape(range.high, {1})};
-}
-
-void require_codes(DType dtype) {
-  require(dtype == DType::kInt8 || dtype == DType::kUInt8, "expected int8 or uint8 codes, got {}",
-          dtype);
-}
-
-Array dequantize(const Array& data, const Array& min_range, const Array& max_range,
-                 const std::string& /*out_type*/) {
-  // Shape inference stands float32 in for a dtype that it does not know.
-  if (!data.is_abstract() || data.dtype() != DType::kFloat32) require_codes(data.dtype());
-  const Interval range(min_range, max_range, data.dtype());
-  return cast(data, DType::kFloat32) * range.step + range.origin;
-}
-
 void define_signal_operators(Table& table) {
   table.define("_contrib_fft", "data, ~compute_size",
                "The Fourier transform along the last axis, with real and imaginary parts in turn.",
@@ -161,23 +117,6 @@ void define_signal_operators(Table& table) {
   table.define("_contrib_count_sketch", "data, h, s, out_dim, ~processing_batch_size",
                "Adds `data[..., i] * s[i]` to position `h[i]` of a last axis of `out_dim` zeros.",
                count_sketch);
-  table
-      .define("_contrib_quantize", "data, min_range, max_range, out_type{int8|uint8}=uint8",
-              "The nearest 8-bit codes, and the range that they span.", quantize)
-      .outputs(3)
-      .infer_dtypes([](Inference& inference) {
-        inference.outputs[0].refine(code_dtype(inference.attributes.get<std::string>("out_type")));
-        inference.outputs[1].refine(DType::kFloat32);
-        inference.outputs[2].refine(DType::kFloat32);
-      });
-  table
-      .define("_contrib_dequantize", "data, min_range, max_range, out_type{float32}=float32",
-              "The numbers that the codes of `quantize` stand for.", dequantize)
-      .infer_shapes(shape_of_first_input)
-      .infer_dtypes([](Inference& inference) {
-        if (const std::optional<DType> codes = inference.inputs[0].dtype) require_codes(*codes);
-        inference.outputs[0].refine(DType::kFloat32);
-      });
 }
 
 const Family kSignalOperators(define_signal_operators);

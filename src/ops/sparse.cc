@@ -110,13 +110,50 @@ ArrayList keep_common_kind(const SparseCall& call) {
   return call.inputs_are_alike() ? call.densely_as(kind_of(call.inputs[0])) : call.densely();
 }
 
-ArrayList add(const SparseCall& call) {
+// A CSR matrix as one long row-sparse vector.
+Array flatten_csr(const Array& x) {
+  check_sparse_format(x, true);
+  const SparseParts parts = sparse_parts(x, StorageKind::kCsr);
+  const Array places = arange(0, 1, parts.values.size(), DType::kInt64, x.device());
+  const Array rows = count_edges_below(parts.row_starts, places) - 1;
+  return make_sparse(
+      {x.size()}, {StorageKind::kRowSparse, parts.values, rows * x.extent(1) + parts.indices, {}});
+}
+
+Array unflatten_csr(const Array& flat, const Shape& shape) {
+  const SparseParts parts = sparse_parts(flat, StorageKind::kRowSparse);
+  const Array firsts = arange(0, 1, shape[0] + 1, DType::kInt64, flat.device()) * shape[1];
+  const Array rows = count_edges_below(firsts, parts.indices) - 1;
+  return make_sparse(shape, {StorageKind::kCsr, parts.values, parts.indices - rows * shape[1],
+                             count_edges_below(parts.indices, firsts - 1)});
+}
+
+Array add_stored(Arrays terms) {
+  if (is_row_sparse(terms[0])) return add_rows(terms);
+  ArrayList flat;
+  for (const Array& term : terms) flat.push_back(flatten_csr(term));
+  return unflatten_csr(add_rows(flat), terms[0].shape());
+}
+
+bool can_add_stored(const SparseCall& call) {
+  const Array& first = call.inputs[0];
   const auto fits = [&](const Array& x) {
-    return is_row_sparse(x) && x.shape() == call.inputs[0].shape();
+    return x.shape() == first.shape() && x.dtype() == first.dtype();
   };
-  if (call.is_recorded() || !std::all_of(call.inputs.begin(), call.inputs.end(), fits))
-    return keep_common_kind(call);
-  return {add_rows(call.inputs)};
+  return !call.is_recorded() && call.inputs_are_alike() &&
+         std::all_of(call.inputs.begin(), call.inputs.end(), fits);
+}
+
+ArrayList add(const SparseCall& call) {
+  return can_add_stored(call) ? ArrayList{add_stored(call.inputs)} : keep_common_kind(call);
+}
+
+ArrayList subtract(const SparseCall& call) {
+  if (!can_add_stored(call)) return keep_common_kind(call);
+  const Array& subtrahend = call.inputs[1];
+  SparseParts parts = sparse_parts(subtrahend, kind_of(subtrahend));
+  parts.values = -parts.values;
+  return {add_stored({call.inputs[0], make_sparse(subtrahend.shape(), parts)})};
 }
 
 ArrayList multiply(const SparseCall& call) {
@@ -252,7 +289,8 @@ std::unordered_map<const Operator*, Method> make_methods() {
       {"sum, norm", reduce_values},
       {"_square_sum", sum_squares},
       {"elemwise_add, broadcast_add, add_n", add},
-      {"elemwise_sub, broadcast_sub, _maximum, _minimum", keep_common_kind},
+      {"elemwise_sub, broadcast_sub", subtract},
+      {"_maximum, _minimum", keep_common_kind},
       {"elemwise_mul", multiply},
       {"broadcast_mul", multiply_or_scale},
       {"broadcast_div", scale_csr},

@@ -168,9 +168,6 @@ class CompiledFunction::Cache {
       : function_(std::make_shared<const Function>(std::move(function))) {}
 
   ArrayList call(Arrays arguments) {
-    if (is_tracing() || std::any_of(arguments.begin(), arguments.end(), is_sparse)) {
-      return (*function_)(arguments);
-    }
     const std::shared_ptr<const Plan> plan = plan_for(arguments);
     if (!plan) return (*function_)(arguments);
 
@@ -183,6 +180,32 @@ class CompiledFunction::Cache {
     }
     outputs.resize(program.result_count);
     return outputs;
+  }
+
+  // Null if the call has to run eagerly.
+  std::shared_ptr<const Plan> plan_for(Arrays arguments) {
+    if (is_tracing() || std::any_of(arguments.begin(), arguments.end(), is_sparse)) return nullptr;
+    thread_local Signature signature;
+    write_signature(arguments, signature);
+    {
+      const std::scoped_lock lock(mutex_of(Lock::kPlans));
+      if (const Entry* known = find(signature)) return known->plan;
+    }
+
+    // Without the lock, since the function may call others. Two threads may then compile the same.
+    Entry entry{signature, nullptr, signature.size() * sizeof(int64_t)};
+    compile(arguments, entry);
+    std::list<Entry> evicted;  // freed after the lock is released
+    const std::scoped_lock lock(mutex_of(Lock::kPlans));
+    ++compilations_;
+    if (const Entry* known = find(entry.signature)) return known->plan;
+    bytes_ += entry.bytes;
+    entries_.push_front(std::move(entry));
+    while (entries_.size() > 2 && (entries_.size() > kMostPlans || bytes_ > kMostPlanBytes)) {
+      bytes_ -= entries_.back().bytes;
+      evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
+    }
+    return entries_.front().plan;
   }
 
   Statistics statistics() {
@@ -230,30 +253,6 @@ class CompiledFunction::Cache {
     return nullptr;
   }
 
-  std::shared_ptr<const Plan> plan_for(Arrays arguments) {
-    thread_local Signature signature;
-    write_signature(arguments, signature);
-    {
-      const std::scoped_lock lock(mutex_of(Lock::kPlans));
-      if (const Entry* known = find(signature)) return known->plan;
-    }
-
-    // Without the lock, since the function may call others. Two threads may then compile the same.
-    Entry entry{signature, nullptr, signature.size() * sizeof(int64_t)};
-    compile(arguments, entry);
-    std::list<Entry> evicted;  // freed after the lock is released
-    const std::scoped_lock lock(mutex_of(Lock::kPlans));
-    ++compilations_;
-    if (const Entry* known = find(entry.signature)) return known->plan;
-    bytes_ += entry.bytes;
-    entries_.push_front(std::move(entry));
-    while (entries_.size() > 2 && (entries_.size() > kMostPlans || bytes_ > kMostPlanBytes)) {
-      bytes_ -= entries_.back().bytes;
-      evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
-    }
-    return entries_.front().plan;
-  }
-
   void compile(Arrays arguments, Entry& entry) {
     const UninterruptedScope uninterrupted;  // so that the arguments keep their signature
     const auto share = [&](std::shared_ptr<Prologue>& prologue) {
@@ -292,6 +291,7 @@ CompiledFunction& CompiledFunction::operator=(CompiledFunction&&) noexcept = def
 CompiledFunction::~CompiledFunction() = default;
 
 ArrayList CompiledFunction::operator()(Arrays inputs) const { return cache_->call(inputs); }
+void CompiledFunction::compile(Arrays inputs) const { cache_->plan_for(inputs); }
 CompiledFunction::Statistics CompiledFunction::statistics() const { return cache_->statistics(); }
 std::string CompiledFunction::describe() const { return cache_->describe(); }
 

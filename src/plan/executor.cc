@@ -86,6 +86,19 @@ void Executor::write_back_states() {
   for (const auto& [state, copy] : moved_states_) assign(state, to_device(copy, state.device()));
 }
 
+void Executor::compile() const {
+  const ModeScope recorded(&Modes::recording, has_gradients_);
+  const ModeScope training(&Modes::training, has_gradients_);
+  const DeviceScope here(device_);
+  ArrayList arguments;
+  for (const Input& input : inputs_) {
+    const Array& leaf = arguments.emplace_back(to_device(snapshot(input.value), device_));
+    leaf.annotations().is_parameter = input.value.annotations().is_parameter;
+    mark_variable(leaf, input.gradient, input.request);
+  }
+  symbol_->planned.compile(arguments);
+}
+
 void Executor::forward(bool training) {
   was_training_ = training;
   const RandomLog log(random_keys_);

@@ -8,6 +8,7 @@
 
 #include "core/check.h"
 #include "glueball/autograd.h"
+#include "ops/history.h"
 #include "ops/shapes.h"
 #include "ops/subscript.h"
 #include "primitives/copies.h"
@@ -62,13 +63,13 @@ int initialize_array(PyObject* self, PyObject* arguments, PyObject* keywords) {
     return -1;
   }
   if (handle == Py_None) return 0;  // as in a pickle, whose state comes next
-  if (!is_array(handle)) {
-    PyErr_SetString(PyExc_TypeError, "expected an array's handle; use array() to make one");
-    return -1;
-  }
-  // Without `writable` it is a copy, so that no write through it reaches the original.
-  const Array& array = array_of(handle);
   const nb::object done = nb::steal(guarded([&] {
+    const nb::object owner =
+        is_array(handle)
+            ? nb::borrow(handle)
+            : nb::module_::import_("mxnet.ndarray.handles").attr("array_for")(nb::handle(handle));
+    // Without `writable` it is a copy, so that no write through it reaches the original.
+    const Array& array = array_of(owner);
     std::get<Array>(reinterpret_cast<ArrayObject*>(self)->argument) =
         is_writable != 0 ? array : array.lazy_copy();
     return nb::none();
@@ -331,7 +332,7 @@ nb::object get_transpose(nb::handle self) {
   if (x.rank() < 2 && flavor_of(self) == Flavor::kClassic) return nb::borrow(self);
   Ints axes;
   for (int axis = x.rank(); axis-- > 0;) axes.push_back(axis);
-  return wrap_like(self, transpose(x, axes));
+  return wrap_like(self, remembered_as("transpose", x, axes, transpose(x, axes)));
 }
 
 nb::object get_fresh_gradient(nb::handle self) {
@@ -390,7 +391,7 @@ int is_true(PyObject* self) {
 }
 
 // A copy that gradients flow through.
-Array copy_of(const Array& x) { return reshape(x, x.shape()); }
+Array copy_of(const Array& x) { return remembered_as("_copy", x, {}, reshape(x, x.shape())); }
 
 nb::object copy(nb::handle self) { return wrap_like(self, copy_of(array_of(self))); }
 
@@ -452,7 +453,8 @@ nb::object reshape_array(nb::handle self, const PythonArguments& arguments) {
   if (!shape) fail(ErrorKind::kType, "reshape needs a shape");
   const Array& x = array_of(self);
   const Shape resolved = resolve_shape(x, *shape, kIsClassic, reverse);
-  return wrap_like(self, kIsClassic ? alias(x, resolved) : reshape(x, resolved));
+  Array result = kIsClassic ? alias(x, resolved) : reshape(x, resolved);
+  return wrap_like(self, remembered_as("Reshape", x, resolved, std::move(result)));
 }
 
 template <Flavor kFlavor>

@@ -1,5 +1,5 @@
-// Graph nodes of the operator `Custom`, which call the user's Python. `mxnet.ndarray.custom` does
-// the work; this gives each node an Operator with that user's inputs and outputs.
+// Graph nodes of `Custom` and of libraries' operators, which call Python. `mxnet.ndarray.custom`
+// does the work; this gives each node an Operator with that user's inputs and outputs.
 #include "core/check.h"
 #include "glueball/symbol.h"
 #include "primitives/primitive.h"
@@ -66,15 +66,17 @@ ArrayList run(const Node& node, Arguments arguments) {
   return in_python([&] { return nb::cast<ArrayList>(call_python(node.get(), inputs)); });
 }
 
-std::shared_ptr<const Operator> make_custom(const TextAttributes& attributes) {
+std::shared_ptr<const Operator> make_custom(const std::string& name,
+                                            const TextAttributes& attributes) {
   nb::dict settings;
   for (const auto& [key, value] : attributes) settings[key.c_str()] = value.c_str();
+  if (name != "Custom") settings["op_type"] = name.c_str();
   const nb::object object =
       call_python(nb::module_::import_("mxnet.ndarray.custom").attr("node_for"), settings);
   const Node node = share(object);
 
   auto op = std::make_shared<Operator>();
-  op->name = "Custom";
+  op->name = name;
   op->body = [node](Arguments arguments) { return run(node, arguments); };
   if (!nb::hasattr(object, "arguments")) {  // its class is not registered, so little is known of it
     op->parameters.push_back({.name = "data", .type = ArgumentType::kArrayList});
@@ -82,7 +84,8 @@ std::shared_ptr<const Operator> make_custom(const TextAttributes& attributes) {
   }
   add_inputs(*op, object.attr("arguments"), false);
   add_inputs(*op, object.attr("auxiliary"), true);
-  for (const nb::handle name : object.attr("outputs")) op->output_names.emplace_back(to_text(name));
+  for (const nb::handle output : object.attr("outputs"))
+    op->output_names.emplace_back(to_text(output));
   op->count_outputs = [count = static_cast<int>(op->output_names.size())](const Attributes&) {
     return count;
   };
@@ -91,13 +94,18 @@ std::shared_ptr<const Operator> make_custom(const TextAttributes& attributes) {
   return op;
 }
 
+void define_python_operator(const char* name) {
+  define_operator_factory(name, [name = std::string(name)](const TextAttributes& attributes,
+                                                           const auto& /*subgraphs*/) {
+    return in_python([&] { return make_custom(name, attributes); });
+  });
+}
+
 }  // namespace
 
-void define_custom_operator() {
-  define_operator_factory("Custom",
-                          [](const TextAttributes& attributes, const auto& /*subgraphs*/) {
-                            return in_python([&] { return make_custom(attributes); });
-                          });
+void bind_custom_operators(nb::module_& module) {
+  define_python_operator("Custom");
+  module.def("define_python_operator", define_python_operator);
 }
 
 }  // namespace glueball::python

@@ -167,7 +167,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_optimizers(module);
   bind_symbols(module);
   bind_files(module);
-  define_custom_operator();
+  bind_custom_operators(module);
   bind_autograd(module);
   bind_sparse(module);
   bind_devices(module);

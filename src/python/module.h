@@ -6,6 +6,7 @@
 namespace glueball::python {
 
 void bind_arrays(nb::module_& module);
+void bind_custom_operators(nb::module_& module);
 void bind_distributed(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_files(nb::module_& module);
@@ -13,7 +14,6 @@ void bind_gpus(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_optimizers(nb::module_& module);
 void bind_symbols(nb::module_& module);
-void define_custom_operator();
 
 // Creates a type, which is never released, and gives it to the module under its own name.
 PyTypeObject* add_type(nb::module_& module, PyType_Spec spec, PyTypeObject* base = nullptr);

@@ -15,6 +15,8 @@
 #include "python/binder.h"
 #include "python/interpreter.h"
 #include "python/module.h"
+#include "symbol/node.h"
+#include "symbol/recorded.h"
 
 namespace glueball::python {
 namespace {
@@ -79,6 +81,7 @@ void bind_graph(nb::module_& module) {
                   })
       .def_static("_group", &Symbol::group)
       .def_static("_next_serial", &Symbol::next_serial)
+      .def_static("_recorded", &recorded_symbol)
       .def_static("_parse", [](const std::string& json) { return parse_symbol(json); })
       .def("_to_json", &to_json)
       .def("_become", [](Symbol& self, const Symbol& other) { self = other; })
@@ -96,6 +99,8 @@ void bind_graph(nb::module_& module) {
       .def("_nodes", &Symbol::nodes)
       .def("_internals", &Symbol::internals)
       .def("_children", &Symbol::children)
+      .def("_watched_input_names",
+           [](const Symbol& self) { return watched_input_names(*self.outputs().at(0).node); })
       .def("_copy", &Symbol::copy, "replacements"_a, "name"_a.none())
       .def("_cut_since", &Symbol::cut_since)
       .def("_without_amp_casts", &Symbol::without_amp_casts)
@@ -186,6 +191,7 @@ void bind_executor(nb::module_& module) {
       .def("forward", &forward)
       .def("backward", [](Executor& self, const std::vector<Array>& gradients,
                           bool training) { self.backward(gradients, training); })
+      .def("compile", &Executor::compile)
       .def("release_tape", &Executor::release_tape)
       .def("observe", &observe);
   // Unlike `nd.zeros`, it takes any shape in any mode, and needs no memory until it is written.

@@ -9,15 +9,28 @@
 namespace glueball {
 namespace {
 
+// MXNet's layers name their inputs, and its functions of one array mostly do not.
+bool has_unnamed_input(const Operation& operation) {
+  constexpr std::string_view kExceptions[] = {
+      "Activation",        "BlockGrad", "Cast",        "Flatten", "Reshape",
+      "SoftmaxActivation", "diag",      "log_softmax", "repeat",  "reverse",
+      "softmax",           "squeeze",   "tile"};
+  const std::string& name = operation.op().name;
+  const bool is_layer = name[0] >= 'A' && name[0] <= 'Z';
+  return operation.inputs().size() == 1 && !operation.list_size() &&
+         is_layer == (std::ranges::find(kExceptions, name) != std::end(kExceptions));
+}
+
 // Shows the observer a step's inputs, and has the tape show it their gradients.
 void observe_inputs(const FlatGraph::Step& step, ArrayList& inputs,
                     const SymbolFunction::Observer& observer) {
   const std::string& name = step.node->name;
+  const std::vector<std::string> input_names = watched_input_names(*step.node);
   ArrayList operands;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const SymbolNode& source = *step.node->inputs[i].node;
     if (source.is_variable()) observer(source.name, inputs[i], false);
-    observer(name + "_" + step.operation->inputs()[i].name, inputs[i], false);
+    observer(input_names[i], inputs[i], false);
     if (!step.operation->is_auxiliary(i)) operands.push_back(inputs[i]);
   }
   if (!modes().recording || std::none_of(operands.begin(), operands.end(), is_tracked)) return;
@@ -106,6 +119,15 @@ void find_last_uses(FlatGraph& graph) {
 }
 
 }  // namespace
+
+std::vector<std::string> watched_input_names(const SymbolNode& node) {
+  if (node.is_variable()) return {};
+  if (has_unnamed_input(*node.operation)) return {node.name + "_input0"};
+  std::vector<std::string> names;
+  for (const Operation::Slot& slot : node.operation->inputs())
+    names.push_back(node.name + "_" + slot.name);
+  return names;
+}
 
 FlatGraph::FlatGraph(const Symbol& symbol) {
   std::unordered_map<const SymbolNode*, size_t> first_values;

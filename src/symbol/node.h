@@ -135,7 +135,7 @@ struct FlatGraph {
 std::vector<PartialArray> infer_values(const FlatGraph& graph, std::vector<PartialArray> variables,
                                        const InferenceOptions& options);
 
-// The factory for `_foreach`, `_while_loop` or `_cond`; empty for any other name.
-OperatorFactory control_flow_factory(std::string_view name);
+// What MXNet's monitors call the inputs of a node.
+std::vector<std::string> watched_input_names(const SymbolNode& node);
 
 }  // namespace glueball

@@ -23,7 +23,7 @@ class Factories {
   OperatorFactory find(std::string_view name) {
     const std::scoped_lock lock(mutex_of(Lock::kOperators));
     const auto found = by_name_.find(name);
-    return found != by_name_.end() ? found->second : control_flow_factory(name);
+    return found != by_name_.end() ? found->second : nullptr;
   }
 
  private:

@@ -117,11 +117,6 @@ def test_a_block_converts_to_float16(cast_params):
     assert layer(x).asscalar() == exact != 3
 
 
-def test_quantizing_a_network_is_refused():
-    with pytest.raises(NotImplementedError, match="no int8 layers"):
-        mx.contrib.quant.quantize_net(dense(), calib_mode="naive")
-
-
 def test_a_loader_serves_as_an_iterator():
     dataset = gluon.data.ArrayDataset(nd.arange(6).reshape(3, 2), np.arange(1, 4))
     batches = mx.contrib.io.DataLoaderIter(gluon.data.DataLoader(dataset, 2))

@@ -1,5 +1,8 @@
 """Executors: binding, gradients, and the reuse of memory."""
 
+import ctypes
+import re
+
 import numpy as np
 import pytest
 
@@ -173,3 +176,28 @@ def test_a_monitor_sees_gradients_and_leaves_them_right():
     executor.backward()
     assert seen == {b"m_output": 10, b"m_backward_output0": 5, b"m_backward_output1": 2}
     assert listed(executor.grad_dict["y"]) == [2]
+
+
+def test_a_monitor_gets_mxnets_names_and_handles():
+    graph = sym.softmax(sym.Activation(X, "relu", name="a"), name="s")
+    executor = graph.bind(mx.cpu(), [nd.array([2])])
+    seen = {}
+
+    def callback(name, handle):
+        array = nd.NDArray(ctypes.cast(handle, mx.base.NDArrayHandle), writable=False)
+        seen[name.decode()] = array.asscalar()
+
+    executor.set_monitor_callback(callback, monitor_all=True)
+    executor.forward()
+    assert seen == {"x": 2, "a_input0": 2, "a_output": 2, "s_data": 2, "s_output": 1}
+    with pytest.raises(TypeError, match="handle"):
+        nd.NDArray(ctypes.c_void_p(64))
+
+
+def test_memory_is_reported_before_anything_runs():
+    def megabytes(grad_req):
+        graph = sym.tanh(sym.dot(sym.tanh(sym.dot(X, X)), X)).sum()
+        listing = graph.simple_bind(mx.cpu(), grad_req, x=(1024, 1024)).debug_str()
+        return int(re.search(r"Total (\d+) MB", listing)[1])
+
+    assert 4 <= megabytes("null") < megabytes("write")

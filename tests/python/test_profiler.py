@@ -66,3 +66,10 @@ def test_bad_settings_raise():
         profiler.set_config(profile_everything=True)
     with pytest.raises(ValueError, match="sort_by"):
         profiler.dumps(sort_by="name")
+
+
+def test_the_body_of_a_loop_runs_from_a_plan(trace):
+    x = mx.sym.var("x")
+    _, (last,) = mx.sym.contrib.while_loop(lambda x: x < 100, lambda x: ([], [2 * x + 1]), [x], 50)
+    assert last.eval(x=nd.array([0]))[0].asscalar() == 127
+    assert totals()["Time"]["operator"]["_mul_scalar"]["Count"] < 7

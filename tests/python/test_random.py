@@ -183,3 +183,8 @@ def test_out_gives_the_shape_and_dtype(path):
 def test_bad_parameters_are_refused(call, message):
     with pytest.raises(mx.MXNetError, match=message):
         call(mx.nd.random)
+
+
+def test_randint_takes_its_dtype_before_its_context():
+    drawn = mx.nd.random.randint(0, 9, (2, 3), "int64", mx.cpu(1))
+    assert (drawn.shape, drawn.dtype, drawn.context) == ((2, 3), np.int64, mx.cpu(1))

@@ -345,3 +345,12 @@ def test_libsvm_names_a_bad_line(line, tmp_path):
     (tmp_path / "data").write_text(f"1 0:1\n{line}\n")
     with pytest.raises(MXNetError, match="data, line 2"):
         mx.io.LibSVMIter(tmp_path / "data", (3,), batch_size=1)
+
+
+def test_csr_sums_and_differences_follow_the_stored_values():
+    a = nd.sparse.csr_matrix(([1, 2, 3], [5, HUGE - 1, 0], [0, 2, 2, 3]), shape=(3, HUGE))
+    b = nd.sparse.csr_matrix(([10, 20], [5, 7], [0, 1, 2, 2]), shape=(3, HUGE))
+    assert parts(a + b) == [[11, 2, 20, 3], [5, HUGE - 1, 7, 0], [0, 2, 3, 4]]
+    assert parts(a - b) == [[-9, 2, -20, 3], [5, HUGE - 1, 7, 0], [0, 2, 3, 4]]
+    empty = nd.sparse.zeros("csr", (3, HUGE))
+    assert parts(empty + empty) == [[], [], [0, 0, 0, 0]]

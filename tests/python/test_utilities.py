@@ -63,8 +63,6 @@ def test_features_and_refusals():
     assert features.is_enabled("int64_tensor_size") and not features.is_enabled("CUDA")
     with pytest.raises(mx.MXNetError, match="WARP"):
         features.is_enabled("WARP")
-    with pytest.raises(NotImplementedError, match="CustomOp"):
-        mx.library.load("extension.so")
     with mx.engine.bulk(7):
         assert mx.engine.set_bulk_size(1) == 7
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from .._adamw import AdamW
 from . import _internal
 from .creation import full
 from .ndarray import NDArray
@@ -32,54 +33,8 @@ def _by_weight(*columns: Arrays) -> list[NDArray]:
     return [array for row in zip(*columns, strict=True) for array in row]
 
 
-def adamw_update(
-    weight: NDArray,
-    grad: NDArray,
-    mean: NDArray,
-    var: NDArray,
-    rescale_grad: Any,
-    lr: float,
-    eta: float,
-    beta1: float = 0.9,
-    beta2: float = 0.999,
-    epsilon: float = 1e-8,
-    wd: float = 0,
-    clip_gradient: float = -1,
-    out: Any = None,
-    name: str | None = None,
-) -> NDArray:
-    """`weight - eta * (lr * mean / (sqrt(var) + epsilon) + wd * weight)`, with Adam's averages.
-
-    Nothing changes if `rescale_grad`, a number or an array of one, is zero or not finite.
-    """
-    attributes = (lr, beta1, beta2, epsilon, wd, eta, clip_gradient)
-    return _internal._adamw_update(
-        weight, grad, mean, var, _scale(rescale_grad, weight), *attributes, out=out
-    )
-
-
-def mp_adamw_update(
-    weight: NDArray,
-    grad: NDArray,
-    mean: NDArray,
-    var: NDArray,
-    weight32: NDArray,
-    rescale_grad: Any,
-    lr: float,
-    eta: float,
-    beta1: float = 0.9,
-    beta2: float = 0.999,
-    epsilon: float = 1e-8,
-    wd: float = 0,
-    clip_gradient: float = -1,
-    out: Any = None,
-    name: str | None = None,
-) -> NDArray:
-    """`adamw_update` on a float32 copy of the weight."""
-    arrays = (weight, grad, mean, var, weight32, _scale(rescale_grad, weight))
-    return _internal._mp_adamw_update(
-        *arrays, lr, beta1, beta2, epsilon, wd, eta, clip_gradient, out=out
-    )
+_adamw = AdamW(_internal, _scale)
+adamw_update, mp_adamw_update = _adamw.update, _adamw.mp_update
 
 
 def multi_adamw_update(

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from .. import _operators, _samplers
+from .._adamw import AdamW
 from . import _internal, random
 from .control_flow import cond, foreach, while_loop  # noqa: F401
 from .functions import full
@@ -22,50 +23,5 @@ def rand_zipfian(true_classes: Any, num_sampled: int, range_max: int) -> Any:
     return _samplers.rand_zipfian(random, true_classes, num_sampled, range_max)
 
 
-def _as_symbol(number: Any) -> Any:
-    return number if isinstance(number, Symbol) else full((1,), number)
-
-
-def adamw_update(
-    weight: Symbol,
-    grad: Symbol,
-    mean: Symbol,
-    var: Symbol,
-    rescale_grad: Any,
-    lr: float,
-    eta: float,
-    beta1: float = 0.9,
-    beta2: float = 0.999,
-    epsilon: float = 1e-8,
-    wd: float = 0,
-    clip_gradient: float = -1,
-    **kwargs: Any,
-) -> Any:
-    """See `nd.contrib.adamw_update`."""
-    inputs = weight, grad, mean, var, _as_symbol(rescale_grad)
-    return _internal._adamw_update(
-        *inputs, lr, beta1, beta2, epsilon, wd, eta, clip_gradient, **kwargs
-    )
-
-
-def mp_adamw_update(
-    weight: Symbol,
-    grad: Symbol,
-    mean: Symbol,
-    var: Symbol,
-    weight32: Symbol,
-    rescale_grad: Any,
-    lr: float,
-    eta: float,
-    beta1: float = 0.9,
-    beta2: float = 0.999,
-    epsilon: float = 1e-8,
-    wd: float = 0,
-    clip_gradient: float = -1,
-    **kwargs: Any,
-) -> Any:
-    """See `nd.contrib.mp_adamw_update`."""
-    inputs = weight, grad, mean, var, weight32, _as_symbol(rescale_grad)
-    return _internal._mp_adamw_update(
-        *inputs, lr, beta1, beta2, epsilon, wd, eta, clip_gradient, **kwargs
-    )
+_adamw = AdamW(_internal, lambda scale, _: scale if isinstance(scale, Symbol) else full(1, scale))
+adamw_update, mp_adamw_update = _adamw.update, _adamw.mp_update

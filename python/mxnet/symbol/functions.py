@@ -140,7 +140,14 @@ def Custom(
     Keywords that are not symbols reach the constructor of its `CustomOpProp`, as strings.
     """
     require_registered(kwargs.get("op_type"))
+    return custom_node("Custom", *data, name=name, attr=attr, **kwargs)
+
+
+def custom_node(
+    op: str, /, *data: Symbol, name: str | None = None, attr: Any = None, **kwargs: Any
+) -> Symbol:
+    """A node of `Custom`, or of a library's operator."""
     inputs: list[Any] = [("", symbol) for symbol in data]
     inputs += [item for item in kwargs.items() if isinstance(item[1], Symbol)]
     settings = {key: str(value) for key, value in kwargs.items() if not isinstance(value, Symbol)}
-    return _node_for_call("Custom", "Custom", inputs, settings, name, attr, False, False)
+    return _node_for_call(op, op, inputs, settings, name, attr, False, False)

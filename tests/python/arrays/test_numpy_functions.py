@@ -85,3 +85,9 @@ def test_truth_values_need_a_bool_out():
 def test_float32_rounds_as_in_numpy():
     values = numpy.array([6.35, 72.54, 3e38], "float32")
     assert np.around(np.array(values), 1).tolist() == [*values[:2].round(1), values[2]]
+
+
+def test_a_float16_running_sum_rounds_as_numpys_does():
+    values = numpy.random.default_rng(0).uniform(0, 9, (40, 30)).astype("float16")
+    for axis in (0, 1, None):
+        assert (np.cumsum(np.array(values), axis).asnumpy() == values.cumsum(axis)).all()

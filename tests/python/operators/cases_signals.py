@@ -16,13 +16,6 @@ def sketch(x, h, s):
     return (x * s) @ np.eye(4)[h.ravel().astype(int)]
 
 
-def codes(elements, dtype, low, high):
-    return lambda *inputs: [np.array(elements, dtype), np.float32([low]), np.float32([high])]
-
-
-NUMBERS = np.float32([-3, -0.4, 0, 0.5, 2])
-RANGE = np.float32([-1]), np.float32([2])
-
 CASES = [
     Case(op("contrib.fft"), fft, (2, 5), second_order=True),
     Case(op("contrib.fft"), fft, (2, 1, 2, 66), gradient=False, tolerance=1e-4),
@@ -38,23 +31,4 @@ CASES = [
         constant([[1, -1, -1]]),
     ),
     Refused(op("contrib.count_sketch", out_dim=4), (2, 3), (1, 2), (1, 3), match="3 positions"),
-    Case(
-        op("contrib.quantize"),
-        codes([0, 51, 85, 128, 255], "uint8", -1, 2),
-        np.float32([-3, -0.4, 0, 0.505, 2]),
-        *RANGE,
-    ),
-    Case(
-        op("contrib.quantize", out_type="int8"),
-        codes([-127, -25, 0, 32, 127], "int8", -2, 2),
-        NUMBERS,
-        *RANGE,
-    ),
-    Case(
-        op("contrib.dequantize"), lambda *_: np.float32([-1, 0, 2]), np.uint8([0, 85, 255]), *RANGE
-    ),
-    Case(
-        op("contrib.dequantize"), lambda *_: np.float32([-2, 0, 2]), np.int8([-127, 0, 127]), *RANGE
-    ),
-    Refused(op("contrib.dequantize"), NUMBERS, *RANGE, match="int8 or uint8"),
 ]

@@ -5,17 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ... import _core, _operators
-from ... import ndarray as nd
+from ... import _core
 from ... import symbol as sym
-
-
-def _input_names(operator: str, count: int) -> list[str]:
-    # MXNet numbers the input of Activation, where other operators name theirs.
-    function = None if operator == "Activation" else getattr(nd.op, operator, None)
-    slots = _operators.describe(function).slots if function is not None else []
-    names = [slot.name for slot in slots if "array" in slot.type and not slot.is_variadic]
-    return names[:count] if len(names) >= count else [f"input{i}" for i in range(count)]
+from ...ndarray.handles import Handle
 
 
 def _watched(graph: sym.Symbol, inputs_too: bool) -> Iterator[tuple[str, str, sym.Symbol]]:
@@ -25,8 +17,8 @@ def _watched(graph: sym.Symbol, inputs_too: bool) -> Iterator[tuple[str, str, sy
         if operator is None or operator == "null":
             continue
         inputs = list(sym.Symbol(node._children())) if inputs_too else []
-        for name, value in zip(_input_names(operator, len(inputs)), inputs):
-            yield f"{node.name}_{name}", operator, value
+        for name, value in zip(node._watched_input_names(), inputs):
+            yield name, operator, value
         for name, value in zip(node.list_outputs(), node):
             yield name, operator, value
 
@@ -42,7 +34,7 @@ def monitored(
     def run(inputs: list[Any]) -> list[Any]:
         values = function(inputs)
         for (name, operator, _), value in zip(watched, values[len(graph) :]):
-            callback(name.encode(), operator.encode(), value)
+            callback(name.encode(), operator.encode(), Handle(value))
         return values[: len(graph)]
 
     return run

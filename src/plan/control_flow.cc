@@ -1,10 +1,11 @@
 // The operators that run subgraphs. Tuples called `*_locs` relate a node's inputs to the variables
-// of its subgraphs. `_foreach` is unrolled into a plan; the other two read values, so a graph that
-// has them runs eagerly.
+// of its subgraphs. `_foreach` is unrolled into its graph's plan. The other two read values, so
+// their graph runs eagerly, and each subgraph runs from plans of its own.
 #include <algorithm>
 
 #include "core/check.h"
 #include "glueball/autograd.h"
+#include "glueball/compiled_function.h"
 #include "primitives/copies.h"
 #include "symbol/node.h"
 
@@ -62,7 +63,8 @@ class Subgraph {
  public:
   Subgraph(const Symbol& symbol, Ints sources)
       : graph_(symbol),
-        function_(symbol),
+        function_(std::make_shared<CompiledFunction>(
+            [function = SymbolFunction(symbol)](Arrays inputs) { return function(inputs); })),
         is_auxiliary_(symbol.auxiliary_flags()),
         sources_(std::move(sources)) {
     require(sources_.size() == graph_.variables.size(), "a subgraph has {} inputs, but is given {}",
@@ -80,7 +82,7 @@ class Subgraph {
   ArrayList operator()(Arrays inputs) const {
     ArrayList variables;
     for (const int64_t source : sources_) variables.push_back(inputs[source]);
-    return function_(variables);
+    return (*function_)(variables);
   }
 
   // Refines `inputs`, and returns what is known of the outputs.
@@ -99,7 +101,7 @@ class Subgraph {
 
  private:
   FlatGraph graph_;
-  SymbolFunction function_;
+  std::shared_ptr<const CompiledFunction> function_;
   std::vector<bool> is_auxiliary_;
   Ints sources_;
 };
@@ -347,13 +349,12 @@ OperatorFactory factory_of(std::string_view name) {
   };
 }
 
+[[maybe_unused]] const bool kAreDefined = [] {
+  define_operator_factory("_foreach", factory_of<ForEach>("_foreach"));
+  define_operator_factory("_while_loop", factory_of<WhileLoop>("_while_loop"));
+  define_operator_factory("_cond", factory_of<Conditional>("_cond"));
+  return true;
+}();
+
 }  // namespace
-
-OperatorFactory control_flow_factory(std::string_view name) {
-  if (name == "_foreach") return factory_of<ForEach>(name);
-  if (name == "_while_loop") return factory_of<WhileLoop>(name);
-  if (name == "_cond") return factory_of<Conditional>(name);
-  return nullptr;
-}
-
 }  // namespace glueball
