@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import pickle
+import pickletools
 import sys
 from typing import Any
 
@@ -64,6 +65,14 @@ class _StatesUnpickler(pickle.Unpickler):
         )
 
 
+def _check_sizes(contents: bytes) -> None:
+    """The unpickler allocates by the lengths and memo places that it reads. This walk does not."""
+    for operation, place, _ in pickletools.genops(contents):
+        if operation.name.endswith("PUT") and place is not None and place > len(contents):
+            raise pickle.UnpicklingError("the pickle is damaged")
+
+
 def load_states(contents: bytes, receiver: Optimizer) -> Any:
     """Unpickles states that `receiver`, or the optimizer among them, is to go on from."""
+    _check_sizes(contents)
     return _StatesUnpickler(contents, receiver).load()

@@ -185,6 +185,15 @@ class LBSGD(_Momentum):
         self.init_updates = updates_per_epoch * begin_epoch
         self._sums: dict[tuple[Index, Any], NDArray] = {}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # MXNet's saved states keep each sum with its count, even once it has been applied.
+        sums = {
+            (index, entry["cum_grad"].context): entry["cum_grad"]
+            for index, entry in state.pop("cumgrads", {}).items()
+            if entry["num_cums"] % state["batch_scale"]
+        }
+        super().__setstate__({"_sums": sums} | state)
+
     def _rate_multiplier(self, count: int, weight: NDArray, grad: NDArray, decay: float) -> float:
         if self.warmup_strategy == "lars":
             size, slope = nd.multi_sum_sq(weight, grad, num_arrays=2).asnumpy().tolist()
@@ -412,7 +421,11 @@ class LAMB(_Moments):
         self.upper_bound = upper_bound
         self.bias_correction = bias_correction
 
-    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
+    def update(self, index: Index, weight: Any, grad: Any, state: Any) -> None:
+        if isinstance(index, list | tuple):  # the LAMB in MXNet's saved states asks for lists
+            for arguments in zip(index, weight, grad, state, strict=True):
+                LAMB.update(self, *arguments)
+            return
         common = self._begin_update(index)
         nd._internal._multi_lamb_update(
             weight,

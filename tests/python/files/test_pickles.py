@@ -61,6 +61,23 @@ def test_the_states_of_every_optimizer_load_and_use_public_names(name):
     assert pickle.dumps(fresh.states) == pickle.dumps(updater.states)
 
 
+@pytest.mark.parametrize("name", ["lamb", "lbsgd"])
+def test_the_optimizers_in_mxnets_states_go_on(name):
+    """MXNet's differ in these attributes."""
+    settings = {"batch_scale": 2} if name == "lbsgd" else {}
+    ours, theirs = (updater_after_a_step(mx.optimizer.create(name, **settings)) for _ in range(2))
+    if name == "lamb":
+        theirs.optimizer.aggregate_num = 45
+    else:
+        (total,) = vars(theirs.optimizer).pop("_sums").values()
+        theirs.optimizer.cumgrads = {0: {"cum_grad": total, "num_cums": 1}}
+    theirs.set_states(theirs.get_states(dump_optimizer=True))
+    weights = mx.nd.ones((2, 2, 2))
+    for updater, weight in zip((ours, theirs), weights):
+        updater(0, mx.nd.full((2, 2), 3), weight)
+    assert weights[0, 0, 0].asscalar() == weights[1, 0, 0].asscalar() < 1
+
+
 Memory = collections.namedtuple("Memory", "steps scale")
 
 
@@ -127,6 +144,7 @@ def test_cut_or_foreign_states_are_named_and_change_nothing(tmp_path):
     store._updater = updater = updater_after_a_step(mx.optimizer.Adam())
     whole, path = updater.get_states(True), tmp_path / "a.states"
     cases = [(whole[:length], "") for length in range(0, len(whole), 7)]
+    cases += [(b"\x80\x04}r\xff\xff\xff\x7f.", "damaged")]  # it would take 32 GiB to remember
     cases += [(LFS_POINTER, "Git LFS"), (pickle.dumps(0x1950A86A20F9469CFC6C, 2), "PyTorch")]
     for contents, cause in cases:
         path.write_bytes(contents)
