@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from . import _operators
+from .base import MXNetValueError
 
 
 class Samplers:
@@ -91,7 +92,7 @@ class Samplers:
     ) -> Any:
         """Draws from the exponential distribution with mean `scale`."""
         if not isinstance(scale, self._operand_type) and not scale > 0:
-            raise ValueError(f"random.exponential: expected a positive scale, got {scale}")
+            raise MXNetValueError(f"random.exponential: expected a positive scale, got {scale}")
         rate = 1.0 / scale
         return self._draw("exponential", (rate,), ctx, shape=shape, dtype=dtype, out=out, **kwargs)
 

@@ -13,6 +13,7 @@ import io
 import numbers
 import os
 import struct
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -226,6 +227,8 @@ class MXIndexedRecordIO(MXRecordIO):
         if self.writable:
             self._index_file = _AppendedFile(self.idx_path)
         super().open()
+        if not self.writable and not entries and self._file.reaches(1):
+            warnings.warn(f"{self.idx_path} lists none of the records of {self.uri}", stacklevel=3)
 
     def close(self) -> None:
         if self.is_open and self.writable:

@@ -63,7 +63,7 @@ class GraphReader {
         has_numpy_shapes_(graph_attribute(document, "is_np_shape").value_or(0) != 0) {}
 
   Symbol read(const Json& graph, int depth = 0) const {
-    constexpr int kDeepest = 64;
+    constexpr int kDeepest = 16;  // each level doubles the work of inference
     require(depth <= kDeepest, "subgraphs are nested more than {} deep", kDeepest);
     std::vector<NodePointer> nodes;
     for (const Json& entry : list_at(graph, "nodes")) {

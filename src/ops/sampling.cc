@@ -209,6 +209,9 @@ Array as_position_sensitive_maps(const Array& data, int64_t group_size, int64_t 
 
 Array roi_align(const Array& data, const Array& rois, const Ints& pooled_size, double scale,
                 int64_t sample_ratio, bool position_sensitive, bool aligned) {
+  constexpr int64_t kMostSamples = 1 << 16;  // they take time but no memory, which would stop them
+  require(sample_ratio <= kMostSamples, "expected a sample_ratio of at most {}, got {}",
+          kMostSamples, sample_ratio);
   const Ints size = pair_of(pooled_size, "pooled_size", 1);
   const spec::RegionBins bins = {size[0], size[1], scale,
                                  aligned ? Method::kCenteredBilinear : Method::kBilinear,

@@ -107,6 +107,8 @@ void initialize_conversions() {
       std::rethrow_exception(exception);
     } catch (const Error& error) {
       set_error(error.kind(), error.what());
+    } catch (const std::bad_alloc&) {
+      set_error(ErrorKind::kMemory, "out of memory");
     }
   });
 }

@@ -54,6 +54,21 @@ void share_dtype(const Operation& operation, Inference& inference) {
   for (PartialArray& input : inference.inputs) input.dtype = input.dtype ? input.dtype : shared;
 }
 
+bool are_complete(std::span<const PartialArray> arrays) {
+  return std::all_of(arrays.begin(), arrays.end(), std::mem_fn(&PartialArray::has_full_shape));
+}
+
+// The rule of control flow runs the bodies in its subgraphs once each, where its own body would
+// unroll a loop of any length. Returns whether there is no more to learn.
+bool infer_from_subgraphs(const Operation& operation, Inference& inference) {
+  const bool is_final = are_complete(inference.inputs);
+  for (PartialArray& output : inference.outputs) {
+    if (is_final) output.dtype.reset();  // it was a guess
+  }
+  operation.op().infer_shapes(inference);
+  return is_final;
+}
+
 class Solver {
  public:
   Solver(const FlatGraph& graph, std::vector<PartialArray> variables,
@@ -145,7 +160,9 @@ class Solver {
     Inference inference{operation.attributes(), all.first(input_count), all.subspan(input_count)};
 
     if (pass != Pass::kDTypes) {
-      is_settled_[step] = infer_shapes(operation, inference, pass == Pass::kProbes);
+      is_settled_[step] = graph_.steps[step].node->subgraphs.empty()
+                              ? infer_shapes(operation, inference, pass == Pass::kProbes)
+                              : infer_from_subgraphs(operation, inference);
     } else if (operation.op().infer_dtypes) {
       operation.op().infer_dtypes(inference);
     } else {
@@ -174,11 +191,9 @@ class Solver {
       if (!may_probe || inference.outputs[0].shape) return false;
     }
     const auto inputs = inference.inputs;
-    const auto is_complete = [&] {
-      return std::all_of(inputs.begin(), inputs.end(), std::mem_fn(&PartialArray::has_full_shape));
-    };
-    if (!is_complete() && operation.op().infer_shapes) operation.op().infer_shapes(inference);
-    if (!is_complete()) {
+    if (!are_complete(inputs) && operation.op().infer_shapes)
+      operation.op().infer_shapes(inference);
+    if (!are_complete(inputs)) {
       if (may_probe) probe(operation, inference);
       return false;
     }

@@ -169,6 +169,7 @@ def test_out_gives_the_shape_and_dtype(path):
         (lambda r: r.uniform(2, 1), "low <= high"),
         (lambda r: r.uniform(0, np.inf), "finite bounds"),
         (lambda r: r.normal(0, -1), "scale >= 0"),
+        (lambda r: r.exponential(-1), "positive scale"),
         (lambda r: r.normal(dtype="int32"), "floating dtype"),
         (lambda r: r.negative_binomial(1, 0), "0 < p <= 1"),
         (lambda r: r.poisson(mx.nd.array([1, np.nan])), "finite Poisson rate"),

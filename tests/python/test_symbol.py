@@ -194,27 +194,6 @@ def test_creation_operators_take_their_shape_from_their_users():
         sym.zeros((0, 2)).eval()
 
 
-def test_a_very_deep_graph_is_saved_run_and_freed():
-    depth = 30_000
-    net = sym.var("x")
-    for _ in range(depth):
-        net = net + 1
-
-    def use():
-        loaded = sym.load_json(net.tojson())
-        results.append(loaded.eval(x=mx.nd.zeros(2))[0].asnumpy().tolist())
-
-    results = []
-    usual = threading.stack_size(256 << 10)  # any recursion along the graph overflows this
-    try:
-        thread = threading.Thread(target=use)
-        thread.start()
-    finally:
-        threading.stack_size(usual)
-    thread.join()
-    assert results == [[depth, depth]]
-
-
 def test_summary_counts_parameters(capsys):
     mx.viz.print_summary(network(), shape={"data": (1, 3, 8, 8)}, line_length=80)
     lines = capsys.readouterr().out.splitlines()

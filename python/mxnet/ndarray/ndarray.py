@@ -99,7 +99,7 @@ class _Methods(NDArray):
         array = from_stored(_core.array_from_bytes(others.pop("handle")))
         NDArray.__init__(self, array.as_in_context(others.pop("context", array.context)))
         if others:
-            vars(self).update(others)
+            self.__dict__.update(others)
 
     def __copy__(self) -> NDArray:
         return self.__deepcopy__({})

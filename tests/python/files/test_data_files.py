@@ -2,9 +2,9 @@
 
 import gzip
 import io
+import os
 import random
 import struct
-import warnings
 
 import numpy as np
 import pytest
@@ -14,6 +14,7 @@ import mxnet as mx
 from files.helpers import LFS_POINTER, mutated
 from mxnet import recordio
 from mxnet.gluon.data import vision
+from seeds import SEED
 
 ROWS, COLUMNS = np.mgrid[:8, :8]
 RGB = np.dstack([COLUMNS * 30, ROWS * 30, 255 - ROWS * 9]).astype("uint8")
@@ -49,14 +50,15 @@ def read_libsvm(path):
 
 
 def read_list(path):
-    for name in ("a b.png", "é.png"):
+    for name in {"a b.png", "é.png"} - set(os.listdir(path.parent)):
         (path.parent / name).write_bytes(encoded(Image.new("L", (1, 1), len(name))))
     batch = next(mx.image.ImageIter(2, (1, 1, 1), 1, None, path, path.parent, aug_list=[]))
     return [x.asnumpy().ravel().tolist() for x in batch.data + batch.label]
 
 
 def read_index(path):
-    write_records(path.parent, b"one", b"two")
+    if not (path.parent / "a.rec").exists():
+        write_records(path.parent, b"one", b"two")
     reader = recordio.MXIndexedRecordIO(path, path.parent / "a.rec", "r")
     return {key: reader.read_idx(key) for key in reader.keys}
 
@@ -105,7 +107,7 @@ def test_text_that_cannot_be_read_is_named_with_its_cause(folder, kind):
 
 def count_refusals(path, whole, read, count, **settings):
     """Any error but an MXNetError that names a file fails the test."""
-    rng, refusals = random.Random(0), 0
+    rng, refusals = random.Random(SEED), 0
     for _ in range(count):
         path.write_bytes(mutated(whole, rng, **settings))
         try:
@@ -116,6 +118,7 @@ def count_refusals(path, whole, read, count, **settings):
     return refusals
 
 
+@pytest.mark.filterwarnings("ignore:.*lists none")
 @pytest.mark.parametrize("kind", TEXTS)
 def test_damaged_text_is_read_or_refused(folder, kind):
     read, _, text, _ = TEXTS[kind]
@@ -134,13 +137,12 @@ def test_damaged_records_are_read_or_refused(folder):
     assert 200 < count_refusals(folder / "a.rec", (folder / "a.rec").read_bytes(), read, 400) < 400
 
 
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])
 def test_damaged_pictures_are_read_or_refused(folder, kind, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10_000)  # a damaged size is no error, only slow
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        whole = turned_jpeg(6, has_jfif=False) if kind == "JPEG" else encoded(Image.fromarray(RGB))
-        assert 50 < count_refusals(folder / "a", whole, mx.image.imread, 300) < 300
+    whole = turned_jpeg(6, has_jfif=False) if kind == "JPEG" else encoded(Image.fromarray(RGB))
+    assert 50 < count_refusals(folder / "a", whole, mx.image.imread, 300) < 300
 
 
 @pytest.mark.parametrize(
@@ -164,6 +166,13 @@ def test_an_index_of_other_records_is_named(folder, offset):
     (folder / "a.idx").write_text(f"0\t{offset}\n")
     with pytest.raises(mx.MXNetError, match=r"a\.rec.*does not belong with its index"):
         mx.gluon.data.RecordFileDataset(folder / "a.rec")[0]
+
+
+def test_an_empty_index_is_not_silently_an_empty_data_set(folder):
+    write_records(folder, b"one")
+    (folder / "a.idx").write_text("")
+    with pytest.warns(UserWarning, match=r"a\.idx lists none"):
+        assert len(mx.gluon.data.RecordFileDataset(folder / "a.rec")) == 0
 
 
 def test_a_record_file_may_grow_while_it_is_read(folder):
@@ -250,7 +259,7 @@ def test_exif_turns_a_jpeg_where_mxnet_turns_it(folder, orientation, has_jfif):
 
 
 def test_a_jpeg_without_its_end_decodes_with_a_warning():
-    noise = np.random.default_rng(0).integers(0, 256, (32, 8), "uint8")
+    noise = np.random.default_rng(SEED).integers(0, 256, (32, 8), "uint8")
     whole = encoded(Image.fromarray(noise), "JPEG")
     with pytest.warns(UserWarning, match="cut short"):
         pixels = mx.image.imdecode(whole[:-40]).asnumpy()

@@ -274,6 +274,17 @@ def test_an_unregistered_custom_operator_keeps_its_outputs():
         net.eval(x=mx.nd.ones(1))
 
 
+def nested_conditions(depth):
+    x = mx.sym.var("x")
+    return mx.sym.contrib.cond(x, lambda: nested_conditions(depth - 1), lambda: -x) if depth else -x
+
+
+def test_subgraphs_nest_sixteen_deep():
+    assert mx.sym.load_json(nested_conditions(16).tojson()).tojson().count('"_cond"') == 16
+    with pytest.raises(mx.MXNetError, match="nested more than 16 deep"):
+        mx.sym.load_json(nested_conditions(17).tojson())
+
+
 @pytest.mark.parametrize(
     "text, cause",
     [

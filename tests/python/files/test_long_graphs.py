@@ -13,7 +13,7 @@ LENGTH = 100_000
 
 @pytest.fixture
 def on_a_small_stack():
-    usual = threading.stack_size(512 * 1024)
+    usual = threading.stack_size(256 * 1024)
     with ThreadPoolExecutor(1) as thread:
         yield lambda work: thread.submit(work).result()
     threading.stack_size(usual)
@@ -58,3 +58,17 @@ def test_a_long_tape_is_run_or_just_freed(on_a_small_stack):
             chain(x)
 
     on_a_small_stack(work)
+
+
+def test_inference_does_not_unroll_a_loop():
+    def doubled(row, states):
+        return mx.sym.cast(row * 2, "int32"), states
+
+    def loop_over_columns(row, states):
+        return mx.sym.contrib.foreach(doubled, row, [])[0], states
+
+    graph = mx.sym.contrib.foreach(loop_over_columns, mx.sym.var("x"), [])[0]
+    assert graph.infer_shape(x=(2**31, 2**20, 3))[1] == [(2**31, 2**20, 3)]
+    assert graph.infer_shape_partial(x=(0, 0, 3))[1] == [(0, 0, 3)]
+    (result,) = graph.simple_bind(mx.cpu(), x=(1, 2, 3)).outputs
+    assert result.shape == (1, 2, 3) and result.dtype.__name__ == "int32"
