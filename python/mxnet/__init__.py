@@ -59,7 +59,7 @@ _SHORT_NAMES = {
     "viz": "visualization",
 }
 
-_UNSUPPORTED = ("notebook", "onnx", "rtc", "th", "torch", "tvmop")
+_UNSUPPORTED = ("notebook", "rtc", "th", "torch", "tvmop")
 
 
 def __getattr__(name: str) -> Any:

@@ -5,41 +5,16 @@
 #include "primitives/assemble.h"
 #include "primitives/copies.h"
 #include "primitives/tape.h"
+#include "primitives/view_specs.h"
 
 namespace glueball {
 namespace {
 
-struct Reshape {
-  static constexpr std::string_view kName = "reshape";
-  Layout result;  // worked out for the input's strides
-  bool operator==(const Reshape&) const = default;
-};
-
-struct Transpose {
-  static constexpr std::string_view kName = "transpose";
-  Ints axes;
-  bool operator==(const Transpose&) const = default;
-};
-
-struct Broadcast {
-  static constexpr std::string_view kName = "broadcast";
-  Shape shape;
-  bool operator==(const Broadcast&) const = default;
-};
-
-struct Slice {
-  static constexpr std::string_view kName = "slice";
-  Ranges ranges;
-  bool operator==(const Slice&) const = default;
-};
-
-struct Diagonal {
-  static constexpr std::string_view kName = "diagonal";
-  int64_t offset;
-  int first_axis;
-  int second_axis;
-  bool operator==(const Diagonal&) const = default;
-};
+using spec::Broadcast;
+using spec::Diagonal;
+using spec::Reshape;
+using spec::Slice;
+using spec::Transpose;
 
 // The gradient of a view that reads each element at most once.
 template <class Spec>

@@ -7,7 +7,9 @@
 #include "core/check.h"
 #include "core/host_allocator.h"
 #include "core/profiler.h"
+#include "core/thread_pool.h"
 #include "cpu/lapack.h"
+#include "cpu/simd.h"
 #include "glueball/autograd.h"
 #include "primitives/random_state.h"
 #include "primitives/sparse.h"
@@ -121,6 +123,9 @@ void bind_sparse(nb::module_& module) {
 
 void bind_devices(nb::module_& module) {
   module.def("host_bytes_in_use", [] { return host_memory().in_use; });
+  module.def("thread_count", thread_count);
+  module.def("simd_target",
+             [] { return nb::str(cpu::simd_target_name(cpu::simd_targets().front()).c_str()); });
   module.def("default_device", default_device);
   module.def("set_default_device", set_default_device);
   module.def("seed_random", [](uint64_t seed) { seed_random(seed); });
@@ -168,6 +173,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_symbols(module);
   bind_files(module);
   bind_custom_operators(module);
+  bind_lowering(module);
   bind_autograd(module);
   bind_sparse(module);
   bind_devices(module);

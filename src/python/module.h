@@ -11,6 +11,7 @@ void bind_distributed(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_gpus(nb::module_& module);
+void bind_lowering(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_optimizers(nb::module_& module);
 void bind_symbols(nb::module_& module);

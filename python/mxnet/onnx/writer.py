@@ -1,0 +1,130 @@
+"""Names the values of a translated graph, and makes ONNX's messages of it."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from .._network import Network
+from ..base import MXNetError
+from .builder import Node, Value
+from .probes import Dimension
+from .sizes import Size
+from .translator import Translator, tensor_name
+
+OPSET = 17
+_IR_VERSION = 8  # the oldest that has this operator set, so that old runtimes load the file
+_MOST_BYTES = onnx.checker.MAXIMUM_PROTOBUF
+
+
+class _Names:
+    """Gives each value a name of its own. The first to ask for a name gets it as it is."""
+
+    def __init__(self) -> None:
+        self.of: dict[int, str] = {}
+        self._taken = {""}
+        self._counters: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+
+    def give(self, number: int, wish: str) -> None:
+        if number not in self.of:
+            name = wish
+            while name in self._taken:
+                name = f"{wish}_{next(self._counters[wish])}"
+            self._taken.add(name)
+            self.of[number] = name
+
+
+def _needed(nodes: list[Node], outputs: list[Value]) -> tuple[list[Node], set[int | None]]:
+    used: set[int | None] = {value.number for value in outputs}
+    kept = []
+    for node in reversed(nodes):
+        if used.intersection(node.outputs):
+            used.update(node.inputs)
+            kept.append(node)
+    return kept[::-1], used
+
+
+def _distinct_outputs(translator: Translator) -> list[Value]:
+    """Each output of an ONNX graph is the result of a node, and of no other output's."""
+    graph = translator.graph
+    free = {number for node in graph.nodes for number in node.outputs}
+    outputs = []
+    for value in translator.outputs:
+        if value.number in free:
+            free.remove(value.number)
+        else:
+            copy = graph.new_value(value.dtype).shaped(value.shape)
+            graph.nodes.append(Node("Identity", [value.number], [copy.number], {}, "output"))
+            value = copy
+        outputs.append(value)
+    return outputs
+
+
+def _dimension_names(translator: Translator, dimensions: list[Dimension]) -> dict[Size, str]:
+    names = {}
+    for dimension in dimensions:
+        name, axis = dimension.axes[0]
+        names[translator.variables[name].shape[axis]] = dimension.name or f"{name}_dim{axis}"
+    return names
+
+
+def _attribute(setting: Any) -> Any:
+    return helper.np_dtype_to_tensor_dtype(setting) if isinstance(setting, np.dtype) else setting
+
+
+def to_message(
+    network: Network, translator: Translator, inputs: list[str], dimensions: list[Dimension]
+) -> onnx.ModelProto:
+    graph, outputs = translator.graph, _distinct_outputs(translator)
+    nodes, used = _needed(graph.nodes, outputs)
+    arrays = {number: x for number, x in graph.constants.items() if number in used}
+    names = _Names()
+    for name, value in translator.variables.items():
+        if name in inputs or value.number in used:
+            names.give(value.number, name)
+        if name in network.parameters and value.number in used:
+            arrays[value.number] = network.parameters[name].asnumpy()
+        elif name not in inputs and value.number in used:
+            raise MXNetError(f"the outputs depend on '{name}', so in_shapes needs its shape too")
+    if (size := sum(array.nbytes for array in arrays.values())) > _MOST_BYTES:
+        raise MXNetError(f"the parameters take {size / 2**30:.1f} GiB, but an ONNX file holds 2")
+    for value, name in zip(outputs, network.symbol._output_names()):
+        names.give(value.number, tensor_name(name))
+    for node in nodes:
+        for number in node.outputs:
+            names.give(number, graph.names.get(number, f"{node.scope}/{node.op}"))
+    for number in arrays:
+        names.give(number, graph.names[number])
+    extent_names = _dimension_names(translator, dimensions)
+
+    def described(value: Value) -> onnx.ValueInfoProto:
+        shape = [n if isinstance(n, int) else extent_names.get(n) for n in value.shape]
+        return helper.make_tensor_value_info(names.of[value.number], _attribute(value.dtype), shape)
+
+    def message(node: Node) -> onnx.NodeProto:
+        read = ["" if number is None else names.of[number] for number in node.inputs]
+        made = [names.of[number] for number in node.outputs]
+        attributes = {name: _attribute(setting) for name, setting in node.attributes.items()}
+        return helper.make_node(node.op, read, made, made[0], **attributes)
+
+    model = helper.make_model(
+        helper.make_graph(
+            [message(node) for node in nodes],
+            network.symbol._name() or "graph",
+            [described(translator.variables[name]) for name in inputs],
+            [described(value) for value in outputs],
+        ),
+        producer_name="glueball",
+        ir_version=_IR_VERSION,
+        opset_imports=[helper.make_opsetid("", OPSET)],
+    )
+    model.graph.initializer.extend(
+        numpy_helper.from_array(array, names.of[number]) for number, array in arrays.items()
+    )
+    return model

@@ -1,0 +1,49 @@
+"""Every row of the operator tables agrees in ONNX Runtime, unless its operator is listed here."""
+
+import re
+
+import pytest
+
+from exporting.rows import COMPARABLE_ROWS, check_row, operators_of
+from seeds import SEED
+
+# These are refused in some or all of their forms. docs/onnx.md lists them too.
+REFUSED = re.compile(
+    r"""CTCLoss|_contrib_(MultiBoxTarget|bipartite_matching|boolean_mask)|_histogram
+    |ROIPooling|_contrib_(PSROIPooling|RROIAlign|ROIAlign)|_image_(resize|random_.*)
+    |erfinv|gamma|gammaln|_random_pdf_(dirichlet|gamma|poisson|.*negative_binomial)
+    |_npi_(lcm|bitwise_(and|or|xor))(_scalar)?
+    |_npi_(bincount|boolean_mask_assign_.*|delete|unique)|_npx_(constraint_check|nonzero)
+    |_linalg_(det|gelqf|inverse|potrf|potri|slogdet|syevd|trsm)
+    |_npi_(cholesky|eig.*|norm|pinv.*|solve|svd|tensorinv|tensorsolve)
+    |.*_update(_phase\d)?""",
+    re.VERBOSE,
+)
+
+# A row takes several times as long with dynamic dimensions. `./dev test onnx` runs them all.
+SOME_ROWS = list(COMPARABLE_ROWS)[SEED % 8 :: 8]
+
+
+def check(name, folder, dynamic):
+    row = COMPARABLE_ROWS[name]
+    try:
+        check_row(row, folder / "row.onnx", dynamic)
+    except NotImplementedError as error:
+        operator = re.match(r"cannot export the operator (\S+) ", str(error))[1]
+        assert operator in operators_of(row)
+        assert REFUSED.fullmatch(operator) or (dynamic and "dynamic dimension" in str(error))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("rows")
+
+
+@pytest.mark.parametrize("name", COMPARABLE_ROWS)
+def test_fixed_shapes(name, folder):
+    check(name, folder, dynamic=False)
+
+
+@pytest.mark.parametrize("name", SOME_ROWS)
+def test_dynamic_shapes(name, folder):
+    check(name, folder, dynamic=True)
