@@ -49,6 +49,18 @@ def _split_at_magic(payload: bytes) -> list[bytes]:
     return [*pieces, payload[start:]]
 
 
+def _framed(payload: bytes) -> bytes:
+    """A record as a file holds it."""
+    if len(payload) >> _LENGTH_BITS:
+        raise MXNetError(f"a record must be under 512 MiB, got {len(payload)} bytes")
+    pieces = _split_at_magic(payload)
+    kinds = [_FIRST, *[_MIDDLE] * (len(pieces) - 2), _LAST] if len(pieces) > 1 else [_WHOLE]
+    return b"".join(
+        _PIECE.pack(_MAGIC, kind << _LENGTH_BITS | len(piece)) + piece + bytes(-len(piece) % 4)
+        for kind, piece in zip(kinds, pieces)
+    )
+
+
 class _AppendedFile:
     """A new file that grows in place. It is unbuffered, so a forked child has nothing to flush."""
 
@@ -138,16 +150,7 @@ class MXRecordIO:
     def write(self, buf: bytes) -> None:
         """Appends a record."""
         self._require(writable=True)
-        payload = memoryview(buf).tobytes()
-        if len(payload) >> _LENGTH_BITS:
-            raise MXNetError(f"a record must be under 512 MiB, got {len(payload)} bytes")
-        pieces = _split_at_magic(payload)
-        kinds = [_FIRST, *[_MIDDLE] * (len(pieces) - 2), _LAST] if len(pieces) > 1 else [_WHOLE]
-        record = b"".join(
-            _PIECE.pack(_MAGIC, kind << _LENGTH_BITS | len(piece)) + piece + bytes(-len(piece) % 4)
-            for kind, piece in zip(kinds, pieces)
-        )
-        self._file.append(record)
+        self._file.append(_framed(memoryview(buf).tobytes()))
         self._position = self._file.size
 
     def read(self) -> bytes | None:

@@ -1,0 +1,1 @@
+"""The `glueball` command. Programs import `mxnet`: nothing in this package is an interface."""
