@@ -17,11 +17,13 @@ os.environ["MXNET_CUDA_ALLOW_TENSOR_CORE"] = "0"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--one-in", type=int, default=1, help="run one in so many of the table's rows")
+    parser.addoption(
+        "--one-in", type=int, default=1, help="run one in so many of the sampled tests"
+    )
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "table: a row of the operator table")
+    config.addinivalue_line("markers", "sampled: one of many, of which --one-in takes a share")
     config.addinivalue_line("markers", "heavy: too much work for the simulated GPU")
     config.addinivalue_line("markers", "dry: reads no values, so the simulated GPU may skip work")
     config.addinivalue_line("filterwarnings", "error:.*has no GPU kernel")
@@ -36,7 +38,7 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [
         item
         for item in items
-        if not item.get_closest_marker("table")
+        if not item.get_closest_marker("sampled")
         or (zlib.crc32(item.name.encode()) + SEED) % step == 0
     ]
 

@@ -16,11 +16,13 @@ import networks
 from mxnet import autograd, gluon
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo import vision
+from seeds import SEED
 
 ROOT = Path(__file__).resolve().parents[2]
 PUBLISHED = sorted((ROOT.parent / "shared" / "models").glob("*/case.json"))
 ZOO = [name for name in vision.__all__ if name.islower() and not name.startswith("get_")]
-OPTIMIZERS = sorted(set(mx.optimizer.Optimizer.opt_registry) - {"test"})
+# One of those left out is for tests, and the other refuses biases.
+OPTIMIZERS = sorted(set(mx.optimizer.Optimizer.opt_registry) - {"test", "groupadagrad"})
 
 
 class SmallEncoderLayer(networks.EncoderLayer):
@@ -68,6 +70,7 @@ def train(make_network, data, hybridize, steps=4, optimizer="sgd", initializer="
     net.hybridize(hybridize)
     inputs, labels = mx.nd.array(data), mx.nd.array(whole_numbers(data.shape[:1], 0, 10))
     net(inputs)
+    mx.random.seed(SEED, mx.current_context())  # initializers have drawn from the CPU's generator
     settings = {"momentum": 0.9} if optimizer == "sgd" else {}
     trainer = gluon.Trainer(net.collect_params(), optimizer, {"learning_rate": 0.01, **settings})
     results = []
@@ -89,8 +92,7 @@ def assert_near(got, wanted, tolerance):
 def assert_trains_alike(tolerance, *arguments):
     results = []
     for context in (GPU, mx.cpu()):
-        np.random.seed(0)  # some initializers draw from NumPy
-        mx.random.seed(0, mx.cpu())  # and the others on the CPU
+        mx.random.seed(SEED, mx.cpu())
         results.append(on(context, train, *arguments))
     assert_near(*results, tolerance)
 

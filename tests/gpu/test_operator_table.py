@@ -9,7 +9,7 @@ from operators import test_operators as table
 from operators.case import Case, Refused
 from operators.test_operators import row  # noqa: F401
 
-pytestmark = [pytest.mark.table, pytest.mark.filterwarnings("ignore:.*has no GPU kernel")]
+pytestmark = [pytest.mark.sampled, pytest.mark.filterwarnings("ignore:.*has no GPU kernel")]
 
 
 @pytest.fixture(autouse=True)

@@ -37,3 +37,8 @@ foreach(library simulated_cublas simulated_cudnn)
   target_link_libraries(${library} PRIVATE simulated_cuda simulated_dtypes)
   target_link_options(${library} PRIVATE LINKER:--gc-sections,--exclude-libs,ALL)
 endforeach()
+
+add_executable(compile_kernels ../compile_kernels.cc)
+target_include_directories(compile_kernels PRIVATE "${top}/src")
+target_link_options(compile_kernels PRIVATE LINKER:--no-as-needed)
+target_link_libraries(compile_kernels PRIVATE glueball_compiler simulated_cuda ${CMAKE_DL_LIBS})

@@ -41,8 +41,6 @@ struct CUstream_st {
   }
   uint64_t issued() const { return done + pending.size(); }
   void run_up_to(uint64_t count) {
-    if (done >= count) return;
-    const simulator::MemoryAccess access;
     while (done < count) {
       pending.front()();
       pending.pop_front();
@@ -125,7 +123,20 @@ CUresult give(T* result, Value value) {
 
 CUresult valid_if(bool condition) { return condition ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; }
 
-void* pointer_of(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
+// For work that is running, by which time the memory may have been freed.
+void* reach(uintptr_t address, size_t bytes) {
+  void* found = find(address, bytes);
+  if (found == nullptr) die("work reaches outside every allocation");
+  return found;
+}
+
+// A kernel's parameters, with the host's addresses for those that lie in an allocation.
+std::vector<uintptr_t> for_host(std::vector<uintptr_t> words) {
+  for (uintptr_t& word : words) {
+    if (void* found = find(word, 0)) word = reinterpret_cast<uintptr_t>(found);
+  }
+  return words;
+}
 
 }  // namespace
 
@@ -152,8 +163,7 @@ void enqueue(CUstream stream, Work work) {
 
 void* host_address(const void* device_pointer, size_t bytes) {
   const std::scoped_lock lock(machine().mutex);
-  if (!is_allocated(device_pointer, bytes)) die("a library reaches outside an allocation");
-  return const_cast<void*>(device_pointer);
+  return reach(reinterpret_cast<uintptr_t>(device_pointer), bytes);
 }
 
 }  // namespace simulator
@@ -224,35 +234,36 @@ CUresult cuMemGetInfo(size_t* free, size_t* total) {
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
   return in_context([&](int device) {
-    *address = reinterpret_cast<CUdeviceptr>(allocate(bytes, device));
+    *address = allocate(bytes, device);
     return *address == 0 ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
   });
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
-  return in_context([&](int /*device*/) { return valid_if(deallocate(pointer_of(address))); });
+  return in_context([&](int /*device*/) { return valid_if(deallocate(address)); });
 }
 
 CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned /*flags*/) {
   return in_context([&](int /*device*/) {
-    *address = allocate_pinned(bytes);
+    *address = reinterpret_cast<void*>(allocate(bytes, kPinned));
     return *address == nullptr ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
   });
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr target, CUdeviceptr source, size_t bytes, CUstream handle) {
   return on_stream(handle, [=](CUstream_st& stream) {
-    if (!is_allocated(pointer_of(target), bytes) || !is_allocated(pointer_of(source), bytes)) {
+    if (find(target, bytes) == nullptr || find(source, bytes) == nullptr) {
       return CUDA_ERROR_INVALID_VALUE;
     }
-    return add_work(stream, [=] { std::memcpy(pointer_of(target), pointer_of(source), bytes); });
+    return add_work(stream,
+                    [=] { std::memcpy(reach(target, bytes), reach(source, bytes), bytes); });
   });
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t bytes, CUstream handle) {
   return on_stream(handle, [=](CUstream_st& stream) {
-    if (!is_allocated(pointer_of(target), bytes)) return CUDA_ERROR_INVALID_VALUE;
-    return add_work(stream, [=] { std::memset(pointer_of(target), value, bytes); });
+    if (find(target, bytes) == nullptr) return CUDA_ERROR_INVALID_VALUE;
+    return add_work(stream, [=] { std::memset(reach(target, bytes), value, bytes); });
   });
 }
 
@@ -331,16 +342,17 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
       block_y != 1 || block_z != 1 || threads % 32 != 0 || shared_bytes != 0) {
     return CUDA_ERROR_NOT_SUPPORTED;
   }
-  const auto* first = static_cast<const std::byte*>(extra[1]);
-  const std::vector<std::byte> parameters(first, first + *static_cast<size_t*>(extra[3]));
+  const size_t bytes = *static_cast<size_t*>(extra[3]);
+  std::vector<uintptr_t> words(bytes / sizeof(uintptr_t) + 1);
+  std::memcpy(words.data(), extra[1], bytes);
   if (grid_x == 0 || grid_x > INT32_MAX || grid_y == 0 || grid_y > UINT16_MAX || threads == 0 ||
-      threads > 1024 || parameters.size() > 4096) {
+      threads > 1024 || bytes > 4096) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   return on_stream(handle, [&](CUstream_st& stream) {
     if (function->device != stream.device) return CUDA_ERROR_INVALID_HANDLE;
     return add_work(stream, [=] {
-      function->kernel.run({grid_x, grid_y}, threads, parameters.data());
+      function->kernel.run({grid_x, grid_y}, threads, for_host(words).data());
     });
   });
 }

@@ -26,9 +26,9 @@ constexpr unsigned kWarpThreads = 32;
 constexpr unsigned kMostThreads = 1024;
 constexpr size_t kStackBytes = 64 << 10;
 
-// Unoptimised, since most kernels run on a few elements. CUDA's compiler contracts nothing either.
+// The plug-in's NVRTC contracts nothing either.
 constexpr const char* kCommand = HOST_COMPILER
-    " -x c++ -std=c++20 -O0 -pipe -fPIC -shared -nostdinc -nostartfiles -w "
+    " -x c++ -std=c++20 -O1 -pipe -fPIC -shared -nostdinc -nostartfiles -w "
     "-fno-exceptions -fno-asynchronous-unwind-tables -ffp-contract=off "
     "-fsanitize=alignment,bounds,shift-exponent,signed-integer-overflow,integer-divide-by-zero "
     "-fsanitize-undefined-trap-on-error -nodefaultlibs -DSIMULATED_KERNEL -include '" BUILTINS_FILE

@@ -8,6 +8,7 @@
 namespace simulator {
 
 inline constexpr int kDevices = 2;
+inline constexpr int kPinned = -1;  // in place of a device
 
 [[noreturn]] void die(const std::string& reason);
 // The number in the variable GLUEBALL_SIMULATOR_<name>.
@@ -16,22 +17,12 @@ bool is_dry();
 
 size_t total_bytes();
 size_t free_bytes(int device);
-// Null if there is no room.
-void* allocate(size_t bytes, int device);
-void* allocate_pinned(size_t bytes);
+// 0 if there is no room.
+uintptr_t allocate(size_t bytes, int device);
 // False if it was not allocated.
-bool deallocate(void* memory);
-// Whether the bytes lie in one allocation, of a device or pinned.
-bool is_allocated(const void* first, size_t bytes);
-
-// Device memory can be read and written while one of these exists.
-class MemoryAccess {
- public:
-  MemoryAccess();
-  MemoryAccess(const MemoryAccess&) = delete;
-  MemoryAccess& operator=(const MemoryAccess&) = delete;
-  ~MemoryAccess();
-};
+bool deallocate(uintptr_t address);
+// Where the host keeps the bytes, or null unless they lie in one allocation.
+void* find(uintptr_t address, size_t bytes);
 
 struct Extents {
   unsigned x;

@@ -3,7 +3,7 @@
 //
 // - Kernels are compiled from their real sources, and run as blocks of threads. A misaligned
 //   vector, a signed overflow, or a barrier that some thread misses ends the process.
-// - Device memory can be reached only from enqueued work. It starts as NaN, between red zones.
+// - Device memory faults if the host touches it. It starts as NaN, between red zones.
 // - A stream does no work until someone waits for it.
 //
 // | Variable                           | Meaning                                            |
@@ -22,7 +22,7 @@ namespace simulator {
 
 // Queues the work, or adds it to the graph that the stream is capturing.
 void enqueue(CUstream stream, std::function<void()> work);
-// Ends the process unless the bytes lie in one allocation. Only enqueued work may use them.
+// Where the host can reach the bytes. Ends the process unless they lie in one allocation.
 void* host_address(const void* device_pointer, size_t bytes);
 
 }  // namespace simulator

@@ -162,7 +162,7 @@ struct ScatterParameters {
   int64_t piece_total;  // blocks * pieces * width
 };
 
-struct Entry {
+struct alignas(kVectorBytes) Entry {
   uint64_t key;
   int64_t position;
 };

@@ -66,7 +66,7 @@ struct Forward {
   // `product(gate)` is the hidden state times the weight. Returns the new hidden state.
   template <class Product>
   float step(const Unit& unit, const Inputs& in, const Product& product) const {
-    float own[4];
+    float own[4] = {};
     float hidden;
     if constexpr (kCell == Cell::kLstm) {
       for_each_lane<4>([&](int gate) {
