@@ -67,7 +67,7 @@ def test_values_between_heavy_layers_stay_in_16_bits(options, wide):
     assert {name for name in layers if dtypes[f"{name}_output"] == np.float32} == wide
 
     shapes = dict(zip(original.list_arguments(), original.infer_shape(data=(4, 2, 3, 3))[0]))
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     values = {name: rng.uniform(-1, 1, shape) for name, shape in shapes.items()}
     results = [
         symbol.simple_bind(mx.cpu(), type_dict=given, **shapes).forward(True, **values)

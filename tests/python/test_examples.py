@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 import mxnet as mx
+from seeds import SEED
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(mx.__file__).parents[1])}
@@ -33,7 +34,7 @@ def run(example, *arguments):
 
 
 def tinted_images(folder, tints):
-    generator = np.random.RandomState(0)
+    generator = np.random.RandomState(SEED)
     for name, tint in tints.items():
         (folder / name).mkdir(parents=True)
         for index in range(80):

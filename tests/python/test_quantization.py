@@ -7,16 +7,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mxnet as mx
 from mxnet import gluon, nd
 from mxnet.contrib.quantization import quantize_model, quantize_net, quantize_net_v2
+from seeds import SEED
 
 
 @pytest.fixture
 def images():
-    return nd.array(np.random.default_rng(0).normal(size=(64, 3, 8, 8)))
+    return nd.array(np.random.default_rng(SEED).normal(size=(64, 3, 8, 8)))
 
 
 @pytest.fixture
 def network(images):
-    mx.random.seed(0)
+    mx.random.seed(SEED)
     net = gluon.nn.HybridSequential(prefix="")
     net.add(
         gluon.nn.Conv2D(8, 3, prefix="conv_"),
@@ -52,7 +53,7 @@ def calibrated(block):
 
 @pytest.mark.parametrize("granularity", ["tensor-wise", "channel-wise"])
 def test_a_layer_computes_with_rounded_inputs_and_weights(granularity):
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(SEED + 1)
     x, weight = rng.uniform(0, 3, (6, 7)), rng.normal(size=(4, 7))
     graph = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=4, no_bias=True, name="fc")
     graph, args, _ = quantize_model(

@@ -5,6 +5,7 @@ import pytest
 
 import mxnet as mx
 from mxnet import np
+from seeds import SEED
 
 
 def lists(arrays):
@@ -88,6 +89,6 @@ def test_float32_rounds_as_in_numpy():
 
 
 def test_a_float16_running_sum_rounds_as_numpys_does():
-    values = numpy.random.default_rng(0).uniform(0, 9, (40, 30)).astype("float16")
+    values = numpy.random.default_rng(SEED).uniform(0, 9, (40, 30)).astype("float16")
     for axis in (0, 1, None):
         assert (np.cumsum(np.array(values), axis).asnumpy() == values.cumsum(axis)).all()

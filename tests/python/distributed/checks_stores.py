@@ -10,6 +10,7 @@ import pytest
 import mxnet as mx
 from distributed.models import on_every_rank
 from mxnet import _core, nd
+from seeds import SEED
 
 KINDS = ("dist_sync", "dist_device_sync", "horovod", "nccl")
 
@@ -52,7 +53,7 @@ def check_every_kind_sums_over_devices_and_ranks(rank, size):
 
 def check_sums_of_any_dtype_size_and_layout(rank, size):
     def arrays(of_rank):
-        rng = np.random.default_rng(of_rank)
+        rng = np.random.default_rng([SEED, of_rank])
         return [
             rng.normal(size=(1100, 1001)).astype("float32"),  # a bucket of its own
             *(rng.normal(size=n).astype(d) for n in (1, 33) for d in ("float16", "float64")),
@@ -86,7 +87,9 @@ def check_row_sparse_values(rank, size):
 
 def check_compression_keeps_what_it_leaves_out(rank, size):
     def gradient(step, of_rank):
-        return np.random.default_rng([step, of_rank]).normal(size=(3, 7)).astype("float32") / 2
+        return (
+            np.random.default_rng([SEED, step, of_rank]).normal(size=(3, 7)).astype("float32") / 2
+        )
 
     for kind in ("dist_sync", "dist_async"):
         store = mx.kv.create(kind)

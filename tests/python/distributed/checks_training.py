@@ -23,6 +23,7 @@ from distributed.models import (
 )
 from mxnet import autograd, gluon, nd
 from mxnet.contrib import amp
+from seeds import SEED
 
 STEPS = range(6)
 
@@ -285,7 +286,7 @@ def check_asynchronous_trainers_take_turns(rank, size):
     for index, param in enumerate(shared._params) if rank > 0 else ():
         shared._kvstore.pull(index, param.data())
     train(net, shared, turns[rank])
-    mx.random.seed(0)
+    mx.random.seed(SEED)
     train(expected, trainer, [step for turn in turns[: rank + 1] for step in turn])
     np.testing.assert_allclose(weights_of(net), weights_of(expected), atol=1e-6)
     with pytest.raises(RuntimeError, match="kept by the 'dist_async' store"):

@@ -5,6 +5,7 @@ import numpy as np
 import mxnet as mx
 from mxnet import autograd, gluon
 from mxnet.gluon import nn
+from seeds import SEED
 
 BATCH = 8  # over all ranks
 SGD = {"learning_rate": 0.1, "momentum": 0.9, "wd": 0.01}
@@ -12,7 +13,7 @@ LOSS = gluon.loss.SoftmaxCrossEntropyLoss()
 
 
 def examples(count, seed=0):
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(SEED + seed)
     return rng.normal(size=(count, 2, 5, 5)).astype("float32"), rng.integers(3, size=count)
 
 
