@@ -105,7 +105,7 @@ def assert_close(actual, expected):
 
 
 def train_and_infer(seed, hybridize):
-    mx.random.seed(seed)
+    mx.random.seed(SEED + seed)
     net = RandomNetwork(seed)
     net.initialize(mx.init.Xavier())
     x = mx.nd.random.normal(shape=(1 + seed % 3, net.channels, SIDE, SIDE))

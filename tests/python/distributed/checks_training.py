@@ -217,7 +217,7 @@ def check_several_contexts_on_each_rank(rank, size):
 
 def check_sparse_embeddings(rank, size):
     def run(seed, part, kvstore, sparse_weight):
-        mx.random.seed(seed)
+        mx.random.seed(SEED + seed)
         dense = gluon.nn.Embedding(20, 3, sparse_grad=True)
         net = gluon.contrib.nn.SparseEmbedding(20, 3) if sparse_weight else dense
         net.initialize()

@@ -23,7 +23,7 @@ def batch(step, rank=0, size=1):
 
 def network(seed, hybridize=True, ctx=None):
     """Its weights are drawn by the first forward pass."""
-    mx.random.seed(seed)
+    mx.random.seed(SEED + seed)
     net = nn.HybridSequential(prefix="net_")
     with net.name_scope():
         net.add(nn.Conv2D(4, 3, activation="tanh"), nn.Dense(7, "tanh"), nn.Dense(3))
@@ -73,7 +73,7 @@ def symbol():
 
 def fit(module, data, labels, batch_size, kvstore, seed=0, **options):
     """Returns the weights."""
-    mx.random.seed(seed)
+    mx.random.seed(SEED + seed)
     options = {"num_epoch": 2, "optimizer_params": SGD, **options}
     batches = mx.io.NDArrayIter(data, labels.astype("float32"), batch_size)
     module.fit(batches, kvstore=kvstore, initializer=mx.init.Xavier(), **options)
