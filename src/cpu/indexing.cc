@@ -189,6 +189,24 @@ std::unique_ptr<Kernel> prepare_gather(const spec::Gather& spec, const KernelReq
   });
 }
 
+template <class T, bool kAdds>
+void update_rows(const RowSelection& s, const int64_t* selected, int64_t first, int64_t last,
+                 const void* updates, void* block) {
+  const int64_t width = s.width;
+  for (int64_t i = 0, count = s.count; i < count; ++i) {
+    if (selected[i] < first || selected[i] >= last) continue;
+    const T* update = static_cast<const T*>(updates) + i * width;
+    T* row = static_cast<T*>(block) + selected[i] * width;
+    if constexpr (kAdds) {
+      add_rows(row, update, row, width);
+    } else if (width == 1) {
+      *row = *update;
+    } else {
+      std::memcpy(row, update, width * sizeof(T));
+    }
+  }
+}
+
 // Each task owns a range of the output's rows and applies, in order, the updates that fall in it.
 // So equal positions never race, and sums do not depend on the threads.
 class ScatterKernel final : public Kernel {
@@ -236,23 +254,6 @@ class ScatterKernel final : public Kernel {
   }
 
  private:
-  template <class T, bool kAdds>
-  static void update_rows(const RowSelection& s, const int64_t* selected, int64_t first,
-                          int64_t last, const void* updates, void* block) {
-    const int64_t width = s.width;
-    for (int64_t i = 0, count = s.count; i < count; ++i) {
-      if (selected[i] < first || selected[i] >= last) continue;
-      const T* update = static_cast<const T*>(updates) + i * width;
-      T* row = static_cast<T*>(block) + selected[i] * width;
-      if constexpr (kAdds) {
-        add_rows(row, update, row, width);
-      } else if (width == 1) {
-        *row = *update;
-      } else {
-        std::memcpy(row, update, width * sizeof(T));
-      }
-    }
-  }
   using Update = decltype(&update_rows<float, true>);
 
   RowSelection selection_;
