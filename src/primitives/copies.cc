@@ -59,8 +59,15 @@ struct Rules<CopyAs> {
     }
     outputs.push_back(copy.layout);
   }
-  static void gradient(const CopyAs& /*copy*/, Backward& backward) {
-    backward.set(0, backward.gradient());
+  static void gradient(const CopyAs& copy, Backward& backward) {
+    Array gradient = backward.gradient();
+    // Casting a broadcast gradient lays it out. Row-major, it would undo channels-last images.
+    const DType dtype = backward.input(0).dtype();
+    if (gradient.dtype() != dtype && !gradient.layout().is_dense() &&
+        backward.input(0).shape() == copy.layout.shape) {
+      gradient = copy_as(gradient, Layout::dense_like(copy.layout, dtype));
+    }
+    backward.set(0, gradient);
   }
 };
 
