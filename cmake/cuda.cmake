@@ -51,7 +51,7 @@ function(glueball_add_cuda_plugin root)
   # The driver is opened at run time, so the files are named without their targets, which link it.
   target_link_libraries(${plugin} PRIVATE glueball_compiler CUDA::toolkit "${CUDA_cublas_LIBRARY}"
                         "${CUDA_nvrtc_LIBRARY}" "${cudnn_library}" ${CMAKE_DL_LIBS})
-  target_link_options(${plugin} PRIVATE LINKER:--no-undefined LINKER:--enable-new-dtags)
+  target_link_options(${plugin} PRIVATE LINKER:--enable-new-dtags)
   set_target_properties(${plugin} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${glueball_plugin_folder}")
   if(root STREQUAL "AUTO")
     set_target_properties(${plugin} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

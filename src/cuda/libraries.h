@@ -58,7 +58,7 @@ struct ConvolutionPass {
   bool allows_tf32 = false;
   bool must_repeat = false;  // no algorithm whose sums come in a varying order
 
-  auto operator<=>(const ConvolutionPass&) const = default;
+  auto operator<=>(const ConvolutionPass&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // output = softmax(scale * queries transpose(keys)) values, for each matrix of a batch.
@@ -66,13 +66,13 @@ struct AttentionPass {
   struct Matrices {
     std::array<int64_t, 3> shape{};
     std::array<int64_t, 3> strides{};
-    auto operator<=>(const Matrices&) const = default;
+    auto operator<=>(const Matrices&) const = default;  // NOLINT(modernize-use-nullptr)
   };
   DType dtype = DType::kFloat16;
   float scale = 1;
   std::array<Matrices, 4> arrays;  // queries, keys, values, output
 
-  auto operator<=>(const AttentionPass&) const = default;
+  auto operator<=>(const AttentionPass&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 class Dnn {

@@ -1,9 +1,9 @@
 #include "cuda/replayer.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/axes.h"
-#include "core/check.h"
 #include "cuda/generated/block_copies.h"
 #include "cuda/memory_pool.h"
 
@@ -38,14 +38,23 @@ void GraphReplayer::destroy(const Capture& capture) {
   if (capture.graph != nullptr && !is_forked()) gpu_.driver().destroy(capture.graph);
 }
 
-size_t GraphReplayer::note_moves(Bases bases) {
-  size_t staged_bytes = 0;
+// Each change costs a new graph. So results are staged all together, and a region that has come to
+// rest stays staged until the next review.
+void GraphReplayer::choose_staged(Bases bases) {
+  constexpr int64_t kRunsBetweenReviews = 1024;
+  const bool is_review = ++runs_ % kRunsBetweenReviews == 0 || staged_bytes_ > most_staged_bytes_;
+  bool stages_results = false;
   for (Tracked& region : regions_) {
     const std::byte* last = std::exchange(region.last_address, bases[region.base]);
     region.moves = region.moves << 1 | (last != nullptr && last != region.last_address);
-    if (region.is_staged()) staged_bytes += region.place_bytes();
+    region.is_staged = std::popcount(region.moves) >= 2 || (region.is_staged && !is_review);
+    stages_results |= region.is_staged && region.is_written;
   }
-  return staged_bytes;
+  staged_bytes_ = 0;
+  for (Tracked& region : regions_) {
+    if (region.is_written) region.is_staged = stages_results;
+    if (region.is_staged) staged_bytes_ += region.place_bytes();
+  }
 }
 
 Graph GraphReplayer::graph_for(Bases bases, int32_t arena, const Issue& issue) {
@@ -86,15 +95,15 @@ void GraphReplayer::run(Bases bases, int32_t arena, const Issue& issue) {
 }
 
 void GraphReplayer::replay(Bases bases, int32_t arena, const Issue& issue) {
-  const size_t staged_bytes = note_moves(bases);
-  if (staged_bytes > most_staged_bytes_) return issue(bases);
+  choose_staged(bases);
+  if (staged_bytes_ > most_staged_bytes_) return issue(bases);
 
   std::vector<std::byte*> placed(bases.begin(), bases.end());
   std::vector<BlockCopy> before;
   std::vector<BlockCopy> after;
-  std::byte* place = gpu_.staging(staged_bytes);
+  std::byte* place = gpu_.staging(staged_bytes_);
   for (const Tracked& region : regions_) {
-    if (!region.is_staged()) continue;
+    if (!region.is_staged) continue;
     placed[region.base] = place - region.place_begin();
     place += region.place_bytes();
     std::byte* own = bases[region.base] + region.begin;

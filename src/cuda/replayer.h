@@ -27,8 +27,8 @@ class GraphReplayer final : public Replayer {
   struct Tracked : Region {
     std::byte* last_address = nullptr;
     uint32_t moves = 0;  // a bit for each recent run
+    bool is_staged = false;
 
-    bool is_staged() const { return std::popcount(moves) >= 2; }
     // Where its place starts, from the base. Operands keep their alignment there.
     int64_t place_begin() const;
     size_t place_bytes() const;
@@ -39,14 +39,15 @@ class GraphReplayer final : public Replayer {
   };
 
   void replay(Bases bases, int32_t arena, const Issue& issue);
-  // Returns how many bytes have to be staged.
-  size_t note_moves(Bases bases);
+  void choose_staged(Bases bases);
   // Null the first time that these addresses come, or if they cannot be captured.
   Graph graph_for(Bases bases, int32_t arena, const Issue& issue);
   void destroy(const Capture& capture);
 
   Gpu& gpu_;
   size_t most_staged_bytes_;
+  size_t staged_bytes_ = 0;
+  int64_t runs_ = 0;
   std::vector<Tracked> regions_;
   CopyBlocks copy_blocks_;
   std::vector<Capture> captures_;  // the most recently used first

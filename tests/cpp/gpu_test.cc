@@ -274,6 +274,13 @@ TEST_F(ReplayTest, AWeightThatMovesOnceIsNotStaged) {
   EXPECT_TRUE(cuda.allocations.empty());
 }
 
+TEST_F(ReplayTest, ARegionThatComesToRestIsStagedOnlyForAWhile) {
+  for (int i = 0; i < 1000; ++i) run_and_check(1, 100 + std::min(i, 5), 200, 300);
+  EXPECT_EQ(cuda.captures, 1);
+  for (int i = 0; i < 100; ++i) run_and_check(1, 105, 200, 300);
+  EXPECT_EQ(cuda.captures, 2);
+}
+
 TEST_F(ReplayTest, GraphsFollowStagingMemoryThatMoves) {
   for (int i = 0; i < 12; ++i) {
     if (i == 6) gpu.staging(3 * kMebibyte);

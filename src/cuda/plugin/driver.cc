@@ -3,7 +3,7 @@
 #include <cuda.h>
 #include <dlfcn.h>
 
-#include <mutex>
+#include <atomic>
 #include <vector>
 
 #include "cuda/plugin/parts.h"
@@ -192,8 +192,7 @@ class CudaDriver final : public Driver {
   struct Device {
     CUdevice handle = 0;
     Properties properties;
-    std::once_flag has_context;
-    CUcontext context = nullptr;
+    std::atomic<CUcontext> context = nullptr;
   };
 
   static Properties read_properties(CUdevice device) {
@@ -222,11 +221,11 @@ class CudaDriver final : public Driver {
   // the device, so only a device that is used gets one.
   CUcontext context_of(int number) {
     Device& device = devices_[number];
-    std::call_once(device.has_context, [&] {
-      check_age(device.properties.compute_capability);
-      GLUEBALL_CHECKED(cuDevicePrimaryCtxRetain, &device.context, device.handle);
-    });
-    return device.context;
+    CUcontext context = device.context;
+    if (context != nullptr) return context;
+    check_age(device.properties.compute_capability);
+    GLUEBALL_CHECKED(cuDevicePrimaryCtxRetain, &context, device.handle);
+    return device.context = context;  // threads that race get the same one
   }
 
   std::vector<Device> devices_;
