@@ -4,6 +4,8 @@ project(glueball_cuda_tests LANGUAGES CXX)
 
 include(../../cmake/options.cmake)
 include(../../cmake/compiler.cmake)
+# A plug-in may use no symbol of the engine.
+set(CMAKE_MODULE_LINKER_FLAGS "${CMAKE_MODULE_LINKER_FLAGS} -Wl,--no-undefined")
 include(../../cmake/cuda.cmake)
 
 # The rest uses the last toolkit in GLUEBALL_CUDA.

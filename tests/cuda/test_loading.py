@@ -93,4 +93,4 @@ for ctx in (mx.gpu(1), mx.gpu(-1), mx.gpu(0), mx.gpu(0)):
     beyond, negative, *lacking = run(code).splitlines()
     assert "cannot use gpu(1): the GPUs are numbered from 0 to 0" in beyond
     assert "cannot use gpu(-1)" in negative
-    assert ["driver lacks cuDevicePrimaryCtxRetain" in line for line in lacking] == [True, True]
+    assert ["the NVIDIA driver lacks cu" in line for line in lacking] == [True, True]
