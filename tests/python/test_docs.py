@@ -16,7 +16,7 @@ import mxnet as mx
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"(<!-- not run: .+? -->\s*)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-SHELL = f'glueball() {{ "{sys.executable}" -m mxnet.cli "$@"; }}\n'
+SHELL = f'glueball() {{ "{sys.executable}" -m glueball "$@"; }}\n'
 
 
 def script_of(page):

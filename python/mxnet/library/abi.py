@@ -136,7 +136,7 @@ class Library:
         """Calls `_opCallFCompute` or `_opCallFStatefulCompute`, which differ only in `leading`."""
         scratch: list[numpy.ndarray] = []
 
-        @_ALLOCATOR  # type: ignore[untyped-decorator]
+        @_ALLOCATOR
         def allocate(_context: Any, size: int) -> int:
             scratch.append(numpy.empty(size, "uint8"))
             return scratch[-1].ctypes.data

@@ -163,5 +163,5 @@ def quantize_net(
     """`quantize_net_v2`, with the arguments in an older order."""
     kinds = quantized_dtype, quantize_mode, quantize_granularity
     exclusions = exclude_layers, exclude_layers_match, exclude_operators
-    data = calib_data, data_shapes, calib_mode, num_calib_examples
-    return quantize_net_v2(network, *kinds, *exclusions, *data, ctx, logger=logger, **kwargs)
+    arguments = *kinds, *exclusions, calib_data, data_shapes, calib_mode, num_calib_examples, ctx
+    return quantize_net_v2(network, *arguments, logger=logger, **kwargs)
