@@ -25,6 +25,7 @@ def abort(reason: str) -> None:
         os.kill(os.getpid(), signal.SIGKILL)
     elif not mpi.Is_finalized():
         mpi.COMM_WORLD.Abort(1)
+        os._exit(1)  # MPICH only tells its launcher, which may be out of reach
 
 
 def _abort_if_watched(event: str) -> None:

@@ -11,7 +11,7 @@ from distributed.models import on_every_rank
 from mxnet import _core, nd
 
 IDENTITY = bytes(range(128))  # it starts with a null
-COMMUNICATOR, STREAM = 1 << 40, 1 << 41  # neither fits an int
+COMMUNICATOR, STREAM, CONTEXT = 1 << 40, 1 << 41, 1 << 42  # none fits an int
 DATA_TYPES = {2: "int32", 6: "float16", 7: "float32", 8: "float64"}
 
 
@@ -19,12 +19,24 @@ class MockNccl:
     """Its functions are called through C, with the parameters that the real ones are given."""
 
     def __init__(self, parameters):
-        self.calls, self.result = [], 0
-        for name, types in parameters.items():
-            setattr(self, name, ctypes.CFUNCTYPE(ctypes.c_int, *types)(getattr(self, name)))
+        self.calls, self.contexts, self.result = [], [], 0
+        self.functions = {
+            name: ctypes.CFUNCTYPE(ctypes.c_int, *types)(getattr(self, name))
+            for name, types in parameters.items()
+        }
+        self.functions["ncclGetErrorString"] = lambda result: f"error {result}".encode()
 
-    def ncclGetErrorString(self, result):
-        return f"error {result}".encode()
+    def cuStreamGetCtx(self, stream, context):
+        context[0] = CONTEXT
+        return stream != STREAM
+
+    def cuCtxPushCurrent_v2(self, context):
+        self.contexts.append(context)
+        return 0
+
+    def cuCtxPopCurrent_v2(self, context):
+        context[0] = self.contexts.pop()
+        return 0
 
     def ncclGetUniqueId(self, identity):
         ctypes.memmove(identity, IDENTITY, len(IDENTITY))
@@ -33,7 +45,7 @@ class MockNccl:
     def ncclCommInitRank(self, communicator, size, identity, rank):
         communicator[0] = COMMUNICATOR
         self.calls.append((size, bytes(identity), rank))
-        return 0
+        return self.contexts != [CONTEXT]
 
     def ncclAllReduce(self, source, target, count, data_type, operation, communicator, stream):
         self.calls.append((operation, communicator, stream))
@@ -52,8 +64,8 @@ def check_gpu_arrays_are_summed_by_nccl(rank, size):
 
     library = MockNccl(nccl.PARAMETERS)
     with (
-        mock.patch.object(nccl, "load_library", return_value=library),
-        mock.patch.object(_core, "gpu_stream", return_value=STREAM, create=True),
+        mock.patch.object(nccl, "load_functions", return_value=library.functions),
+        mock.patch.object(_core, "gpu_stream", return_value=STREAM),
         mock.patch.object(synchronous, "_by_route", lambda groups, _: ({}, groups, {})),
     ):
         store = mx.kv.create("nccl")
@@ -73,3 +85,4 @@ def check_gpu_arrays_are_summed_by_nccl(rank, size):
         del store
         mx.kv.create("nccl")
         assert library.calls[-1] == COMMUNICATOR
+        assert not library.contexts

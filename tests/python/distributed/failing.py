@@ -17,6 +17,7 @@ def finalize():
 
 
 FAULTS = {
+    "goes on": lambda: None,
     "raises": lambda: 1 / 0,
     "finishes": lambda: sys.exit(),
     "finalizes": finalize,
