@@ -1,20 +1,23 @@
 """Times ResNet-18's training step on one and two ranks, each on one core, beside PyTorch's DDP.
 
 Every rank has a batch of its own, so two ranks that lose nothing are twice as fast as one.
+A machine's speed drifts, so one job takes turns at each mode, and a speed-up is the median over
+its rounds.
 """
 
 from __future__ import annotations
 
 import argparse
+import atexit
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -29,62 +32,59 @@ MACHINES = 64
 BACKWARD_SHARE = 2 / 3  # of the arithmetic: two products for each of the forward pass
 
 
-class Setup(NamedTuple):
-    environment: str
-    ranks: int
-    is_joined: bool
+FRAMEWORKS = {"glueball": "Glueball", "torch": "PyTorch DDP with Gloo"}
+ALONE, TOGETHER, APART = MODES = ("1 rank", "2 ranks", "2 ranks that exchange nothing")
+Rounds = dict[str, np.ndarray]  # for each mode, the mean seconds of a step in each round
 
 
-SETUPS = {
-    "Glueball, 1 rank": Setup("glueball", 1, False),
-    "Glueball, 2 ranks": Setup("glueball", 2, True),
-    "Glueball, 2 ranks that exchange nothing": Setup("glueball", 2, False),
-    "PyTorch, 1 rank": Setup("torch", 1, False),
-    "PyTorch DDP with Gloo, 2 ranks": Setup("torch", 2, True),
-}
+def start_glueball(rank: int, model: Path, scratch: Path) -> tuple[Any, Any, Callable[[], Any]]:
+    """A workload of this rank's own, one that the ranks share, and a barrier."""
+    import mxnet as mx
+    from peers.mxnet_peer import training
+
+    store = mx.kv.create("dist_sync")
+    return training(CASE, "hybrid", model), training(CASE, "hybrid", model, store), store._barrier
 
 
-def workload_for(setup: Setup, rank: int, model: Path, scratch: Path) -> Any:
-    if setup.environment == "glueball":
-        import mxnet as mx
-        from peers import mxnet_peer
+def start_torch(rank: int, model: Path, scratch: Path) -> tuple[Any, Any, Callable[[], Any]]:
+    from torch import distributed
 
-        store = mx.kv.create("dist_sync") if setup.is_joined else None
-        return mxnet_peer.training(CASE, "hybrid", model, store)
+    from peers.torch_peer import training
 
-    import torch
-
-    from peers import torch_peer
-
-    if setup.is_joined:
-        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-        meeting = (scratch / "meeting").as_uri()
-        torch.distributed.init_process_group("gloo", meeting, world_size=setup.ranks, rank=rank)
-    return torch_peer.training(CASE, "channels_last", model)
+    own = training(CASE, "channels_last", model)
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    distributed.init_process_group("gloo", (scratch / "meeting").as_uri(), world_size=2, rank=rank)
+    atexit.register(distributed.destroy_process_group)
+    return own, training(CASE, "channels_last", model), distributed.barrier
 
 
-def run_rank(name: str, model: str, scratch: str, steps: str) -> None:
+def run_rank(framework: str, model: str, scratch: str, rounds: int, steps: int) -> None:
     rank = int(os.environ["PMI_RANK"])
     os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[rank]])
-    workload = workload_for(SETUPS[name], rank, Path(model), Path(scratch))
-    losses = [float(workload.to_numpy(workload.run())) for _ in range(WARM_UP_STEPS)]
-    start = time.perf_counter()
-    for _ in range(int(steps)):
-        workload.run()
-    seconds = (time.perf_counter() - start) / int(steps)
-    Path(scratch, f"{rank}.json").write_text(json.dumps({"seconds": seconds, "losses": losses}))
+    start = start_glueball if framework == "glueball" else start_torch
+    own, shared, barrier = start(rank, Path(model), Path(scratch))
+    losses = [[float(w.to_numpy(w.run())) for _ in range(WARM_UP_STEPS)] for w in (own, shared)]
+    seconds: dict[str, list[float]] = {mode: [] for mode in MODES}
+    barrier()
+    for mode in MODES * rounds:
+        began = time.perf_counter()
+        for _ in range(0 if mode == ALONE and rank > 0 else steps):
+            (shared if mode == TOGETHER else own).run()
+        barrier()
+        seconds[mode].append((time.perf_counter() - began) / steps)
+    if rank == 0:
+        Path(scratch, "result.json").write_text(json.dumps([seconds, losses]))
 
 
-def time_job(workspace: Workspace, name: str, steps: int) -> tuple[float, np.ndarray]:
-    """The slowest rank's mean seconds for a step, and the first losses."""
-    setup = SETUPS[name]
-    launcher = [Path(sys.executable).with_name("mpiexec"), "-n", str(setup.ranks)]
+def time_job(workspace: Workspace, framework: str, options: list[str]) -> tuple[Rounds, np.ndarray]:
+    """Also returns the first losses of each workload."""
+    launcher = [Path(sys.executable).with_name("mpiexec"), "-n", "2"]
     with tempfile.TemporaryDirectory() as scratch:
-        rank = [workspace.python(setup.environment), __file__, "--rank"]
-        command = [*launcher, *rank, name, workspace.model(CASE), scratch, str(steps)]
-        subprocess.run(command, env=workspace.variables(setup.environment), check=True)
-        replies = [json.loads(file.read_text()) for file in Path(scratch).glob("*.json")]
-    return max(reply["seconds"] for reply in replies), np.array(replies[0]["losses"])
+        script = [workspace.python(framework), __file__, *options]
+        command = [*launcher, *script, "--rank", framework, workspace.model(CASE), scratch]
+        subprocess.run(command, env=workspace.variables(framework), check=True)
+        seconds, losses = json.loads(Path(scratch, "result.json").read_text())
+    return {mode: np.array(times) for mode, times in seconds.items()}, np.array(losses)
 
 
 def gradient_bytes(model: Path) -> int:
@@ -110,45 +110,49 @@ def print_estimate(compute: float, exchange: float, size: int) -> None:
         print(f"| {gigabits} Gbit/s | {wire * 1e3:.0f} ms | {least:.0f}x | {most:.0f}x |")
 
 
-def report(rounds: dict[str, list[float]], size: int) -> None:
-    one, two, apart, torch_one, torch_two = medians = [*map(statistics.median, rounds.values())]
-    print("| Set-up | Step | Range of rounds | Images a second |\n|---|---|---|---|")
-    for (name, times), seconds in zip(rounds.items(), medians):
-        rate = SETUPS[name].ranks * CASE.shape[0] / seconds
-        spread = f"{min(times) * 1e3:.0f} to {max(times) * 1e3:.0f} ms"
-        print(f"| {name} | {seconds * 1e3:.0f} ms | {spread} | {rate:.0f} |")
-    print(
-        f"\n2 ranks against 1: Glueball {2 * one / two:.2f}x (aim {LEAST_SPEED_UP}; this machine "
-        f"allows {2 * one / apart:.2f}x), PyTorch {2 * torch_one / torch_two:.2f}x"
-    )
-    print(f"Glueball against PyTorch, on 2 ranks: {torch_two / two:.2f}x (aim 1)")
-    print_estimate(one, max(two - apart, 0), size)
+def report(results: dict[str, Rounds], size: int) -> None:
+    print("| Framework | Mode | Step | Images a second | Speed-up | Its quartiles |")
+    print("|---|---|---|---|---|---|")
+    for framework, rounds in results.items():
+        for mode, times in rounds.items():
+            ranks, step = 1 if mode == ALONE else 2, np.median(times)
+            low, middle, high = np.percentile(ranks * rounds[ALONE] / times, [25, 50, 75])
+            print(
+                f"| {FRAMEWORKS[framework]} | {mode} | {step * 1e3:.0f} ms | "
+                f"{ranks * CASE.shape[0] / step:.0f} | {middle:.2f}x | {low:.2f} to {high:.2f} |"
+            )
+    ours = results["glueball"]
+    print(f"\nThe aim for Glueball's 2 ranks is {LEAST_SPEED_UP}x.")
+    if "torch" in results:
+        lead = np.median(results["torch"][TOGETHER]) / np.median(ours[TOGETHER])
+        print(f"They are {lead:.2f}x as fast as PyTorch's (aim 1).")
+    exchange = np.median(ours[TOGETHER] - ours[APART])
+    print_estimate(float(np.median(ours[ALONE])), max(float(exchange), 0), size)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3, help="times that each job is started")
-    parser.add_argument("--steps", type=int, default=10, help="steps timed in each round")
-    parser.add_argument("--rank", nargs=4, help=argparse.SUPPRESS)
+    parser.add_argument("--rounds", type=int, default=15, help="turns at each mode")
+    parser.add_argument("--steps", type=int, default=2, help="steps in a turn")
+    parser.add_argument("--no-peer", action="store_true", help="leave PyTorch out")
+    parser.add_argument("--rank", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.rank:
-        run_rank(*arguments.rank)
+        run_rank(*arguments.rank, arguments.rounds, arguments.steps)
         return
     if len(os.sched_getaffinity(0)) < 2:
         sys.exit("This needs two cores.")
 
     workspace = Workspace(threads=1, published_models=Path(), baseline=None)
-    rounds: dict[str, list[float]] = {name: [] for name in SETUPS}
-    reference = None
-    for _ in range(arguments.rounds):
-        for name, times in rounds.items():
-            seconds, losses = time_job(workspace, name, arguments.steps)
-            # The ranks' batches are equal, so that every set-up must give the same losses.
-            reference = losses if reference is None else reference
-            check_agreement(CASE, losses, reference)
-            times.append(seconds)
-    report(rounds, gradient_bytes(workspace.model(CASE)))
-    print(f"\ntorch {workspace.version('torch')}")
+    results, losses = {}, []
+    for framework in ["glueball"] if arguments.no_peer else FRAMEWORKS:
+        results[framework], first_losses = time_job(workspace, framework, sys.argv[1:])
+        losses += list(first_losses)
+    for each in losses:  # the ranks' batches are equal, so the mean gradient is that of one
+        check_agreement(CASE, each, losses[0])
+    report(results, gradient_bytes(workspace.model(CASE)))
+    if "torch" in results:
+        print(f"\ntorch {workspace.version('torch')}")
 
 
 if __name__ == "__main__":

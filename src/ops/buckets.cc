@@ -4,6 +4,7 @@
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/indexing.h"
+#include "primitives/primitive.h"
 #include "primitives/write.h"
 
 namespace glueball {
@@ -35,13 +36,21 @@ ArrayList unpack_bucket(const Array& bucket, std::span<const Shape> shapes) {
   return arrays;
 }
 
-Array add_in_order(Arrays terms) {
+void add_in_order(Arrays terms, const Array& bucket, int64_t begin) {
   require(terms.size() >= 2, "a sum needs at least two terms, got {}", terms.size());
-  const DType dtype = terms[0].dtype();
-  const DType wide = is_floating(dtype) && size_of(dtype) == 2 ? DType::kFloat32 : dtype;
-  const Array total = cast(terms[0], wide) + cast(terms[1], wide);
+  const Array part = bucket.alias(terms[0].shape(), begin);
+  for (const Array& term : terms) {
+    require(term.shape() == part.shape() && term.dtype() == part.dtype(),
+            "expected terms of {}, got {}", part, term);
+  }
+  const bool is_narrow = is_floating(part.dtype()) && size_of(part.dtype()) == 2;
+  const DType wide = is_narrow ? DType::kFloat32 : part.dtype();
+  const Destination destination(part);
+  const bool is_in_place =
+      !is_narrow && run_into(spec::Map{ElementOp::kAdd}, terms.first(2), {&destination, 1});
+  const Array total = is_in_place ? part : cast(terms[0], wide) + cast(terms[1], wide);
   for (const Array& term : terms.subspan(2)) update(total, ElementOp::kAdd, cast(term, wide));
-  return cast(total, dtype);
+  if (!is_in_place) assign(part, total);
 }
 
 ArrayList quantize(const Array& gradient, const Array& residual, double threshold) {

@@ -12,8 +12,9 @@ inline constexpr int64_t kSignsPerByte = 4;
 Array pack_bucket(Arrays arrays);
 // Views of the bucket, one for each shape. Any elements after the last are padding.
 ArrayList unpack_bucket(const Array& bucket, std::span<const Shape> shapes);
-// Adds from the left, 16-bit floats in float32, so a sum does not depend on its place in a bucket.
-Array add_in_order(Arrays terms);
+// Writes a sum to the elements of `bucket` from `begin` on. It adds from the left, and 16-bit
+// floats in float32, so the result does not depend on how arrays were divided among buckets.
+void add_in_order(Arrays terms, const Array& bucket, int64_t begin);
 
 // 2-bit compression. Gives what is sent of `gradient + residual`, which is `threshold` where that
 // reaches it, its negative likewise, and otherwise 0; and the rest, which is the next residual.

@@ -42,8 +42,8 @@ void bind_distributed(nb::module_& module) {
   module.def("address_to_read", [](const Array& array) {
     return reinterpret_cast<uintptr_t>(checked_row_major(array).data());
   });
-  module.def("address_to_overwrite", [](const Array& array) {
-    return reinterpret_cast<uintptr_t>(checked_row_major(array).begin_overwrite());
+  module.def("address_to_write", [](const Array& array) {
+    return reinterpret_cast<uintptr_t>(checked_row_major(array).begin_write());
   });
 
   const nb::call_guard<RecordingPaused> paused;
@@ -51,7 +51,11 @@ void bind_distributed(nb::module_& module) {
       "pack_bucket", [](const ArrayList& arrays) { return pack_bucket(arrays); }, paused);
   module.def("unpack_bucket", unpack_bucket_by_list, paused);
   module.def(
-      "add_in_order", [](const ArrayList& terms) { return add_in_order(terms); }, paused);
+      "add_in_order",
+      [](const ArrayList& terms, const Array& bucket, int64_t begin) {
+        add_in_order(terms, bucket, begin);
+      },
+      paused);
   module.def("quantize", quantize, paused);
   module.attr("SIGNS_PER_BYTE") = kSignsPerByte;
   module.def("pack_signs", pack_signs, paused);

@@ -46,10 +46,10 @@ class Form(NamedTuple):
         return f"{storage}{np.dtype(self.dtype)} {self.shape}"
 
 
-def memory_of(bucket: NDArray, to_overwrite: bool = False) -> tuple[MPI.buffer, MPI.Datatype]:
+def memory_of(bucket: NDArray, to_write: bool = False) -> tuple[MPI.buffer, MPI.Datatype]:
     """A host array as MPI takes it, to be moved but not added. The caller keeps the array alive."""
     width = np.dtype(bucket.dtype).itemsize
-    address = (_core.address_to_overwrite if to_overwrite else _core.address_to_read)(bucket)
+    address = (_core.address_to_write if to_write else _core.address_to_read)(bucket)
     return MPI.buffer.fromaddress(address, bucket.size * width), _WORDS[width]
 
 
@@ -154,7 +154,7 @@ class Job:
             bucket = _core.empty(form.shape, form.dtype, cpu(), True)
         else:
             bucket = _core.pack_bucket([own])
-        wait_until(self.comm.Ibcast(memory_of(bucket, to_overwrite=own is None), root).Test)
+        wait_until(self.comm.Ibcast(memory_of(bucket, to_write=own is None), root).Test)
         return _core.unpack_bucket(_core.pack_bucket([bucket]), [form.shape])[0]
 
     def from_first_rank(self, arrays: Mapping[Key, NDArray]) -> dict[Key, NDArray]:

@@ -100,7 +100,7 @@ class Nccl:
         if data_type is None:
             raise MXNetError(f"NCCL cannot add arrays of {np.dtype(bucket.dtype)}")
         result = _core.empty(bucket.shape, bucket.dtype, self._context, True)
-        source, target = _core.address_to_read(bucket), _core.address_to_overwrite(result)
+        source, target = _core.address_to_read(bucket), _core.address_to_write(result)
         self._call_on_gpu(
             "ncclAllReduce", source, target, bucket.size, data_type, _SUM, self._comm, self._stream
         )

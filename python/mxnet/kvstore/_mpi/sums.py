@@ -72,7 +72,7 @@ class Sum:
         is_other = np.arange(comm.size) != rank  # a rank's own segment need not be copied
         self._received = _core.empty((own * others,), self._sent.dtype, cpu(), True)
         source, word = memory_of(self._sent)
-        target, _ = memory_of(self._received, to_overwrite=True)
+        target, _ = memory_of(self._received, to_write=True)
         self.request = comm.Ialltoallv(
             [source, self._counts * is_other, self._starts, word], [target, own * is_other, word]
         )
@@ -84,11 +84,11 @@ class Sum:
         if self._threshold is not None:
             terms = [_core.unpack_signs(codes, self._threshold, self._dtype) for codes in terms]
         counts = self._counts * (1 if self._threshold is None else _core.SIGNS_PER_BYTE)
-        del self._received
-        self._sent = _core.add_in_order(terms)
+        del self._sent, self._received
         self._total = _core.empty((int(counts.sum()),), self._dtype, cpu(), True)
-        target, word = memory_of(self._total, to_overwrite=True)
-        self.request = comm.Iallgatherv(memory_of(self._sent), [target, counts, word])
+        _core.add_in_order(terms, self._total, int(counts[: comm.rank].sum()))
+        target, word = memory_of(self._total, to_write=True)
+        self.request = comm.Iallgatherv(MPI.IN_PLACE, [target, counts, word])
 
     def results(self) -> list[NDArray]:
         return _core.unpack_bucket(self._total, self._shapes)
