@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from . import _core
@@ -14,7 +15,7 @@ __all__ = ["Feature", "Features", "feature_list", "gpu_status"]
 # among them, since kernels choose those at run time.
 _ABSENT = """NCCL TENSORRT CPU_SSE CPU_SSE2 CPU_SSE3 CPU_SSE4_1 CPU_SSE4_2 CPU_SSE4A
 CPU_AVX CPU_AVX2 OPENMP SSE F16C JEMALLOC BLAS_OPEN BLAS_ATLAS BLAS_MKL BLAS_APPLE MKLDNN OPENCV
-CAFFE DIST_KVSTORE CXX14 SIGNAL_HANDLER DEBUG TVM_OP"""
+CAFFE CXX14 SIGNAL_HANDLER DEBUG TVM_OP"""
 
 
 class Feature(NamedTuple):
@@ -31,6 +32,7 @@ def feature_list() -> list[Feature]:
     """Every feature."""
     return [
         *(Feature(name, num_gpus() > 0) for name in ("CUDA", "CUDNN", "CUDA_RTC")),
+        Feature("DIST_KVSTORE", find_spec("mpi4py") is not None),
         Feature("INT64_TENSOR_SIZE", True),
         Feature("LAPACK", _core.HAS_LAPACK),
         Feature("PROFILER", _core.HAS_PROFILER),

@@ -214,6 +214,8 @@ class Trainer:
         if checks_sums or not self._update_on_kvstore:
             self._sum_over_workers(self._optimizer)
             self._update(ignore_stale_grad)
+        elif self._kvstore._updater is not self._updaters[0]:
+            raise RuntimeError("the store now has another optimizer: give each Trainer its own")
         elif not self._drops_overflow():
             gradients, absent = self._gradients()
             weights = {index: self._params[index]._data for index in gradients}

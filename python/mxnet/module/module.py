@@ -334,7 +334,8 @@ class Module(BaseModule):
             store.init(name, values[name])
         group = self._exec_group
         if has_other_workers(store):
-            store.pull(list(values), list(values.values()), ignore_sparse=False)
+            names = self._param_names
+            store.pull(names, [values[name] for name in names], ignore_sparse=False)
             self.set_params(values, store._first_values(states))
         for name, weights, grads in zip(
             self._param_names, group.param_arrays, group.grad_arrays or ()

@@ -154,6 +154,36 @@ def check_backward_twice_or_on_some_ranks(rank, size):
     compare(loop, rank, size, update_on_kvstore=False)
 
 
+def check_weights_that_are_used_several_times(rank, size):
+    def loop(net, trainer, ranks):
+        for step in STEPS:
+            data, labels = joined(step, ranks, size)
+            with autograd.record():
+                loss = models.LOSS(net(data), labels) + models.LOSS(net(-data), labels)
+                loss = loss + net[2].weight.data().square().mean()
+            loss.backward()
+            trainer.step(BATCH)
+
+    compare(loop, rank, size)
+    compare(loop, rank, size, hybridize=False)
+
+
+def check_two_trainers_as_in_a_gan(rank, size):
+    def run(seed, ranks, kvstore):
+        net = network(seed)
+        head, body = (
+            gluon.Trainer(part.collect_params(), "sgd", SGD, kvstore) for part in (net[2], net[:2])
+        )
+        for step in range(10):
+            backward(net, *joined(step, ranks, size))
+            (head if step % 2 else body).step(BATCH)
+        return weights_of(net)
+
+    assert_trained_alike(run(rank, [rank], "dist_sync"), run(0, range(size), None))
+    with pytest.raises(RuntimeError, match="give each Trainer its own"):
+        run(rank, [rank], mx.kv.create("dist_sync"))
+
+
 def check_sums_can_be_clipped_before_the_update(rank, size):
     def loop(net, trainer, ranks):
         for step in STEPS:
@@ -196,6 +226,19 @@ def check_an_overflow_on_one_rank_is_dropped_by_all(rank, size):
                 with amp.scale_loss(loss, trainer) as scaled:
                     scaled.backward()
             trainer.step(BATCH)
+
+    compare(loop, rank, size)
+
+
+def check_data_loaders_may_fork(rank, size):
+    def loop(net, trainer, ranks):
+        data, labels = models.examples(3 * BATCH)
+        own = [row for row in range(len(data)) if row % size in ranks]
+        examples = gluon.data.ArrayDataset(data[own], labels[own])
+        for _ in range(2):
+            for part in gluon.data.DataLoader(examples, len(own) // 3, num_workers=1):
+                backward(net, *part)
+                trainer.step(BATCH)
 
     compare(loop, rank, size)
 
@@ -320,6 +363,20 @@ def check_modules_match_one_process(rank, size):
         assert_trained_alike(fit(rank, kind, 32, rank, size), expected)
     with mock.patch.dict(os.environ, MXNET_UPDATE_ON_KVSTORE="0"):
         assert_trained_alike(fit(rank, "dist_sync", 32, rank, size), expected)
+
+
+def check_bucketing_and_sequential_modules(rank, size):
+    def bucketing():
+        return mx.mod.BucketingModule(lambda _: (models.symbol(), ["data"], ["softmax_label"]), 0)
+
+    def sequential():
+        first = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=5, name="first")
+        modules = mx.mod.SequentialModule().add(mx.mod.Module(first, label_names=None))
+        return modules.add(mx.mod.Module(models.symbol()), take_labels=True, auto_wiring=True)
+
+    for make in (bucketing, sequential):
+        weights = fit(rank, "dist_sync", 32, rank, size, make())
+        assert_trained_alike(weights, fit(0, "local", module=make()))
 
 
 def check_modules_send_during_backward(rank, size):

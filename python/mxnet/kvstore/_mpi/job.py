@@ -96,12 +96,19 @@ class Job:
         self.calls = Calls(self.comm)
         self._closers: list[tuple[weakref.ref[Any], Callable[[], None]]] = []
         self._process: int | None = os.getpid()
-        self.shares_memory = self.comm.Split_type(MPI.COMM_TYPE_SHARED).size == self.size
+        neighbours = self.comm.Split_type(MPI.COMM_TYPE_SHARED)
+        self.shares_memory = neighbours.size == self.size
+        neighbours.Free()
         self.local_rank = self._divide_host()
         # MPI deletes this attribute first thing if the script finalizes it.
         ending = MPI.Comm.Create_keyval(delete_fn=lambda *_: self._end())
         MPI.COMM_SELF.Set_attr(ending, True)
         atexit.register(self._end)
+
+    @property
+    def is_running(self) -> bool:
+        """False in a forked child too."""
+        return self._process == os.getpid()
 
     def _divide_host(self) -> int:
         """Gives this rank its share of each core that it may use. Returns its place on the host."""
@@ -114,7 +121,7 @@ class Job:
 
     def gather(self, value: Any) -> list[Any]:
         """Every rank's value."""
-        if self._process != os.getpid():
+        if not self.is_running:
             raise MXNetError("a distributed store cannot be used after a fork, or its job's end")
         pickled = pickle.dumps(value)
         room = _FRAME_BYTES - _LENGTH_BYTES
@@ -172,7 +179,7 @@ class Job:
         self._closers.append((weakref.ref(store), close))
 
     def _end(self) -> None:
-        if self._process != os.getpid():
+        if not self.is_running:
             return
         check_exit_status()
         while True:

@@ -63,6 +63,8 @@ class Overlap:
         return self._channel.start(terms, self._threshold)
 
     def _note_write(self, key: Key) -> None:
+        if not self._job.is_running:
+            return
         with self._lock:
             writes, expected = self._writes, self._expected_writes
             writes[key] = writes.pop(key, 0) + 1

@@ -90,6 +90,7 @@ class SharedStore(KVStore):
     def set_gradient_compression(self, compression_params: Mapping[str, Any]) -> None:
         super().set_gradient_compression(compression_params)
         self._job.calls.start(is_urgent=False)  # a rank that saves states asks for the residuals
+        self._job.agree("is setting the compression")
 
     def _check_compressible(self, gradients: Groups) -> None:
         for key, (first, *_) in gradients.items() if self._compression.threshold else ():
