@@ -38,6 +38,11 @@ def check_lapack():
     numpy.testing.assert_array_equal(factor.asnumpy(), [[2, 0], [1, 3]])
 
 
+def check_command():
+    command = Path(sys.executable).with_name("glueball")
+    assert "LAPACK" in subprocess.check_output([command, "info"], text=True)
+
+
 def check_libraries():
     listing = subprocess.check_output(["ldd", mx._core.__file__], text=True)
     for name, path in re.findall(r"(\S+) => (.*)", listing):
@@ -53,5 +58,6 @@ assert PACKAGE.is_relative_to(sys.prefix), PACKAGE
 assert list(PACKAGE.glob("_generated/**/*.pyi")), "the stubs are missing"
 check_training_and_export()
 check_lapack()
+check_command()
 check_libraries()
 print(f"The wheel works with Python {sys.version.split()[0]} and NumPy {numpy.__version__}")
