@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import atexit
+import dataclasses
 import json
 import os
 import subprocess
@@ -21,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from cases import CASES_BY_NAME
+from cases import CASES_BY_NAME, Case
 from measure import check_agreement
 from workspace import Workspace
 
@@ -35,34 +36,35 @@ BACKWARD_SHARE = 2 / 3  # of the arithmetic: two products for each of the forwar
 FRAMEWORKS = {"glueball": "Glueball", "torch": "PyTorch DDP with Gloo"}
 ALONE, TOGETHER, APART = MODES = ("1 rank", "2 ranks", "2 ranks that exchange nothing")
 Rounds = dict[str, np.ndarray]  # for each mode, the mean seconds of a step in each round
+# A workload of one rank's own, one that the ranks share, and a barrier.
+Started = tuple[Any, Any, Callable[[], Any]]
 
 
-def start_glueball(rank: int, model: Path, scratch: Path) -> tuple[Any, Any, Callable[[], Any]]:
-    """A workload of this rank's own, one that the ranks share, and a barrier."""
+def start_glueball(case: Case, rank: int, model: Path, scratch: Path) -> Started:
     import mxnet as mx
     from peers.mxnet_peer import training
 
     store = mx.kv.create("dist_sync")
-    return training(CASE, "hybrid", model), training(CASE, "hybrid", model, store), store._barrier
+    return training(case, "hybrid", model), training(case, "hybrid", model, store), store._barrier
 
 
-def start_torch(rank: int, model: Path, scratch: Path) -> tuple[Any, Any, Callable[[], Any]]:
+def start_torch(case: Case, rank: int, model: Path, scratch: Path) -> Started:
     from torch import distributed
 
     from peers.torch_peer import training
 
-    own = training(CASE, "channels_last", model)
+    own = training(case, "channels_last", model)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     distributed.init_process_group("gloo", (scratch / "meeting").as_uri(), world_size=2, rank=rank)
     atexit.register(distributed.destroy_process_group)
-    return own, training(CASE, "channels_last", model), distributed.barrier
+    return own, training(case, "channels_last", model), distributed.barrier
 
 
-def run_rank(framework: str, model: str, scratch: str, rounds: int, steps: int) -> None:
+def run_rank(case: Case, framework: str, model: str, scratch: str, rounds: int, steps: int) -> None:
     rank = int(os.environ["PMI_RANK"])
     os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[rank]])
     start = start_glueball if framework == "glueball" else start_torch
-    own, shared, barrier = start(rank, Path(model), Path(scratch))
+    own, shared, barrier = start(case, rank, Path(model), Path(scratch))
     losses = [[float(w.to_numpy(w.run())) for _ in range(WARM_UP_STEPS)] for w in (own, shared)]
     seconds: dict[str, list[float]] = {mode: [] for mode in MODES}
     barrier()
@@ -110,7 +112,7 @@ def print_estimate(compute: float, exchange: float, size: int) -> None:
         print(f"| {gigabits} Gbit/s | {wire * 1e3:.0f} ms | {least:.0f}x | {most:.0f}x |")
 
 
-def report(results: dict[str, Rounds], size: int) -> None:
+def report(results: dict[str, Rounds], batch_size: int, size: int) -> None:
     print("| Framework | Mode | Step | Images a second | Speed-up | Its quartiles |")
     print("|---|---|---|---|---|---|")
     for framework, rounds in results.items():
@@ -119,7 +121,7 @@ def report(results: dict[str, Rounds], size: int) -> None:
             low, middle, high = np.percentile(ranks * rounds[ALONE] / times, [25, 50, 75])
             print(
                 f"| {FRAMEWORKS[framework]} | {mode} | {step * 1e3:.0f} ms | "
-                f"{ranks * CASE.shape[0] / step:.0f} | {middle:.2f}x | {low:.2f} to {high:.2f} |"
+                f"{ranks * batch_size / step:.0f} | {middle:.2f}x | {low:.2f} to {high:.2f} |"
             )
     ours = results["glueball"]
     print(f"\nThe aim for Glueball's 2 ranks is {LEAST_SPEED_UP}x.")
@@ -134,11 +136,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=15, help="turns at each mode")
     parser.add_argument("--steps", type=int, default=2, help="steps in a turn")
+    parser.add_argument("--batch-size", type=int, default=CASE.shape[0], help="of each rank")
     parser.add_argument("--no-peer", action="store_true", help="leave PyTorch out")
     parser.add_argument("--rank", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.rank:
-        run_rank(*arguments.rank, arguments.rounds, arguments.steps)
+        case = dataclasses.replace(CASE, shape=(arguments.batch_size, *CASE.shape[1:]))
+        run_rank(case, *arguments.rank, arguments.rounds, arguments.steps)
         return
     if len(os.sched_getaffinity(0)) < 2:
         sys.exit("This needs two cores.")
@@ -150,7 +154,7 @@ def main() -> None:
         losses += list(first_losses)
     for each in losses:  # the ranks' batches are equal, so the mean gradient is that of one
         check_agreement(CASE, each, losses[0])
-    report(results, gradient_bytes(workspace.model(CASE)))
+    report(results, arguments.batch_size, gradient_bytes(workspace.model(CASE)))
     if "torch" in results:
         print(f"\ntorch {workspace.version('torch')}")
 
