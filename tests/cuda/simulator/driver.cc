@@ -175,6 +175,11 @@ CUresult cuDriverGetVersion(int* version) { return give(version, CUDA_VERSION); 
 CUresult cuGetErrorName(CUresult /*error*/, const char** /*name*/) { return valid_if(false); }
 CUresult cuGetErrorString(CUresult /*error*/, const char** /*meaning*/) { return valid_if(false); }
 
+// The real NVRTC calls it, to find the driver's own cache.
+CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*identifier*/) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
 CUresult cuDeviceGetCount(int* count) { return give(count, kDevices); }
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
