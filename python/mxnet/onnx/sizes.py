@@ -67,7 +67,7 @@ def merge(versions: Sequence[Any]) -> Any:
         if isinstance(first, dict):
             return {key: merge([version.get(key) for version in versions]) for key in first}
         return tuple(merge(items) for items in zip(*versions))
-    if all(version == first or version != version for version in versions):
+    if versions.count(first) == len(versions) or all(x != x for x in versions):  # or all NaN
         return first
     if type(first) is not int:
         raise DependsOnSize("what it computes")

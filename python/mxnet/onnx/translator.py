@@ -74,6 +74,9 @@ class Translator:
         if verbose:
             logging.info("Exporting %s '%s'", node._operator_name(), node._name())
         try:
+            keys = [*node._identities(), *node._children()._identities()]
+            if any(np.dtype(self._types(key)[0].dtype).names for key in keys):
+                raise MXNetNotImplementedError("there is no translation of bfloat16")
             outputs = self._from_layer_rule(node, inputs) or self._from_primitives(node, inputs)
             # The example may have extents of 1, which no probe has.
             for key, value in zip(node._identities(), outputs):

@@ -88,6 +88,7 @@ def test_a_loop_is_unrolled(tmp_path):
     ("net", "shape", "dynamic", "message"),
     [
         (S.erfinv(DATA, name="n"), (2,), False, r"operator erfinv \(node 'n'\).*no translation"),
+        (S.amp_cast(DATA, dtype="bfloat16"), (2,), False, "operator amp_cast .*bfloat16"),
         (S.shuffle(DATA), (2,), False, "operator _shuffle .*random numbers"),
         (S.contrib.boolean_mask(DATA, DATA) + 1, (2,), False, "boolean_mask .*values of arrays"),
         (CUSTOM, (2,), False, "operator Custom .*values of arrays"),
