@@ -121,7 +121,12 @@ def run(arguments: argparse.Namespace) -> None:
     given, is_assumed = model.given_types(arguments)
     types = model.variable_types(given)
     example = {name: types[name] for name in model.inputs}
-    exported = make_model(model.network, example, _patterns(model, types, arguments.dynamic))
+    try:
+        exported = make_model(model.network, example, _patterns(model, types, arguments.dynamic))
+    except MXNetError as refusal:
+        if arguments.dynamic or "dynamic" not in str(refusal):
+            raise
+        raise MXNetError(f"{refusal}. `--dynamic none` fixes every size") from refusal
     write_file(path, exported.SerializeToString())
     graph = exported.graph
     error = _largest_error(model, types, path) if arguments.check else None

@@ -36,6 +36,7 @@ glueball run faces a.jpg --color bgr --resize 112x112 --mean 127.5 --std 127.5 -
 glueball run bert data0=tokens.npy data1=types.npy data2=lengths.npy --json"""
 
 _IMAGE_OPTIONS = ("resize", "crop", "color", "layout", "scale", "mean", "std")
+_MOST_FORMS_TRIED = 100
 _MOST_ROWS_SHOWN = 20
 _MOST_VALUES_SHOWN = 8
 
@@ -142,17 +143,21 @@ def _read(model: Model, paths: dict[str, Path], arguments: argparse.Namespace) -
         _array_forms(path) if _is_array(path) else _image_forms(path, arguments)
         for path in paths.values()
     )
-    choices = [dict(zip(paths, arrays)) for arrays in itertools.product(*forms)]
-    for arrays, keeps_integers in itertools.product(choices, (True, False)):
-        given = {
-            name: ArrayType(x.shape, x.dtype if keeps_integers and x.dtype.kind != "f" else None)
-            for name, x in arrays.items()
-        }
-        if model.fits(given):
-            types = model.variable_types(given)
-            zeros = {name: np.zeros(*types[name]) for name in model.network.fed}
-            return zeros | {name: x.astype(types[name].dtype) for name, x in arrays.items()}
-    raise _misfit(model, paths, choices[0])
+    tried = []
+    # A lone image is decoded in a second way only if the first does not fit.
+    combinations = zip(*forms) if len(paths) == 1 else itertools.product(*forms)
+    for combination in itertools.islice(combinations, _MOST_FORMS_TRIED):
+        tried.append(arrays := dict(zip(paths, combination)))
+        for kept_kinds in ("iub", ""):  # integers stay so, if the model takes them
+            given = {
+                name: ArrayType(x.shape, x.dtype if x.dtype.kind in kept_kinds else None)
+                for name, x in arrays.items()
+            }
+            if model.fits(given):
+                types = model.variable_types(given)
+                zeros = {name: np.zeros(*types[name]) for name in model.network.fed}
+                return zeros | {name: x.astype(types[name].dtype) for name, x in arrays.items()}
+    raise _misfit(model, paths, tried[0])
 
 
 def _misfit(model: Model, paths: dict[str, Path], arrays: dict[str, np.ndarray]) -> MXNetError:
