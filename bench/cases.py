@@ -66,13 +66,15 @@ class Case:
     with_busy_core: bool = False
     on_gpu: bool = False
     mixed_precision: bool = False
+    tolerance: float = 2e-4  # the relative L2 error allowed between contenders' outputs
+    module: str = ""  # of `peers`, in place of each contender's own
 
     def contender(self, name: str) -> Contender:
         return (GPU_CONTENDERS if self.on_gpu else CONTENDERS)[name]
 
     @property
     def has_model(self) -> bool:
-        return self.kind not in ("call", "large", "copy")
+        return self.kind in ("inference", "training", "new_shapes", "first_result")
 
     @property
     def model(self) -> str:
@@ -94,7 +96,9 @@ def _inference(name: str, network: str, shape: tuple[int, ...], **targets: float
 
 
 def _training(network: str, shape: tuple[int, ...], target: float) -> Case:
-    return Case(f"train/{network}", "training", network, shape, {"torch-channels-last": target})
+    targets = {"torch-channels-last": target}
+    # Rounding flips ReLUs, and later steps magnify that.
+    return Case(f"train/{network}", "training", network, shape, targets, tolerance=5e-3)
 
 
 _IMAGE = (1, 3, 224, 224)
@@ -140,4 +144,27 @@ GPU_CASES = (
         mixed_precision=True,
     ),
 )
-CASES_BY_NAME = {case.name: case for case in (*CASES, *GPU_CASES)}
+
+
+def _library(kind: str, subject: str, shape: tuple[int, ...] = (), tolerance: float = 2e-4) -> Case:
+    return Case(f"{kind}/{subject}", kind, subject, shape, tolerance=tolerance, module="libraries")
+
+
+_FORECASTERS = ("deepar", "feedforward", "transformer")
+_LESSONS = ("linear", "lenet", "rnn", "attention", "transformer")
+LIBRARY_CASES = (
+    *(_library("gluoncv2", name, _IMAGE) for name in ("efficientnet_b0", "resnext14_32x4d")),
+    _library("gluoncv", "resnet50_v1d", _IMAGE),
+    _library("gluoncv", "ssd_512_resnet18_v1_voc", (1, 3, 512, 512)),
+    _library("gluoncv", "yolo3_mobilenet0.25_voc", (1, 3, 416, 416)),
+    _library("gluoncv", "faster_rcnn_resnet18", (1, 3, 320, 416)),
+    _library("gluoncv", "fcn_resnet50_voc", _IMAGE),
+    _library("gluoncv", "deeplab_resnet50_ade", _IMAGE),
+    _library("gluoncv", "simple_pose_resnet18_v1b", (1, 3, 256, 192)),
+    _library("gluoncv_train", "ssd", (4, 3, 300, 300), tolerance=5e-3),
+    # Their dropout and samples come from each framework's own random stream.
+    *(_library("gluonts_train", name, tolerance=0.3) for name in _FORECASTERS),
+    *(_library("gluonts_predict", name, tolerance=0.3) for name in _FORECASTERS),
+    *(_library("d2l", name, tolerance=5e-3) for name in _LESSONS),
+)
+CASES_BY_NAME = {case.name: case for case in (*CASES, *GPU_CASES, *LIBRARY_CASES)}

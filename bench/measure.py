@@ -17,9 +17,6 @@ import numpy as np
 from cases import Case
 from workspace import Unavailable, Workspace
 
-# Relative L2 error. Training has looser bounds: rounding flips ReLUs, and later steps magnify that.
-_TOLERANCE = {"training": 5e-3}
-_DEFAULT_TOLERANCE = 2e-4
 _GPU_TOLERANCE = 5e-2  # TF32 keeps 11 bits, and bfloat16 keeps 8
 
 
@@ -98,7 +95,7 @@ def check_agreement(case: Case, output: np.ndarray, reference: np.ndarray) -> No
     if output.shape != reference.shape:
         raise Unavailable(f"it gave {output.size} values, and Glueball {reference.size}")
     error, size = np.linalg.norm(output - reference), np.linalg.norm(reference)
-    tolerance = _GPU_TOLERANCE if case.on_gpu else _TOLERANCE.get(case.kind, _DEFAULT_TOLERANCE)
+    tolerance = _GPU_TOLERANCE if case.on_gpu else case.tolerance
     if not error <= tolerance * size:
         raise Unavailable(f"its output differs from Glueball's by {error / size:.1e}")
 

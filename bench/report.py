@@ -114,6 +114,18 @@ def summary(results: list[Result]) -> str:
     )
 
 
+def comparison(results: list[Result], peer: str) -> str:
+    """Glueball beside one other contender."""
+
+    def row(result: Result) -> list[str]:
+        timings = (result.timings[name] for name in ("glueball", peer))
+        times = [f"{_duration(timing.seconds)} ±{timing.spread:.0%}" for timing in timings]
+        return [result.case.name, *times, _ratio(_speed_up(result, peer))]
+
+    rows = (row(result) for result in results if peer in result.timings)
+    return _table(["Case", "Glueball", peer, "Speed-up"], rows)
+
+
 def chart(results: list[Result]) -> str:
     """An SVG with a bar for each speed-up over the fastest other contender, on a log scale."""
     leads = [(r.case.name, _fastest_peer(r), _speed_up(r, _fastest_peer(r))) for r in results]

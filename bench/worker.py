@@ -48,7 +48,7 @@ def main(case_name: str, contender_name: str, folder: str, output_path: str) -> 
     os.dup2(2, 1)  # frameworks print as they please
     case = CASES_BY_NAME[case_name]
     contender = case.contender(contender_name)
-    peer = importlib.import_module(f"peers.{contender.module}")
+    peer = importlib.import_module(f"peers.{case.module or contender.module}")
     memory_after_import = _memory("VmRSS")
 
     workload = getattr(peer, case.kind)(case, contender.mode, Path(folder))
