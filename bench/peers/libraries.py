@@ -13,7 +13,7 @@ import numpy as np
 import mxnet as mx
 from cases import Case
 from peers import Workload
-from weights import initialize, noise
+from weights import initialize
 
 _BEST_SCORES = 20
 
@@ -62,18 +62,10 @@ def gluoncv_train(case: Case, mode: str, folder: Path) -> Workload:
     return Workload(step)
 
 
-class _SeededXavier(mx.init.Initializer):
-    """GluonTS's default, with values that do not depend on the framework's random stream."""
-
-    def _init_weight(self, name: str, array: Any) -> None:
-        array[:] = noise(array.shape, array.size) * np.sqrt(6 / sum(array.shape))
-
-
 def _trained_forecaster(name: str) -> Any:
     from forecasting import PAST, estimator
 
-    training = {"epochs": 1, "num_batches_per_epoch": 16, "init": _SeededXavier()}
-    return estimator(name, **training).train(PAST)
+    return estimator(name, epochs=1, num_batches_per_epoch=16).train(PAST)
 
 
 def gluonts_train(case: Case, mode: str, folder: Path) -> Workload:

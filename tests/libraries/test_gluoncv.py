@@ -69,7 +69,7 @@ def test_ssd_overfits_one_batch(as_on_mxnet):
     classes, scores, boxes = training.net(training.images)
     metric.update(boxes, classes, scores, labels[:, :, :4], labels[:, :, 4:])
     assert metric.get()[1] == pytest.approx(1)
-    as_on_mxnet([losses[:2]], tolerance=1e-2)
+    as_on_mxnet([losses[:1]], tolerance=1e-3)  # later ones magnify MXNet's rounding
 
 
 def test_ssd_augmentation_gives_targets():

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from gluonts.model.predictor import Predictor
+from gluonts.mx.trainer.callback import TrainingHistory
 
 import mxnet as mx
 from forecasting import HORIZON, PAST, VALUES, WAVES, deviation, estimator, quantiles
@@ -10,21 +11,22 @@ MODELS = ["deepar", "feedforward", "transformer"]
 
 
 def assert_as_accurate(ours, theirs):
-    assert np.median(ours) < 1.15 * np.median(theirs)
+    assert_close(ours[:1], theirs[:1], tolerance=0.02)
+    assert ours[1] < 1.15 * theirs[1]
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_forecasts_are_accurate(name, as_on_mxnet):
-    future, deviations, coverages = VALUES[:, -HORIZON:], [], []
-    for _ in range(3):
-        low, median, high = quantiles(estimator(name, epochs=6).train(PAST), (0.1, 0.5, 0.9))
-        deviations.append(deviation(median))
-        coverages.append(np.mean((low < future) & (future < high)))
-    print("deviations", np.round(deviations, 4), "within the 80% interval", np.round(coverages, 2))
-    assert 0.6 < np.mean(coverages) < 0.95
-    least = deviation(WAVES[:, -HORIZON:])  # that the noise allows
-    assert np.median(deviations) < 1.5 * least
-    as_on_mxnet([np.array(deviations)], assert_as_accurate)
+    # Without dropout, training takes the same course on both frameworks.
+    history = TrainingHistory()
+    predictor = estimator(name, dropout_rate=0, epochs=6, callbacks=[history]).train(PAST)
+    low, median, high = quantiles(predictor, (0.1, 0.5, 0.9))
+    future, error = VALUES[:, -HORIZON:], deviation(median)
+    coverage = np.mean((low < future) & (future < high))
+    print(f"error {error:.2%}, coverage {coverage:.0%}, losses", np.round(history.loss_history, 3))
+    assert error < 1.5 * deviation(WAVES[:, -HORIZON:])  # the least that the noise allows
+    assert 0.6 < coverage < 0.95
+    as_on_mxnet([np.array(history.loss_history, float), error], assert_as_accurate)
 
 
 @pytest.mark.parametrize("name", MODELS)
