@@ -141,7 +141,7 @@ def write_stripes(folder, part, count):
 
 @pytest.mark.heavy
 def test_demo(tmp_path):
-    write_stripes(tmp_path, "train", 1024)
+    write_stripes(tmp_path, "train", 4096)
     write_stripes(tmp_path, "t10k", 64)
     script = [sys.executable, "-W", "error::RuntimeWarning", ROOT / "examples" / "fashion_mnist.py"]
     options = ["--gpu", "--data", tmp_path, "--output", tmp_path]
