@@ -1,4 +1,5 @@
 // Pooling, softmax and normalisation. Operands are floating, share a dtype, and have any strides.
+// But beside 16-bit data, the vectors of a norm are float32.
 #pragma once
 
 #include "core/specs/layers.h"
