@@ -38,7 +38,7 @@ def probabilities(points, weight=WEIGHTS["fc_weight"], bias=WEIGHTS["fc_bias"]):
     return powers / powers.sum(axis=1, keepdims=True)
 
 
-def reference_weight(epochs):
+def reference_parameters(epochs):
     params = list(WEIGHTS.values())
     momenta = [0, 0]
     for rows in [slice(0, 20), slice(20, 40), slice(40, 60)] * epochs:
@@ -46,12 +46,16 @@ def reference_weight(epochs):
         gradients = errors.T @ POINTS[rows], errors.sum(axis=0)
         momenta = [0.9 * m - 0.5 * g for m, g in zip(momenta, gradients)]
         params = [p + m for p, m in zip(params, momenta)]
-    return params[0]
+    return params
+
+
+def reference_accuracy(epochs):
+    return np.mean(probabilities(POINTS, *reference_parameters(epochs)).argmax(axis=1) == CLASSES)
 
 
 def check_trained(module, epochs):
     weight = module.get_params()[0]["fc_weight"].asnumpy()
-    np.testing.assert_allclose(weight, reference_weight(epochs), rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(weight, reference_parameters(epochs)[0], rtol=1e-4, atol=1e-5)
 
 
 def predictor(**settings):
@@ -72,7 +76,7 @@ def test_fit_is_sgd_on_any_contexts(loads, kvstore, monkeypatch):
     module = mx.mod.Module(classifier(), context=contexts, work_load_list=loads)
     module.fit(batches(), kvstore=kvstore, optimizer_params=SGD, arg_params=start(), num_epoch=3)
     check_trained(module, 3)
-    assert dict(module.score(batches(), "acc"))["accuracy"] > 0.9
+    assert dict(module.score(batches(), "acc"))["accuracy"] == pytest.approx(reference_accuracy(3))
 
 
 def test_training_resumes_exactly_from_a_checkpoint(tmp_path):
@@ -215,13 +219,14 @@ def test_feed_forward(tmp_path):
     model = mx.model.FeedForward.create(
         classifier(), batches(), num_epoch=2, arg_params=start(), eval_data=(POINTS, CLASSES), **SGD
     )
-    np.testing.assert_allclose(model.arg_params["fc_weight"].asnumpy(), reference_weight(2), 1e-4)
+    weight = model.arg_params["fc_weight"].asnumpy()
+    np.testing.assert_allclose(weight, reference_parameters(2)[0], 1e-4)
     model.save(str(tmp_path / "model"))
     loaded = mx.model.FeedForward.load(str(tmp_path / "model"), 2, numpy_batch_size=7)
     params = [model.arg_params[name].asnumpy() for name in WEIGHTS]
     for each in (loaded, pickle.loads(pickle.dumps(model))):
         np.testing.assert_allclose(each.predict(POINTS), probabilities(POINTS, *params), 1e-4)
-    assert loaded.score(batches()) > 0.8
+    assert loaded.score(batches()) == pytest.approx(reference_accuracy(2))
 
 
 def test_gluon_parameters_are_not_taken_for_a_checkpoint(tmp_path):

@@ -27,7 +27,8 @@ def moments(g, s, t):
 
 
 def adam(w, g, s, t):
-    return w - LR * np.divide(*moments(scaled(g, w), s, t))
+    mean, root = moments(scaled(g, w), s, t)
+    return w - LR * mean / (root + 1e-8 / np.sqrt(1 - 0.999**t))  # it joins the uncorrected root
 
 
 def lamb(w, g, s, t):
