@@ -67,6 +67,22 @@ HWY_INLINE T fold_line(const T* line, int64_t length) {
   return Op::of_lanes(total);
 }
 
+// Rounding grows with the elements that each lane takes in turn, so narrow vectors take a line in
+// blocks.
+template <class Op, class T = typename Op::T>
+HWY_INLINE T fold_long_line(const T* line, int64_t length) {
+  if constexpr (sizeof(Vec<T>) > 16) {
+    return fold_line<Op>(line, length);
+  } else {
+    constexpr int64_t kBlock = 1024;
+    Vec<T> total = splat(Op::kIdentity);
+    for (int64_t i = 0; i < length; i += kBlock) {
+      total = Op::combine(total, splat(fold_line<Op>(line + i, std::min(kBlock, length - i))));
+    }
+    return hn::GetLane(total);
+  }
+}
+
 // One result in each lane, from short lines that follow one another.
 template <class Op, int64_t kLength, class T>
 HWY_INLINE Vec<T> fold_packed(const T* lines) {
@@ -98,7 +114,7 @@ void fold_along(const void* source, void* target, const FoldShape& shape) {
   }
   for (; i < shape.count; ++i) {
     static_cast<T*>(target)[i * shape.target_stride] =
-        fold_line<Op>(static_cast<const T*>(source) + i * shape.stride, shape.length);
+        fold_long_line<Op>(static_cast<const T*>(source) + i * shape.stride, shape.length);
   }
 }
 
