@@ -178,6 +178,7 @@ void define_densities(Table& table) {
               "exponential decay, and their state at `max_time`.",
               hawkes_log_likelihood)
       .outputs(2)
+      .output_names("output, out_state")
       .infer_dtypes(dtype_of_input(0));
   for (const Density& density : kDensities) {
     const auto define = [&](auto body) {

@@ -218,6 +218,7 @@ void define_orderings(Table& table) {
                 return sort(flat_unless(data, axis), axis.value_or(0), !is_ascend);
               })
       .method()
+      .output_names("output0")
       .stored_outputs(2);
   table
       .define("argsort", "data, axis=-1, is_ascend=True, dtype=float32",

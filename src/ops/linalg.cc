@@ -172,6 +172,7 @@ void define_classic(Table& table) {
       .expose("np.linalg.inv", "a:A");
   define("det", "A", "The determinant.", determinant)
       .expose("np.linalg.det", "a:A")
+      .output_names("output0")
       .stored_outputs(3);
   define("slogdet", "A", "The determinant's sign, and the logarithm of its magnitude.",
          sign_and_log_determinant)

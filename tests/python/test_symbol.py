@@ -206,3 +206,10 @@ def test_drawing_shows_shapes_and_hides_weights():
     assert 'bn -> conv [label="4x6x6"' in source
     assert "3x3/1, 4" in source
     assert "conv_weight" not in source
+
+
+def test_outputs_are_numbered_where_mxnet_has_hidden_ones():
+    x = sym.var("x")
+    assert sym.sort(x, name="n").list_outputs() == ["n_output0"]
+    assert sym.linalg.det(x, name="n").list_outputs() == ["n_output0"]
+    assert sym.contrib.hawkesll(name="n").list_outputs() == ["n_output", "n_out_state"]
