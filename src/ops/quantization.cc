@@ -103,17 +103,19 @@ class Histogram {
     const double kept = totals_[bins].count;
     const double clipped = total - kept;
     const double last = kept - totals_[bins - 1].count;
-    if (last == 0) return std::numeric_limits<double>::infinity();
     double sum = totals_[bins - 1].entropy + x_log_x(last + clipped);
+    // Outliers that are clipped into an empty bin would otherwise cost infinitely much.
+    const double assumed = last == 0 && clipped > 0 ? 0.5 : 0;
+    if (assumed > 0) sum -= clipped * std::log(assumed);
     for (int64_t level = 0; level < levels; ++level) {
       const Totals& begin = totals_[level * bins / levels];
       const Totals& end = totals_[(level + 1) * bins / levels];
       const double count = end.count - begin.count;
       if (count == 0) continue;
-      const double weight = count + (level + 1 == levels ? clipped : 0);
+      const double weight = count + (level + 1 == levels && last > 0 ? clipped : 0);
       sum -= weight * std::log(count / (end.filled - begin.filled));
     }
-    return sum / total + std::log(kept / total);
+    return sum / total + std::log((kept + assumed) / total);
   }
 
  private:

@@ -14,6 +14,7 @@ def bins_to_keep(counts, levels=4):
             merged[group] = (
                 counts[group].sum() / max((counts[group] > 0).sum(), 1) * (counts[group] > 0)
             )
+        merged[-1] = merged[-1] or 0.5
         return entropy(clipped, merged)
 
     return np.int64([min(range(len(counts), levels - 1, -1), key=divergence)])
@@ -62,6 +63,9 @@ CASES = [
         op("_internal._entropy_clip", levels=4),
         bins_to_keep,
         np.float64([900, 500, 310, 90, 70, 20, 0, 9, 0, 0, 0, 1, 0, 0, 0, 1]),
+    ),
+    Case(
+        op("_internal._entropy_clip", levels=4), bins_to_keep, np.float64([90, 30, 7, *[0] * 8, 1])
     ),
     Refused(op("_internal._entropy_clip", levels=9), NUMBERS, match="at least"),
 ]
