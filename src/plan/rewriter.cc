@@ -18,7 +18,7 @@ struct Reinterpret {
 
 template <>
 struct Rules<Reinterpret> {
-  static constexpr Saves kSaves = Saves::kNothing;
+  [[maybe_unused]] static constexpr Saves kSaves = Saves::kNothing;
   static View view(const Reinterpret& spec, const Layout& /*input*/) { return {spec.layout}; }
 };
 
