@@ -168,6 +168,9 @@ TEST(Fork, WaitsForEveryLock) {
 }
 
 TEST(Fork, GivesAWorkingEngineWhileOtherThreadsUseIt) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "a child can inherit a held lock of AddressSanitizer's own allocator";
+#endif
   const ArrayList inputs = with_images(network_inputs(), 2);
   const CompiledFunction shared(network);
   const std::vector<float> expected = shared(inputs)[0].to_vector<float>();
