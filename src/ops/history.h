@@ -15,7 +15,7 @@ struct TapePlace {
 
   uint64_t sequence = 0;
   int32_t output = 0;
-  auto operator<=>(const TapePlace&) const = default;
+  auto operator<=>(const TapePlace&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct RecordedCall final : RefCounted {

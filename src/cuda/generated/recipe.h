@@ -64,12 +64,14 @@ class Recipe {
   Address reserve(int64_t bytes);
   void allow_overwriting(size_t input) { overwritable_.push_back(input); }
 
+  // NOLINTBEGIN(performance-unnecessary-value-param): they are moved
   template <class Parameters>
   void launch(DeviceFunction function, Grid grid, const Parameters& parameters,
               Addresses addresses) {
     launch_with_bytes(std::move(function), grid, std::as_bytes(std::span(&parameters, 1)),
                       std::move(addresses));
   }
+  // NOLINTEND(performance-unnecessary-value-param)
   void launch_with_bytes(DeviceFunction function, Grid grid, Parameters parameters,
                          Addresses addresses);
   void add_step(Step step) { steps_.push_back(std::move(step)); }
