@@ -5,10 +5,6 @@
 namespace glueball {
 namespace {
 
-TapeNode& node_of(const Array& tracked) {
-  return static_cast<TapeNode&>(*tracked.annotations().tape_node);
-}
-
 bool is_default(const Parameter& parameter, const Argument& argument) {
   if (!parameter.default_value || parameter.default_value->index() != argument.index())
     return false;
@@ -25,7 +21,7 @@ bool is_default(const Parameter& parameter, const Argument& argument) {
 void attach(const Ref<RecordedCall>& call, Arrays results) {
   for (const Array& result : results) {
     call->results.push_back(TapePlace::of(result));
-    if (is_tracked(result)) node_of(result).call = call;
+    if (is_tracked(result)) node_of(result)->call = call;
   }
 }
 
@@ -33,7 +29,7 @@ void attach(const Ref<RecordedCall>& call, Arrays results) {
 
 TapePlace TapePlace::of(const Array& array) {
   if (!is_tracked(array)) return {};
-  return {node_of(array).sequence, array.annotations().tape_output};
+  return {node_of(array)->sequence, array.annotations().tape_output};
 }
 
 void remember_call(const Operator& op, Arguments arguments, Arrays results) {

@@ -44,10 +44,6 @@ class RuleNode final : public TapeNode {
   GradientRule rule_;
 };
 
-TapeNode* node_of(const Array& array) {
-  return static_cast<TapeNode*>(array.annotations().tape_node.get());
-}
-
 VariableNode* variable_of(const Array& array) {
   return dynamic_cast<VariableNode*>(node_of(array));
 }

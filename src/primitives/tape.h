@@ -54,6 +54,11 @@ class GradientWatch {
   std::shared_ptr<const std::function<void(size_t)>> listener_;
 };
 
+// The node that made the array, or null.
+inline TapeNode* node_of(const Array& array) {
+  return static_cast<TapeNode*>(array.annotations().tape_node.get());
+}
+
 bool any_tracked(Arrays arrays);
 // The same values under a new handle that is not tracked. Later writes to `array` do not reach it.
 Array snapshot(const Array& array);

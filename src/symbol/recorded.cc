@@ -13,8 +13,7 @@ using Nodes = std::map<uint64_t, const TapeNode*>;  // by sequence, so each afte
 
 Nodes nodes_behind(const Array& array) {
   Nodes nodes;
-  std::vector<const TapeNode*> pending = {
-      static_cast<const TapeNode*>(array.annotations().tape_node.get())};
+  std::vector<const TapeNode*> pending = {node_of(array)};
   while (!pending.empty()) {
     const TapeNode* node = pending.back();
     pending.pop_back();

@@ -3,9 +3,8 @@
 import resource
 
 import numpy as np
-import pytest
 
-from reliability.test_memory import gluon_step, module_step
+from reliability.test_memory import for_each_way_to_train, gluon_step
 from seeds import SEED
 
 
@@ -24,11 +23,7 @@ def readings(step, counts):
     return results
 
 
-@pytest.mark.parametrize(
-    "make_step",
-    [lambda: gluon_step(False), lambda: gluon_step(True), module_step],
-    ids=["eager", "hybridized", "module"],
-)
+@for_each_way_to_train
 def test_100_000_steps(make_step):
     first, last = readings(make_step(), [1000, 100_000])
     assert last - first < 1

@@ -90,11 +90,14 @@ def module_step():
     return step
 
 
-@pytest.mark.parametrize(
+for_each_way_to_train = pytest.mark.parametrize(
     "make_step",
     [lambda: gluon_step(False), lambda: gluon_step(True), module_step],
     ids=["eager", "hybridized", "module"],
 )
+
+
+@for_each_way_to_train
 def test_training_steps_keep_nothing(make_step):
     steps = 1000
     arrays, objects, heap = growth(make_step(), 50, steps)

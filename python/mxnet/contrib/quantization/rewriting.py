@@ -69,12 +69,13 @@ class Layers:
         excluded_names: Sequence[str] | None,
         excluded_operators: Sequence[str] | None,
     ) -> None:
-        self._json = json.loads(graph.tojson())
+        text = graph.tojson()
+        self._json = json.loads(text)
         self._parameters = parameters
         self.inputs: dict[str, sym.Symbol] = {}  # the values that the layers read, by name
         self._input_names: dict[int, str] = {}  # by the layer's position
         operators = _OPERATORS - set(excluded_operators or ())
-        for position, node in enumerate(sym.load_json(graph.tojson())._nodes()):
+        for position, node in enumerate(sym.load_json(text)._nodes()):
             if node._operator_name() not in operators or node._name() in (excluded_names or ()):
                 continue
             data, weight, *_ = sym.Symbol(node._children())
