@@ -8,7 +8,8 @@ include(cmake/compiler.cmake)
 
 # Kernels and operators register themselves, so a new source file needs no entry anywhere.
 file(GLOB_RECURSE glueball_sources CONFIGURE_DEPENDS
-     src/core/*.cc src/cpu/*.cc src/primitives/*.cc src/ops/*.cc src/symbol/*.cc src/plan/*.cc
+     src/core/*.cc src/cpu/*.cc src/primitives/*.cc src/autograd/*.cc src/trace/*.cc src/ops/*.cc
+     src/symbol/*.cc src/plan/*.cc src/subgraphs/*.cc
      src/formats/*.cc src/cuda/*.cc)
 list(FILTER glueball_sources EXCLUDE REGEX "/src/cuda/plugin/[^/]*$")
 

@@ -1,6 +1,6 @@
 #include "ops/history.h"
 
-#include "primitives/tape.h"
+#include "autograd/tape.h"
 
 namespace glueball {
 namespace {

@@ -1,14 +1,14 @@
 #include "glueball/operator.h"
 
+#include "autograd/tape.h"
 #include "core/check.h"
 #include "core/profiler.h"
 #include "glueball/autograd.h"
 #include "ops/history.h"
-#include "ops/slivers.h"
-#include "ops/sparse.h"
+#include "ops/sparse/sparse.h"
+#include "ops/tensor/compaction.h"
 #include "primitives/copies.h"
 #include "primitives/sparse.h"
-#include "primitives/tape.h"
 
 namespace glueball {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "autograd/tape.h"
 #include "core/check.h"
 #include "core/locks.h"
 #include "plan/passes.h"
@@ -9,7 +10,6 @@
 #include "primitives/copies.h"
 #include "primitives/random_replay.h"
 #include "primitives/sparse.h"
-#include "primitives/tape.h"
 #include "primitives/write.h"
 
 namespace glueball {

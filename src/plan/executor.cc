@@ -1,10 +1,10 @@
 #include "glueball/executor.h"
 
+#include "autograd/tape.h"
 #include "core/check.h"
 #include "primitives/copies.h"
 #include "primitives/random_replay.h"
 #include "primitives/sparse.h"
-#include "primitives/tape.h"
 #include "primitives/write.h"
 #include "symbol/node.h"
 

@@ -3,9 +3,9 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "autograd/tape.h"
 #include "core/buffer.h"
 #include "primitives/assemble.h"
-#include "primitives/tape.h"
 
 namespace glueball::plan {
 namespace {

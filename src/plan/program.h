@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "glueball/compiled_function.h"
-#include "primitives/trace.h"
+#include "trace/trace.h"
 
 namespace glueball::plan {
 

@@ -1,5 +1,6 @@
 #include "primitives/primitive.h"
 
+#include "autograd/tape.h"
 #include "core/accelerator.h"
 #include "core/buffer.h"
 #include "core/check.h"
@@ -8,8 +9,7 @@
 #include "core/profiler.h"
 #include "core/specs/on_host.h"
 #include "primitives/copies.h"
-#include "primitives/tape.h"
-#include "primitives/trace.h"
+#include "trace/trace.h"
 
 namespace glueball {
 namespace {

@@ -7,7 +7,7 @@
 #include "core/check.h"
 #include "core/locks.h"
 #include "primitives/random_replay.h"
-#include "primitives/trace.h"
+#include "trace/trace.h"
 
 namespace glueball {
 namespace {

@@ -1,5 +1,6 @@
 #include "primitives/sparse.h"
 
+#include "autograd/tape.h"
 #include "core/axes.h"
 #include "core/check.h"
 #include "core/locks.h"
@@ -10,7 +11,6 @@
 #include "primitives/primitive.h"
 #include "primitives/products.h"
 #include "primitives/reduce.h"
-#include "primitives/tape.h"
 
 namespace glueball {
 namespace {

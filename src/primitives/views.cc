@@ -1,10 +1,10 @@
 #include "primitives/views.h"
 
+#include "autograd/tape.h"
 #include "core/axes.h"
 #include "core/check.h"
 #include "primitives/assemble.h"
 #include "primitives/copies.h"
-#include "primitives/tape.h"
 #include "primitives/view_specs.h"
 
 namespace glueball {

@@ -1,5 +1,6 @@
 #include "primitives/write.h"
 
+#include "autograd/tape.h"
 #include "core/axes.h"
 #include "core/buffer.h"
 #include "core/check.h"
@@ -7,7 +8,6 @@
 #include "primitives/assemble.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
-#include "primitives/tape.h"
 
 namespace glueball {
 namespace {

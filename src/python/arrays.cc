@@ -6,14 +6,14 @@
 
 #include <algorithm>
 
+#include "autograd/tape.h"
 #include "core/check.h"
 #include "glueball/autograd.h"
 #include "ops/history.h"
-#include "ops/shapes.h"
-#include "ops/subscript.h"
+#include "ops/tensor/shapes.h"
+#include "ops/tensor/subscript.h"
 #include "primitives/copies.h"
 #include "primitives/indexing.h"
-#include "primitives/tape.h"
 #include "primitives/views.h"
 #include "primitives/write.h"
 #include "python/interpreter.h"

@@ -1,9 +1,9 @@
 // What `mxnet.kvstore` needs to hand arrays to MPI and NCCL.
+#include "autograd/tape.h"
 #include "core/buffer.h"
 #include "core/check.h"
 #include "core/core_share.h"
-#include "ops/buckets.h"
-#include "primitives/tape.h"
+#include "ops/training/gradient_exchange.h"
 #include "python/interpreter.h"
 #include "python/module.h"
 

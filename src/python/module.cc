@@ -178,7 +178,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_sparse(module);
   bind_devices(module);
   bind_distributed(module);
-  bind_exchange(module);
+  bind_dlpack(module);
   bind_gpus(module);
   bind_profiler(module);
   module.attr("HAS_LAPACK") = glueball::cpu::has_lapack();

@@ -8,7 +8,7 @@ namespace glueball::python {
 void bind_arrays(nb::module_& module);
 void bind_custom_operators(nb::module_& module);
 void bind_distributed(nb::module_& module);
-void bind_exchange(nb::module_& module);
+void bind_dlpack(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_gpus(nb::module_& module);
 void bind_lowering(nb::module_& module);

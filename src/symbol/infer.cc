@@ -6,8 +6,8 @@
 
 #include "core/check.h"
 #include "glueball/autograd.h"
-#include "primitives/trace.h"
 #include "symbol/node.h"
+#include "trace/trace.h"
 
 namespace glueball {
 namespace {

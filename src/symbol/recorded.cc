@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "autograd/tape.h"
 #include "core/check.h"
 #include "ops/history.h"
-#include "primitives/tape.h"
 
 namespace glueball {
 namespace {

@@ -2,7 +2,7 @@
 #include "core/buffer.h"
 #include "core/element_types.h"
 #include "core/host_allocator.h"
-#include "ops/subscript.h"
+#include "ops/tensor/subscript.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/write.h"

@@ -7,7 +7,7 @@ from .._operators import functions, populate
 from ..ndarray import NDArray
 from .fallback_linalg import *  # noqa: F403
 
-# How a graph says which norm it means: see src/ops/linalg.cc.
+# How a graph says which norm it means: see src/ops/linalg/factorisations.cc.
 _NORM_OF_ALL, _NORM_BY_ORDER = -2, -1
 _NAMED_NORMS = {None: 1, "fro": 1, "f": 1, "nuc": 2}
 _OPERATORS = {symbolic: functions("np.linalg", symbolic) for symbolic in (False, True)}

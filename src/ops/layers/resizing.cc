@@ -1,0 +1,276 @@
+// Layers that change the size of an image: upsampling, resizing, padding and cropping.
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "core/axes.h"
+#include "core/check.h"
+#include "glueball/autograd.h"
+#include "ops/layers/pooling.h"
+#include "ops/layers/support.h"
+#include "ops/table.h"
+#include "primitives/copies.h"
+#include "primitives/elementwise.h"
+#include "primitives/indexing.h"
+#include "primitives/layers.h"
+#include "primitives/reduce.h"
+
+namespace glueball {
+namespace {
+
+using PoolKind = spec::Pool::Kind;
+
+void require_2d_images(const Array& data) {
+  require(data.rank() == 4, "expected (batch, channels, height, width), got shape {}",
+          data.shape());
+}
+
+struct Tap {
+  int64_t position;
+  double weight;
+};
+
+// Makes element `i` of `count` along an axis the sum of the weighted elements `tap(i, k)`.
+Array resample(const Array& x, int axis, int64_t count, int64_t taps,
+               const std::function<Tap(int64_t i, int64_t k)>& tap) {
+  Array result;
+  std::vector<int64_t> positions(count);
+  std::vector<double> weights(count);
+  for (int64_t k = 0; k < taps; ++k) {
+    for (int64_t i = 0; i < count; ++i) {
+      const Tap chosen = tap(i, k);
+      positions[i] = chosen.position;
+      weights[i] = chosen.weight;
+    }
+    const Array term =
+        gather(x, {Array::from_vector(positions, {count}, x.device())}, axis, Bounds::kClip);
+    const Array weight = along_axis(
+        cast(Array::from_vector(weights, {count}, x.device()), x.dtype()), axis, x.rank());
+    result = result ? multiply_add(term, weight, result) : term * weight;
+  }
+  return result;
+}
+
+// Resamples the height and then the width, moving whole pixels at a time.
+Array resize_axes(const Array& data, const Ints& size,
+                  const std::function<Array(const Array&, int axis, int64_t count)>& resize_axis) {
+  require_floating(data);
+  require(size[0] > 0 && size[1] > 0 && data.extent(2) > 0 && data.extent(3) > 0,
+          "expected positive sizes, got {} for data of shape {}", size, data.shape());
+  per_axis("the output's size", size, 2, 1);
+  Array pixels = move_axis(widened(data), 1, -1);
+  for (const int axis : {1, 2}) {
+    if (pixels.extent(axis) != size[axis - 1]) pixels = resize_axis(pixels, axis, size[axis - 1]);
+  }
+  return cast(move_axis(pixels, -1, 1), data.dtype());
+}
+
+Array adaptive_average(const Array& data, const Ints& output_size) {
+  require_2d_images(data);
+  require_floating(data);
+  const Ints size = per_axis("output_size",
+                             output_size.size() == 1 ? Ints(2, output_size[0]) : output_size, 2, 1);
+  if (size == Ints{1, 1}) return pool_globally(data, PoolKind::kMean);
+  const Ints window = {data.extent(2) / size[0], data.extent(3) / size[1]};
+  if (data.size() > 0 && window[0] * size[0] == data.extent(2) &&
+      window[1] * size[1] == data.extent(3)) {
+    return pool(data, PoolKind::kMean, {window, window, {0, 0}, {1, 1}, size});
+  }
+  return resize_axes(data, size, [](const Array& x, int axis, int64_t count) {
+    const int64_t extent = x.extent(axis);
+    return resample(x, axis, count, divide_up(extent, count) + 1, [&](int64_t i, int64_t k) {
+      const int64_t first = i * extent / count;
+      const int64_t length = divide_up((i + 1) * extent, count) - first;
+      return k < length ? Tap{first + k, 1 / static_cast<double>(length)} : Tap{first, 0};
+    });
+  });
+}
+
+int64_t resized_extent(int64_t extent, int64_t given, std::optional<double> scale,
+                       const std::string& mode) {
+  // MXNet holds the scale in float32, and its rounding decides the size.
+  const auto scaled = [&](int64_t n) {
+    return Scalar(static_cast<float>(n) * static_cast<float>(*scale)).integer();
+  };
+  const bool is_odd = extent % 2 == 1;
+  if (mode == "size") return scale ? scaled(extent) : given;
+  if (mode == "odd_scale") {
+    require(scale.has_value(), "mode='odd_scale' needs scale_height and scale_width");
+    return is_odd ? scaled(extent - 1) + 1 : scaled(extent);
+  }
+  if (is_odd == mode.starts_with("to_odd")) return extent;
+  return mode.ends_with("up") ? extent + 1 : extent - 1;
+}
+
+Array bilinear_resize(const Array& data, const Array& like, int64_t height, int64_t width,
+                      std::optional<double> scale_height, std::optional<double> scale_width,
+                      const std::string& mode, bool align_corners) {
+  require_2d_images(data);
+  require_given_if(mode == "like", "mode='like'", "like", like);
+  if (like) require_2d_images(like);
+  const Ints size = like ? Ints{like.extent(2), like.extent(3)}
+                         : Ints{resized_extent(data.extent(2), height, scale_height, mode),
+                                resized_extent(data.extent(3), width, scale_width, mode)};
+  return resize_axes(data, size, [&](const Array& x, int axis, int64_t count) {
+    const double margin = align_corners ? 1 : 0;
+    const double step = count == 1 ? 0
+                                   : (static_cast<double>(x.extent(axis)) - margin) /
+                                         (static_cast<double>(count) - margin);
+    const double center = align_corners ? 0 : 0.5;
+    return resample(x, axis, count, 2, [&](int64_t i, int64_t k) {
+      const double place = std::max(0.0, step * (static_cast<double>(i) + center) - center);
+      const double fraction = place - std::floor(place);
+      return Tap{static_cast<int64_t>(place) + k, k == 0 ? 1 - fraction : fraction};
+    });
+  });
+}
+
+Array repeat_pixels(const Array& image, int64_t height, int64_t width) {
+  const Shape& shape = image.shape();
+  require(shape[2] > 0 && shape[3] > 0 && height % shape[2] == 0 && width % shape[3] == 0,
+          "an input of shape {} does not divide the output's size ({}, {})", shape, height, width);
+  const Array pixels =
+      reshape(move_axis(image, 1, -1), {shape[0], shape[2], 1, shape[3], 1, shape[1]});
+  const Array repeated = broadcast_to(
+      pixels, {shape[0], shape[2], height / shape[2], shape[3], width / shape[3], shape[1]});
+  return move_axis(reshape(repeated, {shape[0], height, width, shape[1]}), -1, 1);
+}
+
+Shape upsampling_weight_shape(int64_t channels, int64_t scale) {
+  const int64_t extent = 2 * scale - scale % 2;
+  return {channels, 1, extent, extent};
+}
+
+Array upsampling(Arrays inputs, int64_t scale, const std::string& sample_type,
+                 const std::string& multi_input_mode) {
+  require(!inputs.empty(), "expected at least one input");
+  const Ints stride = per_axis("scale", {scale, scale}, 2, 1);
+  const Array& first = inputs[0];
+  require_2d_images(first);
+  if (sample_type == "bilinear") {
+    require(inputs.size() == 2, "sample_type='bilinear' needs data and a weight, got {} inputs",
+            inputs.size());
+    require_floating(first);
+    const Shape weight = upsampling_weight_shape(first.extent(1), scale);
+    require_operand("weight", inputs[1], weight, first.dtype());
+    return transposed_convolution(first, inputs[1],
+                                  {{weight[2], weight[3]}, stride, Ints(2, scale / 2), {1, 1}},
+                                  {0, 0}, first.extent(1));
+  }
+  ArrayList parts;
+  for (const Array& input : inputs) {
+    require_2d_images(input);
+    parts.push_back(repeat_pixels(input, first.extent(2) * scale, first.extent(3) * scale));
+  }
+  if (parts.size() > 1 && multi_input_mode == "concat") return concatenate(parts, 1);
+  Array total = parts[0];
+  for (size_t i = 1; i < parts.size(); ++i) {
+    require_operand("each enlarged input", parts[i], total.shape(), total.dtype());
+    total = total + parts[i];
+  }
+  return total;
+}
+
+void infer_upsampling(Inference& inference) {
+  const std::optional<Shape>& data = inference.inputs[0].shape;
+  if (inference.attributes.get<std::string>("sample_type") != "bilinear" ||
+      inference.inputs.size() != 2 || !data || data->size() != 4) {
+    return;
+  }
+  inference.inputs[1].refine(
+      upsampling_weight_shape((*data)[1], inference.attributes.get<int64_t>("scale")));
+}
+
+// Extends one axis with its own elements.
+Array extend_axis(const Array& x, int axis, int64_t before, int64_t after, bool reflects) {
+  const int64_t extent = x.extent(axis);
+  require(extent > (reflects ? std::max(before, after) : 0),
+          "axis {} of shape {} is too short to be padded by ({}, {})", axis, x.shape(), before,
+          after);
+  const auto margin = [&](int64_t count, bool is_before) {
+    if (reflects) {
+      const int64_t first = is_before ? 1 : extent - 1 - count;
+      return flip(slice_axis(x, axis, first, first + count), {axis});
+    }
+    const int64_t edge = is_before ? 0 : extent - 1;
+    Shape shape = x.shape();
+    shape[axis] = count;
+    return broadcast_to(slice_axis(x, axis, edge, edge + 1), shape);
+  };
+  return concatenate({margin(before, true), x, margin(after, false)}, axis);
+}
+
+Array pad_image(const Array& data, const std::string& mode, const Ints& pad_width,
+                double constant_value) {
+  const Ints widths = per_axis("pad_width", pad_width, 2 * data.shape().size(), 0);
+  Ints before;
+  Ints after;
+  for (size_t i = 0; i < widths.size(); ++i) (i % 2 == 0 ? before : after).push_back(widths[i]);
+  if (mode == "constant") return pad(data, before, after, constant_value);
+  Array result = data;
+  for (int axis = 0; axis < data.rank(); ++axis) {
+    if (before[axis] + after[axis] == 0) continue;
+    result = extend_axis(result, axis, before[axis], after[axis], mode == "reflect");
+  }
+  return result;
+}
+
+Array crop(Arrays inputs, const Ints& offset, const Ints& h_w, bool center_crop) {
+  require(inputs.size() == 1 || inputs.size() == 2, "expected one or two inputs, got {}",
+          inputs.size());
+  for (const Array& input : inputs) require_2d_images(input);
+  const Array& data = inputs[0];
+  const Ints size = inputs.size() == 2 ? Ints{inputs[1].extent(2), inputs[1].extent(3)}
+                                       : per_axis("h_w", h_w, 2, 1);
+  const Ints corner = per_axis("offset", offset, 2, 0);
+  Ranges ranges = {{0, data.extent(0)}, {0, data.extent(1)}};
+  for (int i = 0; i < 2; ++i) {
+    const int64_t room = data.extent(i + 2) - size[i];
+    const int64_t start = center_crop ? room / 2 : corner[i];
+    require(room >= 0 && start <= room, "a crop of size {} at {} does not fit in shape {}", size,
+            corner, data.shape());
+    ranges.push_back({start, size[i]});
+  }
+  return slice(data, ranges);
+}
+
+void define_resizing_layers(Table& table) {
+  table.define("_contrib_AdaptiveAvgPooling2D", "data, output_size=()",
+               "Averages over a grid of `output_size` windows that cover the image.",
+               adaptive_average);
+
+  table
+      .define("_contrib_BilinearResize2D",
+              "data, like=None, height=1, width=1, scale_height=None, scale_width=None, "
+              "mode{size|odd_scale|like|to_even_down|to_even_up|to_odd_down|to_odd_up}=size, "
+              "align_corners=True",
+              "Resizes images by bilinear interpolation. `mode` says how the new size is found.",
+              bilinear_resize)
+      .input_if("like", [](const Attributes& attributes) {
+        return attributes.get<std::string>("mode") == "like";
+      });
+
+  table
+      .define("UpSampling",
+              "*data, scale, ~num_filter, sample_type{nearest|bilinear}, "
+              "multi_input_mode{concat|sum}=concat, ~workspace",
+              "Enlarges images by a whole factor. 'nearest' brings all inputs to the size of the "
+              "first and joins them; 'bilinear' takes data and a weight for each channel.",
+              upsampling)
+      .infer_shapes(infer_upsampling);
+
+  table
+      .define("Pad", "data, mode{constant|edge|reflect}, pad_width, constant_value=0",
+              "Pads each axis. `pad_width` gives the widths before and after, axis by axis.",
+              pad_image)
+      .aliases("pad")
+      .expose("NDArray.pad");
+
+  table.define("Crop", "*data, offset=(0, 0), h_w=(0, 0), center_crop=False",
+               "Cuts images to the size `h_w`, or to that of a second input.", crop);
+}
+
+const Family kResizingLayers(define_resizing_layers);
+
+}  // namespace
+}  // namespace glueball

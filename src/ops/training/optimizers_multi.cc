@@ -1,0 +1,241 @@
+// Optimizer updates, norms and checks over many arrays at once.
+#include "core/axes.h"
+#include "core/check.h"
+#include "glueball/autograd.h"
+#include "ops/table.h"
+#include "ops/training/optimizers.h"
+#include "primitives/copies.h"
+#include "primitives/elementwise.h"
+#include "primitives/reduce.h"
+#include "primitives/write.h"
+
+namespace glueball {
+namespace {
+
+using In = const Array&;
+
+// How an operator's list is made up: for each weight, the weight, its gradient, its states and
+// perhaps a float32 copy; and after all those, any arrays that the weights share.
+struct Grouping {
+  DescentRule rule;
+  bool has_master;
+  size_t shared = 0;
+
+  size_t width() const { return 2 + state_count(rule) + (has_master ? 1 : 0); }
+
+  // Calls `step(i, descent)` for each weight, and returns the new weights.
+  ArrayList update(Arrays data, int64_t count,
+                   const std::function<Array(size_t, Descent&)>& step) const {
+    require(count >= 1 && count <= std::ssize(data) && data.size() == count * width() + shared,
+            "expected {} arrays for each of {} weights and {} more, got {} in all", width(), count,
+            shared, data.size());
+    ArrayList weights;
+    for (size_t i = 0; i < static_cast<size_t>(count); ++i) {
+      const auto own = data.subspan(i * width(), width());
+      const auto states = own.subspan(2, state_count(rule));
+      weights.push_back(
+          with_master(own[0], own[1], has_master ? own.back() : Array(), [&](In weight, In grad) {
+            Descent descent{rule, weight, grad, {states.begin(), states.end()}};
+            return step(i, descent);
+          }));
+    }
+    return weights;
+  }
+};
+
+void check_one_each(size_t size, int64_t count, std::string_view name) {
+  require(static_cast<int64_t>(size) == count, "expected {} values in {}, got {}", count, name,
+          size);
+}
+
+// Each result is like its weight.
+void describe_results(Definition definition, Grouping grouping, const char* count) {
+  const auto like_weights = [width = grouping.width()](auto property) {
+    return [=](Inference& inference) {
+      for (size_t i = 0; i < inference.outputs.size() && i * width < inference.inputs.size(); ++i) {
+        const auto& known = inference.inputs[i * width].*property;
+        if (known) inference.outputs[i].refine(*known);
+      }
+    };
+  };
+  definition
+      .outputs([count](const Attributes& attributes) {
+        return static_cast<int>(attributes.get<int64_t>(count));
+      })
+      .infer_shapes(like_weights(&PartialArray::shape))
+      .infer_dtypes(like_weights(&PartialArray::dtype));
+}
+
+ArrayList multi_sgd(Grouping grouping, Arrays data, const Floats& rates, const Floats& decays,
+                    const DescentSettings& settings, int64_t count) {
+  check_one_each(rates.size(), count, "lrs");
+  check_one_each(decays.size(), count, "wds");
+  return grouping.update(data, count, [&](size_t i, Descent& descent) {
+    descent.rate = rates[i];
+    descent.decay = decays[i];
+    return descended(settings, descent);
+  });
+}
+
+Floats read_floats(In array) {
+  const std::vector<double> values = cast(array, DType::kFloat64).to_vector<double>();
+  return {values.begin(), values.end()};
+}
+
+ArrayList preloaded_sgd(Grouping grouping, Arrays data, const DescentSettings& settings,
+                        int64_t count) {
+  require(data.size() >= 2, "expected the rates and decays as the last two arrays");
+  return multi_sgd(grouping, data.first(data.size() - 2), read_floats(data[data.size() - 2]),
+                   read_floats(data.back()), settings, count);
+}
+
+void define_sgd(Table& table, bool has_master) {
+  const std::string name = has_master ? "multi_mp_sgd" : "multi_sgd";
+  const std::string tail = "rescale_grad=1, clip_gradient=-1, num_weights=1";
+  const Grouping plain{DescentRule::kPlain, has_master};
+  const Grouping moving{DescentRule::kMomentum, has_master};
+  const auto doc = [&](std::string_view single, std::string_view more) {
+    return text("`{}{}` on the inputs of several weights in turn{}.", has_master ? "mp_" : "",
+                single, more);
+  };
+  const std::string_view loaded = ", followed by an array of rates and one of decays";
+  describe_results(table.define(name + "_update", "*data, lrs, wds, " + tail, doc("sgd_update", ""),
+                                [plain](Arrays data, const Floats& lrs, const Floats& wds,
+                                        double rescale, double clip, int64_t count) {
+                                  return multi_sgd(plain, data, lrs, wds, {rescale, clip}, count);
+                                }),
+                   plain, "num_weights");
+  describe_results(
+      table.define(name + "_mom_update", "*data, lrs, wds, momentum=0, " + tail,
+                   doc("sgd_mom_update", ""),
+                   [moving](Arrays data, const Floats& lrs, const Floats& wds, double momentum,
+                            double rescale, double clip, int64_t count) {
+                     return multi_sgd(moving, data, lrs, wds, {rescale, clip, momentum}, count);
+                   }),
+      moving, "num_weights");
+  describe_results(
+      table.define("preloaded_" + name + "_update", "*data, " + tail, doc("sgd_update", loaded),
+                   [plain](Arrays data, double rescale, double clip, int64_t count) {
+                     return preloaded_sgd(plain, data, {rescale, clip}, count);
+                   }),
+      plain, "num_weights");
+  describe_results(
+      table.define(
+          "preloaded_" + name + "_mom_update", "*data, momentum=0, " + tail,
+          doc("sgd_mom_update", loaded),
+          [moving](Arrays data, double momentum, double rescale, double clip, int64_t count) {
+            return preloaded_sgd(moving, data, {rescale, clip, momentum}, count);
+          }),
+      moving, "num_weights");
+}
+
+// In float32 at least, since squares soon overflow a half.
+Array sum_of_squares(In x) {
+  const Array wide = x.dtype() == DType::kFloat64 ? x : cast(x, DType::kFloat32);
+  return sum(square(wide), axis_range(0, x.rank()));
+}
+
+void define_adam_variants(Table& table, bool has_master) {
+  const std::string prefix = has_master ? "_multi_mp_" : "_multi_";
+  const Grouping adamw{DescentRule::kAdam, has_master, 1};
+  describe_results(
+      table.define(
+          prefix + "adamw_update",
+          "*data, lrs, beta1=0.9, beta2=0.999, epsilon=1e-8, wds, etas, clip_gradient=-1, "
+          "num_weights=1",
+          "AdamW on the inputs of several weights in turn, followed by `rescale_grad`.",
+          [adamw](Arrays data, const Floats& lrs, double beta1, double beta2, double epsilon,
+                  const Floats& wds, const Floats& etas, double clip, int64_t count) {
+            check_one_each(lrs.size(), count, "lrs");
+            check_one_each(wds.size(), count, "wds");
+            check_one_each(etas.size(), count, "etas");
+            return adamw.update(data, count, [&](size_t i, Descent& descent) {
+              descent.rate = lrs[i];
+              descent.decay = wds[i];
+              return adamw_step({1, clip, beta1, beta2, epsilon}, descent, data.back(), etas[i]);
+            });
+          }),
+      adamw, "num_weights");
+  const Grouping lamb{DescentRule::kAdam, has_master};
+  describe_results(
+      table.define(
+          prefix + "lamb_update",
+          "*data, learning_rates, beta1=0.9, beta2=0.999, epsilon=1e-6, wds, "
+          "rescale_grad=1, lower_bound=-1, upper_bound=-1, clip_gradient=-1, "
+          "bias_correction=True, step_count, num_tensors=1",
+          "Both phases of LAMB on the inputs of several weights in turn.",
+          [lamb](Arrays data, const Floats& lrs, double beta1, double beta2, double epsilon,
+                 const Floats& wds, double rescale, double low, double high, double clip,
+                 bool corrects, const Ints& steps, int64_t count) {
+            check_one_each(lrs.size(), count, "learning_rates");
+            check_one_each(wds.size(), count, "wds");
+            check_one_each(steps.size(), count, "step_count");
+            return lamb.update(data, count, [&](size_t i, Descent& descent) {
+              descent.decay = wds[i];
+              const Array direction = lamb_direction({rescale, clip, beta1, beta2, epsilon},
+                                                     descent, steps[i], corrects);
+              return lamb_step(descent.weight, direction, sqrt(sum_of_squares(descent.weight)),
+                               sqrt(sum_of_squares(direction)), lrs[i], low, high);
+            });
+          }),
+      lamb, "num_tensors");
+}
+
+// One float32 number for each array.
+Array measure_each(Arrays data, int64_t count, Array (*measure)(In)) {
+  require(count >= 1 && count == std::ssize(data), "num_arrays is {}, but there are {} arrays",
+          count, data.size());
+  ArrayList numbers;
+  for (In x : data) numbers.push_back(cast(measure(stop_gradient(x)), DType::kFloat32));
+  return stack(numbers, 0);
+}
+
+Array all_finite(Arrays data, int64_t count, bool init_output) {
+  require(init_output, "init_output=False is not supported: multiply the results instead");
+  // Any infinity or NaN makes this sum NaN.
+  const Array totals =
+      measure_each(data, count, [](In x) { return sum(x * 0, axis_range(0, x.rank())); });
+  return map(ElementOp::kIsFinite, {sum(totals, {0}, true)});
+}
+
+void define_multi_operators(Table& table) {
+  for (const bool has_master : {false, true}) {
+    define_sgd(table, has_master);
+    define_adam_variants(table, has_master);
+  }
+  table
+      .define("multi_sum_sq", "*data, num_arrays", "The sum of squares of each array.",
+              [](Arrays data, int64_t count) { return measure_each(data, count, sum_of_squares); })
+      .infer_dtypes(fixed_dtype(DType::kFloat32));
+  table
+      .define("multi_lars", "lrs, weights_sum_sq, grads_sum_sq, wds, eta, eps, rescale_grad=1",
+              "Scales each layer's rate by the ratio of its weight's norm to its gradient's.",
+              [](In lrs, In weights, In grads, In wds, double eta, double eps, double rescale) {
+                check_update(lrs, grads, {weights, wds});
+                const Array norm = sqrt(weights);
+                const Array ratio = eta * norm / (sqrt(grads) * rescale + wds * norm + eps);
+                return select(test(ElementOp::kGreater, minimum(norm, grads), 0), lrs * ratio, lrs);
+              })
+      .infer_shapes(same_shapes);
+  table
+      .define("all_finite", "data, init_output=True", "1 if every element is finite, or else 0.",
+              [](In data, bool init_output) { return all_finite({data}, 1, init_output); })
+      .infer_dtypes(fixed_dtype(DType::kFloat32));
+  table
+      .define("multi_all_finite", "*data, num_arrays=1, init_output=True",
+              "1 if every element of every array is finite, or else 0.", all_finite)
+      .infer_dtypes(fixed_dtype(DType::kFloat32));
+  table
+      .define("reset_arrays", "*data, num_arrays", "Fills the arrays with zeros, in place.",
+              [](Arrays data, int64_t count) {
+                check_one_each(data.size(), count, "data");
+                for (In x : data) assign(x, scalar_like(0, x));
+                return ArrayList();
+              })
+      .outputs(0);
+}
+
+const Family kMultiOperators(define_multi_operators);
+
+}  // namespace
+}  // namespace glueball
