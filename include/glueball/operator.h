@@ -70,6 +70,8 @@ struct Parameter {
   bool is_auxiliary = false;              // an input that holds state, and gets no gradient
   // Whether a graph node has this optional input. Without a rule, it has it only if given.
   std::function<bool(const Attributes&)> is_present;
+  // The choices with which mixed precision treats the operator as `CastRule::kFloat32`.
+  std::vector<std::string> float32_choices;
 
   bool is_input() const { return type == ArgumentType::kArray || type == ArgumentType::kArrayList; }
   // Reads any spelling that MXNet has written to JSON. Throws if it is not of this type.
@@ -119,6 +121,18 @@ struct Exposure {
   std::vector<Slot> slots;  // in the order of the Python signature
 };
 
+// What mixed precision does to an operator's floating-point inputs. A value that it has made 16-bit
+// goes back to float32 for every operator but those that are narrow or follow.
+enum class CastRule {
+  kWidest,       // 16-bit inputs are widened beside float32, unless the operator has a dtype rule
+  kNarrow,       // all become 16-bit
+  kFollowsData,  // the first input stays 16-bit, whatever the others are
+  kFollowsAll,   // they stay 16-bit if all are, and are widened otherwise
+  kFloat32,      // all are widened, since 16 bits would overflow or lose too much
+  kLoss,         // the same, and the gradient that it starts takes the loss scale
+  kAsGiven,      // none is cast, as an operator that writes to its inputs needs
+};
+
 class Operator {
  public:
   std::string name;                  // as in symbol JSON
@@ -135,6 +149,7 @@ class Operator {
   int stored_outputs = 0;        // if MXNet's node has more outputs than it shows, all of them
   bool returns_list = false;     // Python gets a list even of one output
   bool numpy_semantics = false;  // results may be 0-d or empty in any mode
+  CastRule cast_rule = CastRule::kWidest;
 
   // Once all of a node's input shapes are known, inference runs the body on abstract arrays. These
   // rules say what can be known sooner, such as a weight's shape from the data's. Without a dtype

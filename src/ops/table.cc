@@ -113,7 +113,10 @@ class Registry {
 
  private:
   Registry() {
-    for (const auto define : families()) define(table_);
+    for (const auto define : families()) {
+      table_.casts(CastRule::kWidest);
+      define(table_);
+    }
     for (const auto& op : table_.operators_) {
       operators.push_back(op.get());
       add_name(op->name, *op);
@@ -154,6 +157,7 @@ Definition Table::add(std::string_view name, std::string_view signature, std::st
   op.doc = doc;
   op.body = std::move(body);
   op.numpy_semantics = name.starts_with("_np");
+  op.cast_rule = cast_rule_;
 
   std::vector<Slot> slots;
   for (const std::string_view spelling : split_list(signature)) {
@@ -244,6 +248,16 @@ Definition& Definition::infer_shapes(InferenceRule rule) {
 
 Definition& Definition::infer_dtypes(InferenceRule rule) {
   op_.infer_dtypes = std::move(rule);
+  return *this;
+}
+
+Definition& Definition::casts(CastRule rule) {
+  op_.cast_rule = rule;
+  return *this;
+}
+
+Definition& Definition::float32_if(std::string_view parameter, std::string_view choices) {
+  parameter_named(op_, parameter).float32_choices = to_strings(split_list(choices));
   return *this;
 }
 

@@ -59,6 +59,9 @@ class Definition {
   Definition& returns_list();
   Definition& infer_shapes(InferenceRule rule);
   Definition& infer_dtypes(InferenceRule rule);
+  // For mixed precision. See `CastRule` and `Parameter::float32_choices`.
+  Definition& casts(CastRule rule);
+  Definition& float32_if(std::string_view parameter, std::string_view choices);
 
  private:
   Operator& op_;
@@ -160,6 +163,9 @@ class Table {
     }
   }
 
+  // The rule of the operators that this family defines from here on.
+  void casts(CastRule rule) { cast_rule_ = rule; }
+
   // See `BinaryFunction`. The operators are named, and may be defined later or in another family.
   void binary_function(std::string_view paths, std::string_view arrays,
                        std::string_view scalar_on_right, std::string_view scalar_on_left);
@@ -176,6 +182,7 @@ class Table {
   };
   std::vector<std::unique_ptr<Operator>> operators_;
   std::vector<NamedBinaryFunction> binary_functions_;
+  CastRule cast_rule_ = CastRule::kWidest;
 };
 
 // Has its function called when the table is first used.
