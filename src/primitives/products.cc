@@ -8,6 +8,7 @@
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/primitive.h"
+#include "primitives/product_rules.h"
 #include "primitives/reduce.h"
 #include "primitives/views.h"
 
@@ -18,41 +19,6 @@ using Activation = spec::Epilogue::Activation;
 using Geometry = spec::ConvolutionGeometry;
 
 constexpr int kImageChannelAxis = 1;
-
-bool is_relu(const spec::Epilogue& epilogue) {
-  return epilogue.activation == Activation::kClip && epilogue.low == 0 &&
-         epilogue.high == std::numeric_limits<float>::infinity();
-}
-
-std::string describe_product(std::string_view name, const spec::Epilogue& epilogue) {
-  std::string result(name);
-  if (epilogue.has_scale) result += "+scale";
-  if (epilogue.has_bias) result += "+bias";
-  if (epilogue.has_residual) result += "+residual";
-  if (epilogue.activation == Activation::kClip) result += is_relu(epilogue) ? "+relu" : "+clip";
-  if (epilogue.activation == Activation::kLeaky) result += "+leaky";
-  if (epilogue.activation == Activation::kGelu) result += "+gelu";
-  return result;
-}
-
-// Appends the epilogue's operands to `inputs`, in the layouts that kernels expect.
-template <class MakeOutputLayout>
-spec::Epilogue attach(const Epilogue& epilogue, ArrayList& inputs,
-                      const MakeOutputLayout& output_layout) {
-  if (epilogue.scale) inputs.push_back(row_major(epilogue.scale));
-  if (epilogue.bias) inputs.push_back(row_major(epilogue.bias));
-  if (epilogue.residual) {
-    const Layout layout = output_layout();
-    inputs.push_back(with_strides_of(broadcast_to(epilogue.residual, layout.shape), layout));
-  }
-  if (epilogue.slopes) inputs.push_back(row_major(epilogue.slopes));
-  return {static_cast<bool>(epilogue.scale),
-          static_cast<bool>(epilogue.bias),
-          static_cast<bool>(epilogue.residual),
-          epilogue.activation,
-          epilogue.low,
-          epilogue.high};
-}
 
 void check_dtypes(Arrays inputs) {
   for (const Array& input : inputs) {
@@ -83,30 +49,6 @@ void check_epilogue(const spec::Epilogue& epilogue, Arrays inputs, const Layout&
             residual);
   }
   if (epilogue.activation == Activation::kLeaky) check_vector("slope vector");
-}
-
-// The epilogue as separate primitives.
-Array apply_epilogue(const spec::Epilogue& epilogue, Array result, Arrays inputs,
-                     int channel_axis) {
-  Shape vector_shape(result.rank() - channel_axis, 1);
-  vector_shape[0] = result.extent(channel_axis);
-  size_t next = 2;
-  const auto next_vector = [&] { return reshape(inputs[next++], vector_shape); };
-
-  if (epilogue.has_scale) result = result * next_vector();
-  if (epilogue.has_bias) result = result + next_vector();
-  if (epilogue.has_residual) result = result + inputs[next++];
-  switch (epilogue.activation) {
-    case Activation::kNone:
-      break;
-    case Activation::kClip:
-      return is_relu(epilogue) ? relu(result) : clip(result, epilogue.low, epilogue.high);
-    case Activation::kLeaky:
-      return map(ElementOp::kLeakyRelu, {result, next_vector()});
-    case Activation::kGelu:
-      return map(ElementOp::kGelu, {result});
-  }
-  return result;
 }
 
 // Whether the gradient needs the bare product, which the kernel did not keep.
@@ -140,44 +82,10 @@ Array matmul_like(const Array& like, const Array& a, const Array& b) {
   return is_column_major ? transposed(matmul(transposed(b), transposed(a))) : matmul(a, b);
 }
 
-void check_matrices(const Array& a, const Array& b) {
-  require(a.rank() >= 2 && b.rank() >= 2, "expected matrices, got shapes {} and {}", a.shape(),
-          b.shape());
-  require(a.extent(-1) == b.extent(-2),
-          "cannot multiply shapes {} and {}: the inner extents {} and {} differ", a.shape(),
-          b.shape(), a.extent(-1), b.extent(-2));
-}
-
-// The batch shape to which those of both operands broadcast.
-Shape common_batch(const Array& a, const Array& b) {
-  const int rank = std::max(a.rank(), b.rank());
-  Shape batch;
-  for (int axis = -rank; axis < -2; ++axis) {
-    const int64_t of_a = -axis <= a.rank() ? a.extent(axis) : 1;
-    const int64_t of_b = -axis <= b.rank() ? b.extent(axis) : 1;
-    require(of_a == of_b || of_a == 1 || of_b == 1,
-            "cannot multiply shapes {} and {}: their batch axes do not broadcast", a.shape(),
-            b.shape());
-    batch.push_back(of_a == 1 ? of_b : of_a);
-  }
-  return batch;
-}
-
-Shape batch_of_matrices(Shape batch, int64_t rows, int64_t columns) {
-  batch.push_back(rows);
-  batch.push_back(columns);
-  return batch;
-}
-
-Layout matmul_layout(const Array& a, const Array& b) {
-  Shape shape = a.shape();
-  shape.back() = b.extent(-1);
-  return Layout::row_major(shape, a.dtype());
-}
-
 Array apply_matmul(const Array& a, const Array& b, const Epilogue& epilogue) {
   ArrayList inputs{a, b};
-  const spec::MatMul spec{attach(epilogue, inputs, [&] { return matmul_layout(a, b); })};
+  const spec::MatMul spec{
+      attach_epilogue(epilogue, inputs, [&] { return matmul_layout(a, b, a.dtype()); })};
   return apply_one(spec, inputs);
 }
 
@@ -210,7 +118,8 @@ struct Rules<spec::MatMul> {
                 std::equal(a.shape().begin(), a.shape().end() - 2, b.shape().begin()),
             "expected equal batch axes, got shapes {} and {}", a.shape(), b.shape());
     check_dtypes(inputs);
-    check_epilogue(spec.epilogue, inputs, outputs.emplace_back(matmul_layout(a, b)), a.rank() - 1);
+    check_epilogue(spec.epilogue, inputs, outputs.emplace_back(matmul_layout(a, b, a.dtype())),
+                   a.rank() - 1);
   }
 
   static Saves saves(const spec::MatMul& spec) {
@@ -317,29 +226,7 @@ struct Rules<spec::ConvolutionWeightGradient> {
 
 Array matmul(const Array& a, const Array& b, const Epilogue& epilogue) {
   if (a.rank() == 2 && b.rank() == 2) return apply_matmul(a, b, epilogue);
-  check_matrices(a, b);
-  const Shape batch = common_batch(a, b);
-  const int64_t m = a.extent(-2);
-  const int64_t k = a.extent(-1);
-  const int64_t n = b.extent(-1);
-
-  const bool shares_b = std::all_of(b.shape().begin(), b.shape().end() - 2,
-                                    [](int64_t extent) { return extent == 1; });
-  if (!shares_b) {
-    const auto spread = [&](const Array& x) {
-      const Shape shape = batch_of_matrices(batch, x.extent(-2), x.extent(-1));
-      return x.shape() == shape ? x : broadcast_to(x, shape);
-    };
-    return apply_matmul(spread(a), spread(b), epilogue);
-  }
-
-  // One tall product is quicker than many, and the gradient of `b` then needs no sum over a batch.
-  const Shape shape = batch_of_matrices(batch, m, n);
-  const int64_t rows = element_count(batch) * m;
-  Epilogue flat = epilogue;
-  if (flat.residual) flat.residual = reshape(broadcast_to(flat.residual, shape), {rows, n});
-  const Array matrix = b.rank() == 2 ? b : reshape(b, {k, n});
-  return reshape(apply_matmul(reshape(a, {rows, k}), matrix, flat), shape);
+  return with_common_batch(a, b, epilogue, apply_matmul);
 }
 
 Shape convolution_shape(const Shape& input, const Shape& weight, const Geometry& geometry) {
@@ -386,7 +273,7 @@ Shape convolution_shape(const Shape& input, const Shape& weight, const Geometry&
 Array convolution(const Array& input, const Array& weight, const Geometry& geometry,
                   const Epilogue& epilogue) {
   ArrayList inputs{as_image(input), row_major(weight)};
-  const spec::Epilogue attached = attach(epilogue, inputs, [&] {
+  const spec::Epilogue attached = attach_epilogue(epilogue, inputs, [&] {
     const Shape shape = convolution_shape(input.shape(), weight.shape(), geometry);
     return Layout::channels_last(shape, input.dtype());
   });

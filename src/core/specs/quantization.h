@@ -1,0 +1,55 @@
+// 8-bit codes for real numbers, and products of them.
+#pragma once
+
+#include "core/specs/products.h"
+
+namespace glueball::spec {
+
+// (float32 data, float32 scale) -> data * scale, rounded half to even and saturated. NaN gives 0.
+// The data is dense, the scale broadcasts to it, and the output has its strides.
+struct Quantize {
+  static constexpr std::string_view kName = "quantize";
+  DType codes;
+  bool operator==(const Quantize&) const = default;
+};
+
+// (int8, uint8 or int32 codes, float32 step) -> codes * step, with layouts as for `Quantize`.
+struct Dequantize {
+  static constexpr std::string_view kName = "dequantize";
+  bool operator==(const Dequantize&) const = default;
+};
+
+// What a product of codes does with its int32 sums, which are exact unless they wrap around. They
+// are the output if that is int32. Otherwise they go through the epilogue as float32, and are then
+// quantized if the output is 8-bit.
+//
+// The epilogue's vectors are float32, and it always has a scale and a bias. Its residual has the
+// output's strides, and is float32 or codes. Two float32 numbers may follow its inputs: the step of
+// a residual of codes, and the scale of an output of codes.
+struct Requantization {
+  Epilogue epilogue;
+  DType output = DType::kInt32;
+  bool operator==(const Requantization&) const = default;
+};
+
+// Like `MatMul` and `Convolution`, for operands that are each int8 or uint8.
+struct IntegerMatMul {
+  static constexpr std::string_view kName = "integer_matmul";
+  Requantization requantization;
+  bool operator==(const IntegerMatMul&) const = default;
+};
+
+struct IntegerConvolution {
+  static constexpr std::string_view kName = "integer_convolution";
+  ConvolutionGeometry geometry;
+  Requantization requantization;
+  bool operator==(const IntegerConvolution&) const = default;
+};
+
+}  // namespace glueball::spec
+
+namespace glueball {
+
+constexpr bool is_code(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
+
+}  // namespace glueball
