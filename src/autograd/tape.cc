@@ -15,6 +15,8 @@
 namespace glueball {
 namespace {
 
+using GradientsLock = Lock<struct GradientsState, LockLevel::kOuter>;
+
 thread_local Modes thread_modes;
 std::atomic<uint64_t> last_sequence{0};
 
@@ -72,7 +74,7 @@ Array conform(Array gradient, const Array& owner) {
 // Held while gradient arrays are written, since passes on several threads may reach one variable.
 struct GradientAccess {
   UninterruptedScope uninterrupted;
-  std::scoped_lock<std::mutex> lock{mutex_of(Lock::kGradients)};
+  GradientsLock lock;
 };
 
 struct Subscription {

@@ -14,6 +14,8 @@
 namespace glueball {
 namespace {
 
+using GpuScalarsLock = Lock<struct GpuScalarsState, LockLevel::kMiddle>;
+
 void copy_elements(const Array& source, const Layout& layout, void* target) {
   const spec::Copy copy;
   const Launch launch(source.device(), spec_number<spec::Copy>(), &copy, {&source, 1},
@@ -28,11 +30,12 @@ void copy_elements(const Array& source, const Layout& layout, void* target) {
   constexpr size_t kMostKept = 4096;
   static auto& kept = *new std::map<std::tuple<int32_t, DType, uint64_t>, Array>;
   const std::tuple key(device.id, dtype, element);
-  std::unique_lock lock(mutex_of(Lock::kGpuScalars));
-  if (const auto known = kept.find(key); known != kept.end()) return known->second.lazy_copy();
-  lock.unlock();
+  {
+    const GpuScalarsLock lock;
+    if (const auto known = kept.find(key); known != kept.end()) return known->second.lazy_copy();
+  }
   const Array made = Array::from_host(&element, {}, dtype, device);
-  lock.lock();
+  const GpuScalarsLock lock;
   if (kept.size() == kMostKept) kept.clear();
   kept.emplace(key, made);
   return made.lazy_copy();

@@ -11,6 +11,9 @@
 namespace glueball {
 namespace {
 
+using SpecsLock = Lock<struct SpecsState, LockLevel::kInner>;
+using WarningsLock = Lock<struct WarningsState, LockLevel::kInner>;
+
 Backend* host_backend = nullptr;
 Backend* gpu_backend = nullptr;
 BlockingScope::Hooks blocking_hooks;
@@ -35,7 +38,7 @@ Device default_device() { return thread_default_device; }
 void set_default_device(Device device) { thread_default_device = device; }
 
 int spec_number(std::string_view name) {
-  const std::scoped_lock lock(mutex_of(Lock::kSpecs));
+  const SpecsLock lock;
   static auto& names = *new std::vector<std::string>;  // threads may outlive `main`
   const auto position = std::find(names.begin(), names.end(), name) - names.begin();
   if (position == std::ssize(names)) names.emplace_back(name);
@@ -50,9 +53,7 @@ void install_backend(DeviceKind kind, Backend& backend) {
 
 void warn_once(const std::string& message) {
   static std::set<std::string> reported;
-  std::unique_lock lock(mutex_of(Lock::kWarnings));
-  if (!reported.insert(message).second) return;
-  lock.unlock();
+  if (const WarningsLock lock; !reported.insert(message).second) return;
   warning_handler(message);
 }
 

@@ -7,6 +7,8 @@
 namespace glueball {
 namespace {
 
+using PackedCopiesLock = Lock<struct PackedCopiesState, LockLevel::kMiddle>;
+
 // Enough for the matrices of a deep RNN's flat parameters.
 constexpr size_t kMostPackedCopies = 64;
 
@@ -70,7 +72,7 @@ void Buffer::note_write() {
 
 Ref<Buffer> Buffer::packed(const Array& array, const Kernel& kernel, const Packing& packing) {
   // Held while packing too, so that threads which start together pack once.
-  const std::scoped_lock lock(mutex_of(Lock::kPackedCopies));
+  const PackedCopiesLock lock;
   if (extras_ == nullptr) extras_ = new Extras;
   auto& copies = extras_->packed_copies;
   for (const auto& copy : copies) {

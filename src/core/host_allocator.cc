@@ -17,6 +17,8 @@
 namespace glueball {
 namespace {
 
+using AllocatorLock = Lock<struct AllocatorState, LockLevel::kInner>;
+
 constexpr size_t kAlignment = 64;
 // From this size, blocks are mapped, so that freeing one really returns it to the system.
 constexpr size_t kMappedBytes = size_t{128} << 10;
@@ -84,7 +86,7 @@ class Allocator {
  public:
   void* allocate(size_t request) {
     const SizeClass size(request);
-    const std::scoped_lock lock(mutex_of(Lock::kAllocator));
+    const AllocatorLock lock;
     void* memory = take_cached(size);
     if (memory == nullptr && has_room_for(request)) memory = take_new(size.bytes);
     if (memory == nullptr) {
@@ -92,16 +94,14 @@ class Allocator {
            usage_.in_use);
     }
     usage_.in_use += size.bytes;
-    report_use();
     usage_.peak_in_use = std::max(usage_.peak_in_use, usage_.in_use);
     return memory;
   }
 
   void free(void* memory, size_t request) {
     const SizeClass size(request);
-    const std::scoped_lock lock(mutex_of(Lock::kAllocator));
+    const AllocatorLock lock;
     usage_.in_use -= size.bytes;
-    report_use();
     if (size.bytes > kMostCached) return return_to_system(memory, size.bytes);
     usage_.cached += size.bytes;
     auto* block = new (memory) FreeBlock{size};
@@ -111,16 +111,11 @@ class Allocator {
   }
 
   HostMemory usage() {
-    const std::scoped_lock lock(mutex_of(Lock::kAllocator));
+    const AllocatorLock lock;
     return usage_;
   }
 
  private:
-  void report_use() const {
-    if (!profiler::is_on(profiler::kMemory)) return;
-    profiler::add(profiler::kMemory, "Memory: cpu/0", profiler::now(), usage_.in_use);
-  }
-
   // A kept block holds its own bookkeeping, so that freeing never allocates.
   struct FreeBlock;
   struct Links {
@@ -199,10 +194,24 @@ class Allocator {
 constinit Allocator allocator;
 static_assert(std::is_trivially_destructible_v<Allocator>);
 
+void report_use() {
+  if (!profiler::is_on(profiler::kMemory)) return;
+  profiler::add(profiler::kMemory, "Memory: cpu/0", profiler::now(), allocator.usage().in_use);
+}
+
 }  // namespace
 
-void* allocate_host(size_t bytes) { return allocator.allocate(bytes); }
-void free_host(void* memory, size_t bytes) noexcept { allocator.free(memory, bytes); }
+void* allocate_host(size_t bytes) {
+  void* memory = allocator.allocate(bytes);
+  report_use();
+  return memory;
+}
+
+void free_host(void* memory, size_t bytes) noexcept {
+  allocator.free(memory, bytes);
+  report_use();
+}
+
 HostMemory host_memory() { return allocator.usage(); }
 
 }  // namespace glueball

@@ -2,18 +2,25 @@
 
 #include <pthread.h>
 
+#include <array>
+#include <utility>
+
 namespace glueball {
-
-constinit detail::PaddedMutex detail::engine_mutexes[static_cast<int>(Lock::kCount)];
-
 namespace {
 
+constinit std::array<detail::PaddedMutex*, static_cast<int>(LockLevel::kInner) + 1>
+    first_of_level{};
+
 void lock_all() {
-  for (auto& each : detail::engine_mutexes) each.mutex.lock();
+  for (detail::PaddedMutex* each : first_of_level) {
+    for (; each != nullptr; each = each->next) each->mutex.lock();
+  }
 }
 
 void unlock_all() {
-  for (auto& each : detail::engine_mutexes) each.mutex.unlock();
+  for (detail::PaddedMutex* each : first_of_level) {
+    for (; each != nullptr; each = each->next) each->mutex.unlock();
+  }
 }
 
 [[maybe_unused]] const int kForkHandlers = pthread_atfork(lock_all, unlock_all, unlock_all);
@@ -21,6 +28,11 @@ void unlock_all() {
 thread_local int uninterrupted_depth = 0;
 
 }  // namespace
+
+bool detail::hold_during_fork(PaddedMutex& mutex, LockLevel level) noexcept {
+  mutex.next = std::exchange(first_of_level[static_cast<int>(level)], &mutex);
+  return true;
+}
 
 UninterruptedScope::UninterruptedScope() : depth_(++uninterrupted_depth) {}
 

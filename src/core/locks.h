@@ -1,9 +1,10 @@
-// Every mutex of the engine, and the scope that makes a write atomic among Python's threads.
+// The engine's mutexes, and the scope that makes a write atomic among Python's threads.
 //
 // - `fork` waits for all the mutexes, so a child finds none held and nothing half changed. That is
-//   why there is one for each kind of state, and none inside an object. Those of `src/cuda`
-//   are not here: a child never uses a GPU that its parent has started.
-// - A thread takes them in the order of `Lock`, and never one that it holds.
+//   why there is one for each kind of state, and none inside an object. `src/cuda` has plain ones:
+//   a child never uses a GPU that its parent has started.
+// - A thread that holds one takes only those of a deeper `LockLevel`. `fork` goes in that order
+// too.
 // - Whoever holds one neither calls Python nor enters a `BlockingScope` that takes effect, since
 //   the thread that has Python's lock may be waiting for the mutex.
 #pragma once
@@ -13,33 +14,41 @@
 
 namespace glueball {
 
-enum class Lock : uint8_t {
-  kGradients,
-  kOperators,
-  kPlans,
-  kFrames,
-  kPrologues,
-  kPackedCopies,
-  kLapack,
-  kRandom,
-  kSpecs,
-  kWarnings,
-  kGpuScalars,
-  kAllocator,
-  kProfiler,
-  kCount
+// What the holder of a mutex may do.
+enum class LockLevel : uint8_t {
+  kOuter,   // apply primitives, and let go of arrays that are on the tape
+  kMiddle,  // allocate and free memory, and run kernels
+  kInner,   // nothing that takes another mutex
 };
 
 namespace detail {
 struct alignas(128) PaddedMutex {
   std::mutex mutex;
+  PaddedMutex* next = nullptr;  // of its level
 };
-extern constinit PaddedMutex engine_mutexes[static_cast<int>(Lock::kCount)];
+// While the program loads.
+bool hold_during_fork(PaddedMutex& mutex, LockLevel level) noexcept;
 }  // namespace detail
 
-inline std::mutex& mutex_of(Lock lock) {
-  return detail::engine_mutexes[static_cast<int>(lock)].mutex;
-}
+// Holds the mutex of one kind of state, which any type can name. Declare it beside that state:
+//
+//   using PlansLock = Lock<struct Plans, LockLevel::kMiddle>;
+template <class State, LockLevel kLevel>
+class Lock {
+ public:
+  Lock() {
+    static_cast<void>(&kIsRegistered);  // instantiates it
+    padded.mutex.lock();
+  }
+  Lock(const Lock&) = delete;
+  Lock& operator=(const Lock&) = delete;
+  ~Lock() { padded.mutex.unlock(); }
+
+ private:
+  // A constant at first, so that the initialisers of other files can use it.
+  static inline constinit detail::PaddedMutex padded;
+  static inline const bool kIsRegistered = detail::hold_during_fork(padded, kLevel);
+};
 
 // Inside it a `BlockingScope` does nothing, so no other Python thread runs. Whatever changes an
 // array that others may hold does so inside one: they then see all of the change, or none.

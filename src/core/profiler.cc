@@ -10,6 +10,8 @@
 namespace glueball::profiler {
 namespace {
 
+using EventsLock = Lock<struct EventsState, LockLevel::kInner>;
+
 // A forked child would record for nobody.
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork(nullptr, nullptr, [] { recorded_subjects = 0; });
@@ -29,12 +31,12 @@ int64_t now() {
 
 void add(Subject subject, std::string name, int64_t start, int64_t amount) {
   const auto thread = (uint64_t)pthread_self();  // an integer or a pointer, by platform
-  const std::scoped_lock lock(mutex_of(Lock::kProfiler));
+  const EventsLock lock;
   event_log().push_back({subject, std::move(name), thread, start, amount});
 }
 
 std::vector<Event> take_events() {
-  const std::scoped_lock lock(mutex_of(Lock::kProfiler));
+  const EventsLock lock;
   return std::exchange(event_log(), {});
 }
 

@@ -262,6 +262,8 @@ class Problem {
   int info_ = 0;
 };
 
+using LapackLock = Lock<struct LapackState, LockLevel::kMiddle>;
+
 // OpenBLAS's workers would spin beside ours after each call, so it runs on one thread. That setting
 // belongs to the whole process, where NumPy may use the same library, and so is put back.
 class LapackAccess {
@@ -276,7 +278,7 @@ class LapackAccess {
   }
 
  private:
-  std::scoped_lock<std::mutex> lock_{mutex_of(Lock::kLapack)};
+  LapackLock lock_;
   int threads_ = openblas_get_num_threads != nullptr ? openblas_get_num_threads() : 1;
 };
 

@@ -15,6 +15,9 @@
 namespace glueball {
 namespace {
 
+using PlansLock = Lock<struct PlansState, LockLevel::kMiddle>;
+using FramesLock = Lock<struct FramesState, LockLevel::kMiddle>;
+
 using plan::Frame;
 using plan::Plan;
 using plan::Program;
@@ -55,14 +58,14 @@ class FramePool {
     std::shared_ptr<FramePool> pool;
     void operator()(Frame* frame) const {
       frame->reset();
-      const std::scoped_lock lock(mutex_of(Lock::kFrames));
+      const FramesLock lock;
       pool->idle_.emplace_back(frame);
     }
   };
   using Lease = std::unique_ptr<Frame, Returner>;
 
   static Lease lease(const std::shared_ptr<FramePool>& pool, Device device) {
-    const std::scoped_lock lock(mutex_of(Lock::kFrames));
+    const FramesLock lock;
     for (auto idle = pool->idle_.end(); idle != pool->idle_.begin();) {
       if ((*--idle)->arena && (*idle)->device != device) continue;
       Lease frame(idle->release(), {pool});
@@ -188,7 +191,7 @@ class CompiledFunction::Cache {
     thread_local Signature signature;
     write_signature(arguments, signature);
     {
-      const std::scoped_lock lock(mutex_of(Lock::kPlans));
+      const PlansLock lock;
       if (const Entry* known = find(signature)) return known->plan;
     }
 
@@ -196,7 +199,7 @@ class CompiledFunction::Cache {
     Entry entry{signature, nullptr, signature.size() * sizeof(int64_t)};
     compile(arguments, entry);
     std::list<Entry> evicted;  // freed after the lock is released
-    const std::scoped_lock lock(mutex_of(Lock::kPlans));
+    const PlansLock lock;
     ++compilations_;
     if (const Entry* known = find(entry.signature)) return known->plan;
     bytes_ += entry.bytes;
@@ -209,7 +212,7 @@ class CompiledFunction::Cache {
   }
 
   Statistics statistics() {
-    const std::scoped_lock lock(mutex_of(Lock::kPlans));
+    const PlansLock lock;
     Statistics result{compilations_, std::ssize(entries_)};
     if (const Plan* plan = latest()) {
       result.steps = static_cast<int64_t>(plan->step_count());
@@ -220,7 +223,7 @@ class CompiledFunction::Cache {
   }
 
   std::string describe() {
-    const std::scoped_lock lock(mutex_of(Lock::kPlans));
+    const PlansLock lock;
     return latest() != nullptr ? latest()->describe() : "";
   }
 
@@ -256,7 +259,7 @@ class CompiledFunction::Cache {
   void compile(Arrays arguments, Entry& entry) {
     const UninterruptedScope uninterrupted;  // so that the arguments keep their signature
     const auto share = [&](std::shared_ptr<Prologue>& prologue) {
-      const std::scoped_lock lock(mutex_of(Lock::kPlans));
+      const PlansLock lock;
       for (const Entry& other : entries_) {
         if (other.plan && other.plan->prologue()->equals(*prologue)) {
           prologue = other.plan->prologue();
@@ -278,7 +281,7 @@ class CompiledFunction::Cache {
   std::shared_ptr<const Function> function_;
   std::shared_ptr<FramePool> frames_ = std::make_shared<FramePool>();
 
-  // Guarded by `Lock::kPlans`.
+  // Guarded by `PlansLock`.
   std::list<Entry> entries_;  // the most recently used first
   size_t bytes_ = 0;
   int64_t compilations_ = 0;

@@ -8,6 +8,8 @@
 namespace glueball::plan {
 namespace {
 
+using ProloguesLock = Lock<struct ProloguesState, LockLevel::kOuter>;
+
 // Only scalars and their broadcasts, which are all that operators make.
 bool are_equal_constants(const Array& a, const Array& b) {
   const size_t bytes = size_of(a.dtype());
@@ -43,7 +45,7 @@ Prologue::Version Prologue::version_of(const Array& array) {
 
 std::shared_ptr<const ArrayList> Prologue::results(Arrays arguments) {
   {
-    const std::scoped_lock lock(mutex_of(Lock::kPrologues));
+    const ProloguesLock lock;
     const auto is_current = [&](const Version& version, size_t argument) {
       return version == version_of(arguments[argument]);
     };
@@ -62,7 +64,7 @@ std::shared_ptr<const ArrayList> Prologue::results(Arrays arguments) {
   const ModeScope paused(&Modes::recording, false);
   auto results = std::make_shared<const ArrayList>(interpret(graph_, arguments));
 
-  const std::scoped_lock lock(mutex_of(Lock::kPrologues));
+  const ProloguesLock lock;
   versions_ = std::move(versions);
   return results_ = std::move(results);
 }

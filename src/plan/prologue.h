@@ -30,7 +30,7 @@ class Prologue {
   Graph graph_;
   std::vector<size_t> arguments_read_;
 
-  // Guarded by `Lock::kPrologues`.
+  // Guarded by `ProloguesLock`.
   std::vector<Version> versions_;
   std::shared_ptr<const ArrayList> results_;
 };

@@ -12,6 +12,8 @@
 namespace glueball {
 namespace {
 
+using RandomLock = Lock<struct RandomState, LockLevel::kInner>;
+
 uint64_t fresh_seed() {
   uint64_t seed = 0;
   require(getentropy(&seed, sizeof(seed)) == 0, "the system gave no random seed");
@@ -46,14 +48,14 @@ class Generators {
   std::map<uint64_t, RandomKey> next_keys_;
 };
 
-// For the holder of `Lock::kRandom`. Never destroyed, since threads may outlive `main`.
+// For the holder of `RandomLock`. Never destroyed, since threads may outlive `main`.
 Generators& generators() {
   static Generators& instance = *new Generators;
   return instance;
 }
 
 RandomKey draw_new_key(Device device) {
-  const std::scoped_lock lock(mutex_of(Lock::kRandom));
+  const RandomLock lock;
   return generators().draw(device);
 }
 
@@ -74,7 +76,7 @@ RandomLog::RandomLog(std::vector<RandomKey>& keys) : outer_log_(std::exchange(ke
 RandomLog::~RandomLog() { key_log = outer_log_; }
 
 void seed_random(uint64_t seed, std::optional<Device> device) {
-  const std::scoped_lock lock(mutex_of(Lock::kRandom));
+  const RandomLock lock;
   generators().seed(seed, device);
 }
 

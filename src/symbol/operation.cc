@@ -9,6 +9,8 @@
 namespace glueball {
 namespace {
 
+using FactoriesLock = Lock<struct FactoriesState, LockLevel::kInner>;
+
 class Factories {
  public:
   static Factories& instance() {
@@ -17,11 +19,11 @@ class Factories {
     return *factories;
   }
   void define(const std::string& name, OperatorFactory factory) {
-    const std::scoped_lock lock(mutex_of(Lock::kOperators));
+    const FactoriesLock lock;
     by_name_[name] = std::move(factory);
   }
   OperatorFactory find(std::string_view name) {
-    const std::scoped_lock lock(mutex_of(Lock::kOperators));
+    const FactoriesLock lock;
     const auto found = by_name_.find(name);
     return found != by_name_.end() ? found->second : nullptr;
   }

@@ -151,20 +151,27 @@ TEST(Threads, AnExceptionInATaskReachesTheCallerAndSparesThePool) {
   });
 }
 
-TEST(Fork, WaitsForEveryLock) {
-  for (int number = 0; number < static_cast<int>(Lock::kCount); ++number) {
-    std::mutex& mutex = mutex_of(static_cast<Lock>(number));
-    std::atomic<bool> has_begun = false;
-    bool has_finished = false;
-    const std::jthread holder([&] {
-      const std::scoped_lock lock(mutex);
-      has_begun = true;
-      usleep(5000);
-      has_finished = true;
-    });
-    while (!has_begun) std::this_thread::yield();
-    EXPECT_TRUE(succeeds_in_a_child([&] { return has_finished && mutex.try_lock(); })) << number;
-  }
+TEST(Fork, WaitsForEveryLockFromTheOutermostIn) {
+  using Inner = Lock<struct InnerState, LockLevel::kInner>;
+  using Outer = Lock<struct OuterState, LockLevel::kOuter>;
+  using Middle = Lock<struct MiddleState, LockLevel::kMiddle>;
+  std::atomic<bool> has_begun = false;
+  bool has_finished = false;
+  const std::jthread holder([&] {
+    const Outer outer;
+    has_begun = true;
+    usleep(5000);
+    const Middle middle;
+    const Inner inner;
+    has_finished = true;
+  });
+  while (!has_begun) std::this_thread::yield();
+  EXPECT_TRUE(succeeds_in_a_child([&] {
+    const Outer outer;
+    const Middle middle;
+    const Inner inner;
+    return has_finished;
+  }));
 }
 
 TEST(Fork, GivesAWorkingEngineWhileOtherThreadsUseIt) {
