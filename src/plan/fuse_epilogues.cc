@@ -1,5 +1,6 @@
 // BatchNorm is folded into the epilogue's scale and bias, not into the weights. That costs the
-// kernel nothing more, and leaves one packed copy of the weights for every plan to share.
+// kernel nothing more, and leaves one packed copy of the weights for every plan to share. The mean
+// leaves the bias before that is scaled, so folding rounds no more than storing the product would.
 #include <limits>
 #include <unordered_map>
 
@@ -18,7 +19,7 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // One thing to do to a product's result.
 struct Action {
-  enum class Kind : uint8_t { kScale, kShift, kResidual, kActivate };
+  enum class Kind : uint8_t { kScale, kShift, kCenter, kResidual, kActivate };
   Kind kind;
   ValueId operand = -1;
   int64_t channel_stride = 0;  // of an operand that is a vector; 0 for a scalar
@@ -138,6 +139,8 @@ class Chain {
     switch (map->op) {
       case ElementOp::kAdd:
         return take({addition(other())});
+      case ElementOp::kSubtract:
+        return is_first && take({per_channel(Action::Kind::kCenter, other())});
       case ElementOp::kMultiply:
         return take({scaling(other())});
       case ElementOp::kMultiplyAdd:
@@ -184,6 +187,9 @@ class Chain {
         break;
       case Action::Kind::kShift:
         epilogue.bias = epilogue.bias ? epilogue.bias + vector() : vector();
+        break;
+      case Action::Kind::kCenter:
+        epilogue.bias = epilogue.bias ? epilogue.bias - vector() : -vector();
         break;
       case Action::Kind::kResidual:
         epilogue.residual =
