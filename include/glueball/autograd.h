@@ -13,7 +13,8 @@ namespace glueball {
 struct Modes {
   bool recording = false;
   bool training = false;
-  bool numpy_shapes = false;  // classic operators may return 0-d arrays, and 0 is a real extent
+  bool numpy_shapes = false;   // classic operators may return 0-d arrays, and 0 is a real extent
+  bool tracing_calls = false;  // operator calls go into a symbol: see `symbol/recorder.h`
 
   bool operator==(const Modes&) const = default;
 };

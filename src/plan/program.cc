@@ -79,7 +79,7 @@ bool changes_nothing(const Graph& graph, const Graph::Node& node) {
 }
 
 uint64_t hash_of(const Graph::Node& node) {
-  uint64_t hash = node.primitive->number();
+  uint64_t hash = node.primitive->hash();
   for (const ValueId input : node.inputs) hash = hash * 1'000'003 + input;
   return hash;
 }

@@ -11,7 +11,7 @@ namespace {
 struct Reinterpret {
   static constexpr std::string_view kName = "reinterpret";
   Layout layout;
-  bool operator==(const Reinterpret&) const = default;
+  GLUEBALL_FIELDS(Reinterpret, layout);
 };
 
 }  // namespace

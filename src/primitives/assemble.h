@@ -4,6 +4,7 @@
 
 #include "core/specs/assemble.h"
 #include "core/specs/elementwise.h"
+#include "core/specs/fields.h"
 #include "primitives/primitive.h"
 #include "primitives/views.h"
 
@@ -12,7 +13,7 @@ namespace glueball {
 // The primitive behind `copy_as`. Back ends see a `spec::Copy`.
 struct CopyAs : spec::Copy {
   Layout layout;
-  bool operator==(const CopyAs&) const = default;
+  GLUEBALL_FIELDS(CopyAs, layout);
 };
 
 // The part of `layout` that `ranges` select. Throws if they do not fit.

@@ -16,7 +16,7 @@ struct Window {
   static constexpr std::string_view kName = "window";
   Layout whole;
   Part part;
-  bool operator==(const Window&) const = default;
+  GLUEBALL_FIELDS(Window, whole, part);
 };
 
 // Images that are channels-last stay so. Anything else becomes row-major.

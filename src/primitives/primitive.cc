@@ -1,5 +1,7 @@
 #include "primitives/primitive.h"
 
+#include <bit>
+
 #include "autograd/tape.h"
 #include "core/accelerator.h"
 #include "core/buffer.h"
@@ -44,6 +46,7 @@ class HostedPrimitive final : public Primitive {
 
   int number() const override { return spec_number<spec::OnHost>(); }
   const void* spec() const override { return &spec_; }
+  std::string_view name() const override { return primitive_->name(); }
   std::string describe() const override { return primitive_->describe() + " on the CPU"; }
   std::unique_ptr<Primitive> clone() const override {
     return std::make_unique<HostedPrimitive>(*primitive_);
@@ -52,6 +55,7 @@ class HostedPrimitive final : public Primitive {
     return other.number() == number() &&
            primitive_->equals(*static_cast<const HostedPrimitive&>(other).primitive_);
   }
+  void show_settings(SettingsReader& reader) const override { primitive_->show_settings(reader); }
 
   bool is_view() const override { return false; }
   View view(const Layout& input) const override { return primitive_->view(input); }
@@ -112,7 +116,38 @@ class PrimitiveNode final : public TapeNode {
   std::unique_ptr<Primitive> primitive_;
 };
 
+class Hasher final : public SettingsReader {
+ public:
+  void add(uint64_t word) { hash_ = (std::rotl(hash_, 26) ^ word) * 0x9e37'79b9'7f4a'7c15; }
+  uint64_t hash() const { return hash_; }
+
+  void read_flag(bool flag) override { add(flag); }
+  void read_number(Scalar number) override { add(std::hash<double>()(number.real())); }
+  void read_word(std::string_view word) override { add(std::hash<std::string_view>()(word)); }
+  void read_choice(size_t position, std::string_view /*names*/) override { add(position); }
+  // Less the strides that equality ignores.
+  void read_layout(const Layout& layout) override {
+    for (int axis = 0; axis < layout.rank(); ++axis) {
+      add(layout.shape[axis]);
+      if (layout.shape[axis] != 1 && layout.size() != 0) add(layout.strides[axis]);
+    }
+  }
+  void open_list() override {}
+  void open_struct(std::string_view /*field_names*/) override {}
+  void close() override { add(1); }
+
+ private:
+  uint64_t hash_ = 0;
+};
+
 }  // namespace
+
+uint64_t Primitive::hash() const {
+  Hasher hasher;
+  hasher.add(number());
+  show_settings(hasher);
+  return hasher.hash();
+}
 
 bool detail::is_unobserved(Arrays inputs) {
   for (const Array& input : inputs) {

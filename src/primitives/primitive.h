@@ -13,6 +13,7 @@
 //     static std::string describe(const spec::Softmax&);
 //   };
 //
+// - The spec lists its fields: see `core/specs/fields.h`.
 // - `infer` checks the inputs, and is the only rule that is required. The function that applies the
 //   primitive first brings the inputs into the layouts that the spec asks for.
 // - `gradient` is written in primitives, so it can be differentiated in turn. Without one, the
@@ -28,6 +29,7 @@
 #include "core/backend.h"
 #include "glueball/array.h"
 #include "glueball/autograd.h"
+#include "primitives/settings.h"
 
 namespace glueball {
 
@@ -47,9 +49,13 @@ class Primitive : public Pooled {
 
   virtual int number() const = 0;  // see `spec_number`
   virtual const void* spec() const = 0;
+  virtual std::string_view name() const = 0;  // of the spec
   virtual std::string describe() const = 0;
   virtual std::unique_ptr<Primitive> clone() const = 0;
   virtual bool equals(const Primitive& other) const = 0;
+  virtual void show_settings(SettingsReader& reader) const = 0;
+  // Of the spec and its settings. Equal primitives have equal hashes.
+  uint64_t hash() const;
 
   virtual bool is_view() const = 0;
   virtual View view(const Layout& input) const = 0;
@@ -80,6 +86,7 @@ class PrimitiveOf final : public Primitive {
 
   int number() const override { return spec_number<Spec>(); }
   const void* spec() const override { return &spec_; }
+  std::string_view name() const override { return Spec::kName; }
   std::string describe() const override {
     if constexpr (requires { &Own::describe; }) return Own::describe(spec_);
     return std::string(Spec::kName);
@@ -88,6 +95,9 @@ class PrimitiveOf final : public Primitive {
   bool equals(const Primitive& other) const override {
     const Spec* other_spec = other.as<Spec>();
     return other_spec != nullptr && *other_spec == spec_;
+  }
+  void show_settings(SettingsReader& reader) const override {
+    glueball::show_settings(spec_, reader);
   }
 
   bool is_view() const override { return kIsView; }

@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "core/specs/fields.h"
 #include "primitives/views.h"
 
 namespace glueball::spec {
@@ -10,25 +11,25 @@ namespace glueball::spec {
 struct Reshape {
   static constexpr std::string_view kName = "reshape";
   Layout result;  // worked out for the input's strides
-  bool operator==(const Reshape&) const = default;
+  GLUEBALL_FIELDS(Reshape, result);
 };
 
 struct Transpose {
   static constexpr std::string_view kName = "transpose";
   Ints axes;
-  bool operator==(const Transpose&) const = default;
+  GLUEBALL_FIELDS(Transpose, axes);
 };
 
 struct Broadcast {
   static constexpr std::string_view kName = "broadcast";
   Shape shape;
-  bool operator==(const Broadcast&) const = default;
+  GLUEBALL_FIELDS(Broadcast, shape);
 };
 
 struct Slice {
   static constexpr std::string_view kName = "slice";
   Ranges ranges;
-  bool operator==(const Slice&) const = default;
+  GLUEBALL_FIELDS(Slice, ranges);
 };
 
 struct Diagonal {
@@ -36,7 +37,7 @@ struct Diagonal {
   int64_t offset;
   int first_axis;
   int second_axis;
-  bool operator==(const Diagonal&) const = default;
+  GLUEBALL_FIELDS(Diagonal, offset, first_axis, second_axis);
 };
 
 }  // namespace glueball::spec

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "core/specs/fields.h"
 #include "glueball/array.h"
 
 namespace glueball {
@@ -17,7 +18,7 @@ struct Range {
   // What Python's `begin:end:step` selects from `extent` elements.
   static Range from_slice(std::optional<int64_t> begin, std::optional<int64_t> end,
                           std::optional<int64_t> step, int64_t extent);
-  bool operator==(const Range&) const = default;
+  GLUEBALL_FIELDS(Range, start, count, step);
 };
 // For the leading axes; the rest are taken whole.
 using Ranges = SmallVector<Range, 4>;

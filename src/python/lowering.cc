@@ -1,19 +1,15 @@
 // One node of a symbol as plain Python data: its settings, and the primitives that it lowers to.
 //
-// A step is (kind, settings, operands, [(shape, dtype) of each result]). Values are numbered: first
-// the node's inputs, and then the results of each step. Strides are left out, and with them the
-// copies that only change strides. A constant is a step for each use, so that two lowerings of a
-// node have the same steps even if numbers happen to be equal in only one.
+// A step is (kind, settings, operands, [(shape, dtype) of each result]), where the kind and the
+// settings are the name and the fields of a spec. Values are numbered: first the node's inputs, and
+// then the results of each step. Copies that only change strides are left out. A constant is a step
+// for each use, so that two lowerings of a node have the same steps even if numbers happen to be
+// equal in only one. The key of a sampler is a step too.
 #include "core/check.h"
-#include "core/specs/detection.h"
-#include "core/specs/indexing.h"
-#include "core/specs/layers.h"
-#include "core/specs/products.h"
-#include "core/specs/reduce.h"
 #include "glueball/autograd.h"
+#include "ops/spelling.h"
 #include "plan/program.h"
 #include "primitives/assemble.h"
-#include "primitives/view_specs.h"
 #include "python/attributes.h"
 #include "python/module.h"
 #include "symbol/node.h"
@@ -21,148 +17,59 @@
 namespace glueball::python {
 namespace {
 
-using namespace nb::literals;
+nb::str to_str(std::string_view text) { return nb::str(text.data(), text.size()); }
 
-template <class... Fields>
-nb::object fields(Fields&&... named) {
-  return nb::handle(reinterpret_cast<PyObject*>(&PyDict_Type))(std::forward<Fields>(named)...);
-}
+// Structs and layouts become dicts, lists become tuples, and enumerations become strings.
+class PythonSettings final : public SettingsReader {
+ public:
+  static nb::object of(const Primitive& primitive) {
+    PythonSettings reader;
+    primitive.show_settings(reader);
+    return reader.open_[0].items[0];
+  }
 
-template <class Enum>
-const char* name_of(Enum value, std::initializer_list<const char*> names) {
-  return names.begin()[static_cast<int>(value)];
-}
+  void read_flag(bool flag) override { add(nb::bool_(flag)); }
+  void read_number(Scalar number) override { add(nb::cast(number)); }
+  void read_word(std::string_view word) override { add(to_str(word)); }
+  void read_choice(size_t position, std::string_view names) override {
+    read_word(split_list(names).at(position));
+  }
+  void read_layout(const Layout& layout) override {
+    open_struct("shape, strides, dtype");
+    add(nb::cast(layout.shape));
+    add(nb::cast(layout.strides));
+    read_word(to_string(layout.dtype));
+    close();
+  }
+  void open_list() override { open_.emplace_back(); }
+  void open_struct(std::string_view field_names) override {
+    open_.emplace_back().names = split_list(field_names);
+  }
+  void close() override {
+    const auto [items, names] = std::move(open_.back());
+    open_.pop_back();
+    if (!names) return add(nb::tuple(items));
+    const nb::dict fields;
+    for (size_t i = 0; i < names->size(); ++i) fields[to_str((*names)[i])] = items[i];
+    add(fields);
+  }
 
-const char* name_of(Reduction reduction) {
-  return name_of(reduction, {"sum", "product", "max", "min"});
-}
+ private:
+  struct Nest {
+    nb::list items;
+    std::optional<std::vector<std::string_view>> names;  // of a struct's fields
+  };
 
-// An operator's own products have nothing but a bias in their epilogue; the passes add the rest.
-bool is_plain(const spec::Epilogue& epilogue) {
-  return epilogue == spec::Epilogue{.has_bias = epilogue.has_bias};
-}
+  void add(nb::handle value) { open_.back().items.append(value); }
 
-nb::object settings_of(const spec::ConvolutionGeometry& geometry) {
-  return fields("stride"_a = geometry.stride, "padding"_a = geometry.padding,
-                "dilation"_a = geometry.dilation, "groups"_a = geometry.groups);
-}
-
-nb::object settings_of(const spec::Selection& selection) {
-  return fields("axis"_a = selection.first_axis, "count"_a = selection.axes,
-                "bounds"_a = name_of(selection.bounds, {"clip", "wrap", "raise", "strict"}),
-                "is_per_line"_a = selection.is_per_line);
-}
-
-// A concatenation has none. The part of a base that is replaced is a (start, count, step) on each
-// axis, or if it has fewer axes, as a diagonal does, an offset and strides.
-nb::object settings_of(const spec::Assemble& assemble) {
-  if (!assemble.has_base) return nb::dict();
-  const Layout& whole = assemble.output;
-  const auto& [part, offset] = assemble.parts[1];
-  if (part.rank() != whole.rank()) {
-    if (!whole.is_row_major()) return {};
-    return fields("offset"_a = offset, "strides"_a = part.strides, "extents"_a = part.shape);
-  }
-  nb::list ranges;
-  for (int axis = 0; axis < whole.rank(); ++axis) {
-    const int64_t stride = whole.strides[axis];
-    const int64_t start = offset / stride % std::max<int64_t>(whole.shape[axis], 1);
-    ranges.append(nb::make_tuple(start, part.shape[axis], part.strides[axis] / stride));
-  }
-  return fields("ranges"_a = ranges);
-}
-
-// These three give null for a primitive that they do not know.
-
-nb::object settings_of_movement(const Primitive& primitive) {
-  if (primitive.as<spec::Reshape>() || primitive.as<spec::Broadcast>() || primitive.as<CopyAs>()) {
-    return nb::dict();
-  }
-  if (const auto* transpose = primitive.as<spec::Transpose>()) {
-    return fields("axes"_a = transpose->axes);
-  }
-  if (const auto* slice = primitive.as<spec::Slice>()) {
-    nb::list ranges;
-    for (const Range& range : slice->ranges) {
-      ranges.append(nb::make_tuple(range.start, range.count, range.step));
-    }
-    return fields("ranges"_a = ranges);
-  }
-  if (const auto* diagonal = primitive.as<spec::Diagonal>()) {
-    return fields("offset"_a = diagonal->offset,
-                  "axes"_a = Ints{diagonal->first_axis, diagonal->second_axis});
-  }
-  if (const auto* assemble = primitive.as<spec::Assemble>()) return settings_of(*assemble);
-  if (const auto* gather = primitive.as<spec::Gather>()) return settings_of(gather->selection);
-  if (const auto* scatter = primitive.as<spec::Scatter>()) {
-    nb::object settings = settings_of(scatter->selection);
-    settings["adds"] = scatter->combine == Combine::kAdd;
-    return settings;
-  }
-  return {};
-}
-
-nb::object settings_of_arithmetic(const Primitive& primitive) {
-  if (const auto* map = primitive.as<spec::Map>()) {
-    return fields("function"_a = nb::str(to_string(map->op).c_str()));
-  }
-  if (const auto* range = primitive.as<spec::Arange>()) {
-    return fields("start"_a = range->start, "step"_a = range->step);
-  }
-  if (const auto* reduce = primitive.as<spec::Reduce>()) {
-    return fields("reduction"_a = name_of(reduce->reduction), "axes"_a = reduce->axes);
-  }
-  if (const auto* search = primitive.as<spec::ArgReduce>()) {
-    return fields("reduction"_a = name_of(search->reduction), "axis"_a = search->axis);
-  }
-  if (const auto* sum = primitive.as<spec::CumulativeSum>()) return fields("axis"_a = sum->axis);
-  if (const auto* top = primitive.as<spec::TopPositions>()) {
-    return fields("descending"_a = top->descending);
-  }
-  if (const auto* rule = primitive.as<spec::SuppressOverlaps>()) {
-    return fields("threshold"_a = rule->threshold, "limit"_a = rule->limit,
-                  "suppresses_at_threshold"_a = rule->suppresses_at_threshold);
-  }
-  return {};
-}
-
-nb::object settings_of_layer(const Primitive& primitive) {
-  if (const auto* product = primitive.as<spec::MatMul>()) {
-    return is_plain(product->epilogue) ? nb::dict() : nb::object();
-  }
-  if (const auto* convolution = primitive.as<spec::Convolution>()) {
-    return is_plain(convolution->epilogue) ? settings_of(convolution->geometry) : nb::object();
-  }
-  if (const auto* transposed = primitive.as<spec::ConvolutionInputGradient>()) {
-    return settings_of(transposed->geometry);
-  }
-  if (const auto* pool = primitive.as<spec::Pool>()) {
-    return fields("kind"_a = name_of(pool->kind, {"max", "sum", "mean", "mean_of_image"}),
-                  "window"_a = pool->windows.extent, "stride"_a = pool->windows.stride,
-                  "padding"_a = pool->windows.padding);
-  }
-  if (const auto* softmax = primitive.as<spec::Softmax>()) {
-    return fields("axis"_a = softmax->axis, "logarithm"_a = softmax->logarithm,
-                  "scale"_a = softmax->scale);
-  }
-  if (const auto* norm = primitive.as<spec::LayerNorm>()) {
-    return fields("axis"_a = norm->axis, "epsilon"_a = norm->epsilon);
-  }
-  return {};
-}
-
-// The name of its spec, which `describe` may elaborate on.
-template <class... Specs>
-std::string kind_among(const Primitive& primitive) {
-  std::string kind = primitive.describe();
-  ((kind = primitive.as<Specs>() ? std::string(Specs::kName) : kind), ...);
-  return kind;
-}
+  std::vector<Nest> open_{1};  // the innermost last
+};
 
 class Listing {
  public:
   explicit Listing(const Graph& graph) : graph_(graph), numbers_(graph.values.size()) {
     for (const ValueId input : graph.inputs) numbers_[input] = count_++;
+    for (const ValueId key : graph.random_keys) numbers_[key] = add_source("random_key", {}, key);
     for (const Graph::Node& node : graph.nodes) add(node);
   }
 
@@ -180,18 +87,20 @@ class Listing {
 
   int use(ValueId id) {
     const Graph::Value& value = graph_.values[id];
-    if (value.source == Graph::Source::kRandomKey) {
-      fail(ErrorKind::kNotImplemented, "it draws random numbers");
-    }
     if (value.source != Graph::Source::kConstant) return numbers_[id];
     // Its distinct elements, which broadcast to the step's shape.
     Layout distinct = value.layout;
     for (int axis = 0; axis < distinct.rank(); ++axis) {
       if (distinct.strides[axis] == 0 && distinct.shape[axis] > 0) distinct.shape[axis] = 1;
     }
-    const nb::object elements = copy_to_numpy(value.constant.view(distinct));
-    steps_.append(nb::make_tuple("constant", fields("elements"_a = elements), nb::list(),
-                                 nb::make_tuple(type_of(value.layout))));
+    const nb::dict settings;
+    settings["elements"] = copy_to_numpy(value.constant.view(distinct));
+    return add_source("constant", settings, id);
+  }
+
+  int add_source(const char* kind, const nb::dict& settings, ValueId id) {
+    const nb::tuple results = nb::make_tuple(type_of(graph_.values[id].layout));
+    steps_.append(nb::make_tuple(kind, settings, nb::list(), results));
     return count_++;
   }
 
@@ -207,22 +116,13 @@ class Listing {
         return;
       }
     }
-    nb::object settings = settings_of_movement(primitive);
-    if (!settings.is_valid()) settings = settings_of_arithmetic(primitive);
-    if (!settings.is_valid()) settings = settings_of_layer(primitive);
-    if (!settings.is_valid()) {
-      fail(ErrorKind::kNotImplemented, "there is no translation of its step '{}'",
-           primitive.describe());
-    }
     nb::list results;
     for (const ValueId output : node.outputs) {
       numbers_[output] = count_++;
       results.append(type_of(graph_.values[output].layout));
     }
-    const std::string kind =
-        kind_among<spec::Map, spec::Reduce, spec::MatMul, spec::Convolution, spec::Softmax>(
-            primitive);
-    steps_.append(nb::make_tuple(kind.c_str(), settings, operands, results));
+    steps_.append(
+        nb::make_tuple(to_str(primitive.name()), PythonSettings::of(primitive), operands, results));
   }
 
   const Graph& graph_;

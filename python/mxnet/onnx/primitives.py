@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..base import MXNetNotImplementedError
 from .builder import BOOL, INT64, Builder, Value
 from .elementwise import apply_function, widened
 from .sizes import DependsOnSize, Shape, Size, Varying, each, per_probe, product
@@ -31,6 +32,35 @@ class Step:
 
     def __getitem__(self, name: str) -> Any:
         return self.settings[name]
+
+
+def _place_of_update(assemble: Mapping[str, Any]) -> dict[str, Any]:
+    """Nothing for a concatenation. The part of a base that is replaced is a range on each axis, or
+    if it has fewer axes, as a diagonal does, an offset and strides."""
+    if not assemble["has_base"]:
+        return {}
+    shape, strides = assemble["output"]["shape"], assemble["output"]["strides"]
+    part, offset = assemble["parts"][1]["layout"], assemble["parts"][1]["offset"]
+    if len(part["shape"]) == len(shape):
+        axes = zip(shape, strides, part["shape"], part["strides"])
+        return {"ranges": [(offset // s % max(n, 1), count, t // s) for n, s, count, t in axes]}
+    if any(n > 1 and strides[a] != math.prod(shape[a + 1 :]) for a, n in enumerate(shape)):
+        raise MXNetNotImplementedError("there is no translation of a write to a transposed array")
+    return {"offset": offset, "strides": part["strides"], "extents": part["shape"]}
+
+
+def settings_for_rule(kind: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A spec's fields, beside those of the structs among them. Raises if it has no rule."""
+    if kind == "random_key":
+        raise MXNetNotImplementedError("it draws random numbers")
+    if kind not in RULES:
+        raise MXNetNotImplementedError(f"there is no translation of its step '{kind}'")
+    if kind == "assemble":
+        return _place_of_update(fields)
+    settings: dict[str, Any] = {}
+    for name, value in fields.items():
+        settings |= value if isinstance(value, dict) else {name: value}
+    return settings
 
 
 def _constant(step: Step) -> Value:
@@ -80,11 +110,14 @@ def _sliced(x: Value, ranges: Mapping[int, Range]) -> Value:
     return x.apply("Slice", begins, ends, list(bounds), strides)
 
 
+def _slice(step: Step, x: Value) -> Value:
+    ranges = [(taken["start"], taken["count"], taken["step"]) for taken in step["ranges"]]
+    return _sliced(x, dict(enumerate(ranges)))
+
+
 def _diagonal(step: Step, x: Value) -> Value:
-    graph, rank = step.graph, len(x.shape)
-    matrices = graph.transpose(
-        x, [*(a for a in range(rank) if a not in step["axes"]), *step["axes"]]
-    )
+    graph, axes = step.graph, (step["first_axis"], step["second_axis"])
+    matrices = graph.transpose(x, [*(a for a in range(len(x.shape)) if a not in axes), *axes])
     flat = graph.reshape(matrices, (*step.shape[:-1], product(matrices.shape[-2:])))
     columns = graph.scalar(matrices.shape[-1])
     first = columns * max(-step["offset"], 0) + max(step["offset"], 0)
@@ -130,7 +163,7 @@ def _assemble(step: Step, *parts: Value) -> Value:
 def _positions(step: Step, operands: tuple[Value, ...], shape: Shape) -> Value:
     """Within bounds and in int64. Those for several axes are stacked on a last axis."""
     graph, bounded = step.graph, []
-    for given, extent in zip(operands[: step["count"]], shape[step["axis"] :]):
+    for given, extent in zip(operands[: step["axes"]], shape[step["first_axis"] :]):
         positions = graph.cast(given, INT64)
         if step["bounds"] == "clip":
             positions = positions.apply("Clip", 0, graph.scalar(each(lambda n: n - 1, extent)))
@@ -143,22 +176,22 @@ def _positions(step: Step, operands: tuple[Value, ...], shape: Shape) -> Value:
 
 
 def _gather(step: Step, *operands: Value) -> Value:
-    graph, x, axis = step.graph, operands[-1], step["axis"]
+    graph, x, axis = step.graph, operands[-1], step["first_axis"]
     positions = _positions(step, operands, x.shape)
-    if step["count"] == 1:
+    if step["axes"] == 1:
         return x.apply("GatherElements" if step["is_per_line"] else "Gather", positions, axis=axis)
     placed = operands[0].shape
-    leading = graph.move_axes(x, axis, step["count"], 0)
-    found = leading.apply("GatherND", positions).shaped(placed + leading.shape[step["count"] :])
+    leading = graph.move_axes(x, axis, step["axes"], 0)
+    found = leading.apply("GatherND", positions).shaped(placed + leading.shape[step["axes"] :])
     return graph.move_axes(found, 0, len(placed), axis)
 
 
 def _scatter(step: Step, *operands: Value) -> Value:
-    graph, axis, count = step.graph, step["axis"], step["count"]
+    graph, axis, count = step.graph, step["first_axis"], step["axes"]
     positions = _positions(step, operands, step.shape)
     updates, *given = (widened(x) for x in operands[count:])
     base = given[0] if given else graph.expand(graph.constant(0, updates.dtype), step.shape)
-    how: dict[str, Any] = {"reduction": "add"} if step["adds"] else {}
+    how: dict[str, Any] = {"reduction": "add"} if step["combine"] == "add" else {}
     if step["is_per_line"]:
         return base.apply("ScatterElements", positions, updates, axis=axis, **how)
     if count == 1:
@@ -245,7 +278,7 @@ def _overhangs(step: Step, x: Value) -> list[int]:
     """How much more padding at each end gives the last window, if the count is rounded down."""
     convention = step.operator_settings.get("pooling_convention")
     overhangs = []
-    for sizes in zip(x.shape[2:], step.shape[2:], step["window"], step["stride"], step["padding"]):
+    for sizes in zip(x.shape[2:], step.shape[2:], step["extent"], step["stride"], step["padding"]):
         extent, count, window, stride, padding = sizes
         if isinstance(window, Varying):
             raise DependsOnSize("its window")
@@ -257,7 +290,7 @@ def _overhangs(step: Step, x: Value) -> list[int]:
 
 
 def _pool(step: Step, x: Value) -> Value:
-    kind, window, before = step["kind"], step["window"], step["padding"]
+    kind, window, before = step["kind"], step["extent"], step["padding"]
     overhangs = _overhangs(step, x)
     shared: dict[str, Any] = {"kernel_shape": window, "strides": step["stride"]}
 
@@ -314,12 +347,12 @@ RULES: dict[str, Callable[..., Value]] = {
     "broadcast": lambda step, x: step.graph.expand(x, step.shape),
     "reshape": lambda step, x: step.graph.reshape(x, step.shape),
     "transpose": lambda step, x: step.graph.transpose(x, step["axes"]),
-    "slice": lambda step, x: _sliced(x, dict(enumerate(step["ranges"]))),
+    "slice": _slice,
     "diagonal": _diagonal,
     "assemble": _assemble,
     "gather": _gather,
     "scatter": _scatter,
-    "map": lambda step, *operands: apply_function(step["function"], list(operands)),
+    "map": lambda step, *operands: apply_function(step["op"], list(operands)),
     "reduce": _reduce,
     "arg_reduce": _arg_reduce,
     "cumulative_sum": lambda step, x: widened(x).apply("CumSum", step.graph.scalar(step["axis"])),

@@ -122,7 +122,12 @@ class Translator:
             shape = result.shape if is_complete(result.shape) else ()
             if not operands and not is_complete(result.shape):
                 raise MXNetNotImplementedError("nothing decides its shape")
-            steps, _ = lowered[probe] = _core.lower_operator(node, operands, shape)
+            steps, outputs = _core.lower_operator(node, operands, shape)
+            steps = [
+                (kind, primitives.settings_for_rule(kind, fields), *rest)
+                for kind, fields, *rest in steps
+            ]
+            lowered[probe] = steps, outputs
             if len(steps) != len(lowered[probes[0]][0]):
                 raise DependsOnSize("the number of its steps")
         return lowered[probes[0]] if len(lowered) == 1 else merge([lowered[p] for p in probes])

@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "core/specs/fields.h"
 #include "glueball/layout.h"
 
 namespace glueball::spec {
@@ -14,12 +15,12 @@ struct Assemble {
   struct Part {
     Layout layout;
     int64_t offset = 0;  // in elements
-    bool operator==(const Part&) const = default;
+    GLUEBALL_FIELDS(Part, layout, offset);
   };
   Layout output;
   SmallVector<Part, 2> parts;
   bool has_base = false;
-  bool operator==(const Assemble&) const = default;
+  GLUEBALL_FIELDS(Assemble, output, parts, has_base);
 };
 
 // start + i * step, as int64 if both are integers and otherwise as float64.
@@ -28,7 +29,7 @@ struct Arange {
   Scalar start;
   Scalar step;
   int64_t count = 0;
-  bool operator==(const Arange&) const = default;
+  GLUEBALL_FIELDS(Arange, start, step, count);
 };
 
 }  // namespace glueball::spec

@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "core/specs/fields.h"
+
 namespace glueball::spec {
 
 // (queries (batch, m, width), keys (batch, n, width), values (batch, n, other width)), of any
@@ -9,7 +11,7 @@ namespace glueball::spec {
 struct Attention {
   static constexpr std::string_view kName = "attention";
   float scale = 1;
-  bool operator==(const Attention&) const = default;
+  GLUEBALL_FIELDS(Attention, scale);
 };
 
 }  // namespace glueball::spec

@@ -4,6 +4,7 @@
 
 #include <string_view>
 
+#include "core/specs/fields.h"
 #include "glueball/layout.h"
 
 namespace glueball::spec {
@@ -15,7 +16,7 @@ struct SuppressOverlaps {
   double threshold;  // of intersection over union
   bool suppresses_at_threshold;
   int64_t limit;
-  bool operator==(const SuppressOverlaps&) const = default;
+  GLUEBALL_FIELDS(SuppressOverlaps, threshold, suppresses_at_threshold, limit);
 };
 
 // scores (batch, rows, columns) -> int64 partners of the rows and of the columns, or -1. Pairs the
@@ -25,7 +26,7 @@ struct GreedyMatch {
   static constexpr std::string_view kName = "greedy_match";
   double threshold;
   int64_t limit;
-  bool operator==(const GreedyMatch&) const = default;
+  GLUEBALL_FIELDS(GreedyMatch, threshold, limit);
 };
 
 // How regions of images are divided into bins. Images are (batch, map rows, map columns, height,
@@ -38,19 +39,22 @@ struct RegionBins {
     kCenteredBilinear,  // the same with pixels centred on halves, and no least size
     kWholePixels,       // a mean of the pixels that a bin touches
   };
+  friend constexpr std::string_view names_of(Method) {
+    return "bilinear, centered_bilinear, whole_pixels";
+  }
   int64_t rows;
   int64_t columns;
   double scale;  // from a region's coordinates to pixels
   Method method = Method::kWholePixels;
   int64_t samples = 0;  // along each side of a bin; 0 takes about one for each pixel
-  bool operator==(const RegionBins&) const = default;
+  GLUEBALL_FIELDS(RegionBins, rows, columns, scale, method, samples);
 };
 
 // (images, regions) -> bins.
 struct AverageRegions {
   static constexpr std::string_view kName = "average_regions";
   RegionBins bins;
-  bool operator==(const AverageRegions&) const = default;
+  GLUEBALL_FIELDS(AverageRegions, bins);
 };
 
 // (bins, regions) -> images: the transpose of `AverageRegions`.
@@ -58,7 +62,7 @@ struct SpreadRegions {
   static constexpr std::string_view kName = "spread_regions";
   RegionBins bins;
   Shape images;
-  bool operator==(const SpreadRegions&) const = default;
+  GLUEBALL_FIELDS(SpreadRegions, bins, images);
 };
 
 // (images of one map, regions) -> int64 bins: the flat position of the first largest element in
@@ -66,7 +70,7 @@ struct SpreadRegions {
 struct LocateRegionMaxima {
   static constexpr std::string_view kName = "locate_region_maxima";
   RegionBins bins;
-  bool operator==(const LocateRegionMaxima&) const = default;
+  GLUEBALL_FIELDS(LocateRegionMaxima, bins);
 };
 
 }  // namespace glueball::spec

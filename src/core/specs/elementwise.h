@@ -3,6 +3,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/specs/fields.h"
 #include "glueball/dtype.h"
 #include "glueball/small_vector.h"
 
@@ -115,7 +116,7 @@ struct Map {
   static constexpr std::string_view kName = "map";
   ElementOp op;
   bool gives_bool = false;
-  bool operator==(const Map&) const = default;
+  GLUEBALL_FIELDS(Map, op, gives_bool);
 };
 
 // Several `Map`s on float32 in one pass over memory. Values are numbered: first the inputs, which
@@ -125,11 +126,11 @@ struct FusedMap {
   struct Instruction {
     ElementOp op;
     SmallVector<int32_t, 3> operands;
-    bool operator==(const Instruction&) const = default;
+    GLUEBALL_FIELDS(Instruction, op, operands);
   };
   std::vector<Instruction> instructions;
   SmallVector<int32_t, 2> results;  // the value of each output
-  bool operator==(const FusedMap&) const = default;
+  GLUEBALL_FIELDS(FusedMap, instructions, results);
 };
 
 // Converts between any two dtypes and strides. The input broadcasts to the output's shape, and the

@@ -3,10 +3,15 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/specs/fields.h"
+
 namespace glueball {
 
 // The numbers and the sampling conventions are OpenCV's. Only kArea averages when it shrinks.
 enum class ImageInterpolation : uint8_t { kNearest, kLinear, kCubic, kArea, kLanczos };
+constexpr std::string_view names_of(ImageInterpolation) {
+  return "nearest, linear, cubic, area, lanczos";
+}
 
 namespace spec {
 
@@ -16,7 +21,7 @@ struct ResizeImages {
   int64_t height;
   int64_t width;
   ImageInterpolation interpolation;
-  bool operator==(const ResizeImages&) const = default;
+  GLUEBALL_FIELDS(ResizeImages, height, width, interpolation);
 };
 
 }  // namespace spec

@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "core/specs/fields.h"
 #include "glueball/layout.h"
 
 namespace glueball {
@@ -14,7 +15,9 @@ enum class Bounds : uint8_t {
   kRaise,   // negative positions count from the end; the rest throw an index error
   kStrict,  // all of them throw
 };
+constexpr std::string_view names_of(Bounds) { return "clip, wrap, raise, strict"; }
 enum class Combine : uint8_t { kReplace, kAdd };  // with kReplace, the last of equal positions wins
+constexpr std::string_view names_of(Combine) { return "replace, add"; }
 
 namespace spec {
 
@@ -26,14 +29,14 @@ struct Selection {
   // False: the positions' shape takes the place of the axes. True: there is one axis, and each
   // position selects within its own line along it, so the positions have the shape of the result.
   bool is_per_line = false;
-  bool operator==(const Selection&) const = default;
+  GLUEBALL_FIELDS(Selection, first_axis, axes, bounds, is_per_line);
 };
 
 // (positions..., x) -> the selected elements.
 struct Gather {
   static constexpr std::string_view kName = "gather";
   Selection selection;
-  bool operator==(const Gather&) const = default;
+  GLUEBALL_FIELDS(Gather, selection);
 };
 
 // (positions..., updates, base if there is one) -> base, or zeros, with the selection updated. The
@@ -43,14 +46,14 @@ struct Scatter {
   Selection selection;
   Combine combine;
   Shape shape;
-  bool operator==(const Scatter&) const = default;
+  GLUEBALL_FIELDS(Scatter, selection, combine, shape);
 };
 
 // bool -> int64 (count, rank). Exactly `count` elements are true.
 struct NonZero {
   static constexpr std::string_view kName = "nonzero";
   int64_t count;
-  bool operator==(const NonZero&) const = default;
+  GLUEBALL_FIELDS(NonZero, count);
 };
 
 // The int64 positions of the first `count` elements of each row in a stable order, in which NaN is
@@ -59,7 +62,7 @@ struct TopPositions {
   static constexpr std::string_view kName = "top_positions";
   int64_t count;
   bool descending;
-  bool operator==(const TopPositions&) const = default;
+  GLUEBALL_FIELDS(TopPositions, count, descending);
 };
 
 // (ascending 1-D edges, x), both float64 -> int64: how many edges are at most each element.
@@ -72,7 +75,7 @@ struct CountEdgesBelow {
 struct CumulativeSum {
   static constexpr std::string_view kName = "cumulative_sum";
   int axis;
-  bool operator==(const CumulativeSum&) const = default;
+  GLUEBALL_FIELDS(CumulativeSum, axis);
 };
 
 }  // namespace spec

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/specs/fields.h"
 #include "core/specs/products.h"
 
 namespace glueball::spec {
@@ -13,7 +14,7 @@ namespace glueball::spec {
 struct InvertedResidual {
   static constexpr std::string_view kName = "inverted_residual";
   std::array<Convolution, 3> stages;
-  bool operator==(const InvertedResidual&) const = default;
+  GLUEBALL_FIELDS(InvertedResidual, stages);
 };
 
 }  // namespace glueball::spec

@@ -4,6 +4,7 @@
 
 #include <string_view>
 
+#include "core/specs/fields.h"
 #include "glueball/layout.h"
 
 namespace glueball::spec {
@@ -17,7 +18,7 @@ struct Windows {
   Ints padding;
   Ints dilation;
   Shape count;
-  bool operator==(const Windows&) const = default;
+  GLUEBALL_FIELDS(Windows, extent, stride, padding, dilation, count);
 };
 
 // Images are (batch, channels, spatial...) with channels-last strides, and windows are not dilated.
@@ -30,6 +31,7 @@ struct Pool {
     kMean,  // padding counts as zeros, but the overhang does not count
     kMeanOfImage,
   };
+  friend constexpr std::string_view names_of(Kind) { return "max, sum, mean, mean_of_image"; }
   Kind kind;
   Windows windows;
   bool gives_taps = false;  // a second output says which tap was the first maximum
@@ -37,7 +39,7 @@ struct Pool {
   DType tap_dtype() const {
     return element_count(windows.extent) <= 256 ? DType::kUInt8 : DType::kInt64;
   }
-  bool operator==(const Pool&) const = default;
+  GLUEBALL_FIELDS(Pool, kind, windows, gives_taps);
 };
 
 // (output gradient, the taps of a maximum) -> input gradient.
@@ -45,7 +47,7 @@ struct PoolGradient {
   static constexpr std::string_view kName = "pool_gradient";
   Pool pool;
   Shape input_shape;
-  bool operator==(const PoolGradient&) const = default;
+  GLUEBALL_FIELDS(PoolGradient, pool, input_shape);
 };
 
 // The softmax of `scale * x` along an axis, or its logarithm. The input is dense, and the output
@@ -55,14 +57,14 @@ struct Softmax {
   int axis;
   bool logarithm = false;
   double scale = 1;  // positive
-  bool operator==(const Softmax&) const = default;
+  GLUEBALL_FIELDS(Softmax, axis, logarithm, scale);
 };
 
 // (output gradient, output) -> input gradient.
 struct SoftmaxGradient {
   static constexpr std::string_view kName = "softmax_gradient";
   Softmax softmax;
-  bool operator==(const SoftmaxGradient&) const = default;
+  GLUEBALL_FIELDS(SoftmaxGradient, softmax);
 };
 
 // In the rest, the data is dense and varies fastest along `axis`. Means, variances, gamma and beta
@@ -72,7 +74,7 @@ struct SoftmaxGradient {
 struct BatchMoments {
   static constexpr std::string_view kName = "batch_moments";
   int axis;
-  bool operator==(const BatchMoments&) const = default;
+  GLUEBALL_FIELDS(BatchMoments, axis);
 };
 
 // (data, mean, variance, gamma, beta, residual if any) -> relu(normalised data + residual).
@@ -84,7 +86,7 @@ struct BatchNorm {
   double epsilon;
   bool has_residual = false;
   bool has_relu = false;
-  bool operator==(const BatchNorm&) const = default;
+  GLUEBALL_FIELDS(BatchNorm, axis, epsilon, has_residual, has_relu);
 };
 
 // (output gradient, data, mean, variance, gamma, beta) -> the gradients of data, gamma and beta.
@@ -95,7 +97,7 @@ struct BatchNormGradient {
   BatchNorm norm;
 
   bool reads_output() const { return norm.has_relu && norm.has_residual; }
-  bool operator==(const BatchNormGradient&) const = default;
+  GLUEBALL_FIELDS(BatchNormGradient, norm);
 };
 
 // (data, gamma, beta) -> output, normalised along `axis`.
@@ -103,14 +105,14 @@ struct LayerNorm {
   static constexpr std::string_view kName = "layer_norm";
   int axis;
   double epsilon;
-  bool operator==(const LayerNorm&) const = default;
+  GLUEBALL_FIELDS(LayerNorm, axis, epsilon);
 };
 
 // (output gradient, data, gamma) -> the gradients of data, gamma and beta.
 struct LayerNormGradient {
   static constexpr std::string_view kName = "layer_norm_gradient";
   LayerNorm norm;
-  bool operator==(const LayerNormGradient&) const = default;
+  GLUEBALL_FIELDS(LayerNormGradient, norm);
 };
 
 }  // namespace glueball::spec

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/specs/fields.h"
+
 namespace glueball::spec {
 
 // Works on each matrix of a batch. All operands are row-major with equal batch axes. For an m by n
@@ -21,8 +23,12 @@ struct Linalg {
     kEigen,           // (a) -> values, vectors in columns; throws if they are complex
     kSvd,             // (a) -> u (m, k), descending values (k), transposed v (k, n)
   };
+  friend constexpr std::string_view names_of(Routine) {
+    return "cholesky, solve_lower, solve_upper, solve, solve_or_zero, log_determinant, qr, "
+           "symmetric_eigen, eigen, svd";
+  }
   Routine routine;
-  bool operator==(const Linalg&) const = default;
+  GLUEBALL_FIELDS(Linalg, routine);
 };
 
 }  // namespace glueball::spec

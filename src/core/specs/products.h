@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "core/specs/fields.h"
 #include "glueball/layout.h"
 
 namespace glueball::spec {
@@ -18,6 +19,7 @@ struct Epilogue {
     kLeaky,  // negative values times slopes[channel]
     kGelu,
   };
+  friend constexpr std::string_view names_of(Activation) { return "none, clip, leaky, gelu"; }
   bool has_scale = false;
   bool has_bias = false;
   bool has_residual = false;
@@ -28,7 +30,7 @@ struct Epilogue {
   size_t input_count() const {
     return size_t{activation == Activation::kLeaky} + has_scale + has_bias + has_residual;
   }
-  bool operator==(const Epilogue&) const = default;
+  GLUEBALL_FIELDS(Epilogue, has_scale, has_bias, has_residual, activation, low, high);
 };
 
 // (batch..., m, k) times (batch..., k, n). Operands have equal batch shapes and any strides; the
@@ -36,7 +38,7 @@ struct Epilogue {
 struct MatMul {
   static constexpr std::string_view kName = "matmul";
   Epilogue epilogue;
-  bool operator==(const MatMul&) const = default;
+  GLUEBALL_FIELDS(MatMul, epilogue);
 };
 
 // One entry for each spatial axis, of which there are one to three.
@@ -45,7 +47,7 @@ struct ConvolutionGeometry {
   Ints padding;  // on both sides
   Ints dilation;
   int64_t groups = 1;
-  bool operator==(const ConvolutionGeometry&) const = default;
+  GLUEBALL_FIELDS(ConvolutionGeometry, stride, padding, dilation, groups);
 };
 
 // In all three, images are (batch, channels, spatial...) with channels-last strides, and weights
@@ -56,7 +58,7 @@ struct Convolution {
   static constexpr std::string_view kName = "convolution";
   ConvolutionGeometry geometry;
   Epilogue epilogue;
-  bool operator==(const Convolution&) const = default;
+  GLUEBALL_FIELDS(Convolution, geometry, epilogue);
 };
 
 // (output gradient, weight) -> input gradient, which is also a transposed convolution.
@@ -64,7 +66,7 @@ struct ConvolutionInputGradient {
   static constexpr std::string_view kName = "convolution_input_gradient";
   ConvolutionGeometry geometry;
   Shape input_shape;
-  bool operator==(const ConvolutionInputGradient&) const = default;
+  GLUEBALL_FIELDS(ConvolutionInputGradient, geometry, input_shape);
 };
 
 // (input, output gradient) -> weight gradient.
@@ -72,7 +74,7 @@ struct ConvolutionWeightGradient {
   static constexpr std::string_view kName = "convolution_weight_gradient";
   ConvolutionGeometry geometry;
   Shape weight_shape;
-  bool operator==(const ConvolutionWeightGradient&) const = default;
+  GLUEBALL_FIELDS(ConvolutionWeightGradient, geometry, weight_shape);
 };
 
 }  // namespace glueball::spec

@@ -1,6 +1,7 @@
 // 8-bit codes for real numbers, and products of them.
 #pragma once
 
+#include "core/specs/fields.h"
 #include "core/specs/products.h"
 
 namespace glueball::spec {
@@ -10,7 +11,7 @@ namespace glueball::spec {
 struct Quantize {
   static constexpr std::string_view kName = "quantize";
   DType codes;
-  bool operator==(const Quantize&) const = default;
+  GLUEBALL_FIELDS(Quantize, codes);
 };
 
 // (int8, uint8 or int32 codes, float32 step) -> codes * step, with layouts as for `Quantize`.
@@ -29,21 +30,21 @@ struct Dequantize {
 struct Requantization {
   Epilogue epilogue;
   DType output = DType::kInt32;
-  bool operator==(const Requantization&) const = default;
+  GLUEBALL_FIELDS(Requantization, epilogue, output);
 };
 
 // Like `MatMul` and `Convolution`, for operands that are each int8 or uint8.
 struct IntegerMatMul {
   static constexpr std::string_view kName = "integer_matmul";
   Requantization requantization;
-  bool operator==(const IntegerMatMul&) const = default;
+  GLUEBALL_FIELDS(IntegerMatMul, requantization);
 };
 
 struct IntegerConvolution {
   static constexpr std::string_view kName = "integer_convolution";
   ConvolutionGeometry geometry;
   Requantization requantization;
-  bool operator==(const IntegerConvolution&) const = default;
+  GLUEBALL_FIELDS(IntegerConvolution, geometry, requantization);
 };
 
 }  // namespace glueball::spec

@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "core/specs/fields.h"
 #include "glueball/layout.h"
 
 namespace glueball::spec {
@@ -16,19 +17,23 @@ struct RandomFill {
     kMask,      // float32: `second` with probability `first`, and otherwise 0
     kIntegers,  // int64 in [first, second)
   };
+  friend constexpr std::string_view names_of(Distribution) {
+    return "uniform, normal, mask, integers";
+  }
   Distribution distribution;
   Scalar first;
   Scalar second;
   Layout layout;
-  bool operator==(const RandomFill&) const = default;
+  GLUEBALL_FIELDS(RandomFill, distribution, first, second, layout);
 };
 
 // (key, floating parameters) -> a sample for each. Throws for a negative or infinite one, or NaN.
 struct RandomPerElement {
   static constexpr std::string_view kName = "random_per_element";
   enum class Distribution : uint8_t { kGamma, kPoisson };
+  friend constexpr std::string_view names_of(Distribution) { return "gamma, poisson"; }
   Distribution distribution;
-  bool operator==(const RandomPerElement&) const = default;
+  GLUEBALL_FIELDS(RandomPerElement, distribution);
 };
 
 // (key, floating weights (..., categories)) -> int64 (..., count). Throws unless each row of
@@ -36,7 +41,7 @@ struct RandomPerElement {
 struct RandomCategories {
   static constexpr std::string_view kName = "random_categories";
   int64_t count;
-  bool operator==(const RandomCategories&) const = default;
+  GLUEBALL_FIELDS(RandomCategories, count);
 };
 
 // (key) -> int64 (rows, count) and (rows,). `count` is at most `limit`.
@@ -45,7 +50,7 @@ struct RandomUniqueZipfian {
   int64_t rows;
   int64_t count;
   int64_t limit;
-  bool operator==(const RandomUniqueZipfian&) const = default;
+  GLUEBALL_FIELDS(RandomUniqueZipfian, rows, count, limit);
 };
 
 }  // namespace glueball::spec

@@ -2,11 +2,13 @@
 
 #include <string_view>
 
+#include "core/specs/fields.h"
 #include "glueball/layout.h"
 
 namespace glueball {
 
 enum class Reduction : uint8_t { kSum, kProduct, kMax, kMin };
+constexpr std::string_view names_of(Reduction) { return "sum, product, max, min"; }
 
 namespace spec {
 
@@ -16,7 +18,7 @@ struct Reduce {
   static constexpr std::string_view kName = "reduce";
   Reduction reduction;
   Ints axes;
-  bool operator==(const Reduce&) const = default;
+  GLUEBALL_FIELDS(Reduce, reduction, axes);
 };
 
 // The int64 position of the first maximum or minimum along `axis`, which keeps extent 1.
@@ -24,7 +26,7 @@ struct ArgReduce {
   static constexpr std::string_view kName = "arg_reduce";
   Reduction reduction;
   int axis;
-  bool operator==(const ArgReduce&) const = default;
+  GLUEBALL_FIELDS(ArgReduce, reduction, axis);
 };
 
 }  // namespace spec

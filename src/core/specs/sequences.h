@@ -4,11 +4,14 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/specs/fields.h"
+
 namespace glueball::spec {
 
 // The gates of an LSTM are input, forget, candidate and output; those of a GRU are reset, update
 // and candidate.
 enum class Cell : uint8_t { kRelu, kTanh, kLstm, kGru };
+constexpr std::string_view names_of(Cell) { return "relu, tanh, lstm, gru"; }
 
 constexpr int64_t gate_count(Cell cell) {
   return cell == Cell::kLstm ? 4 : cell == Cell::kGru ? 3 : 1;
@@ -29,7 +32,7 @@ struct Recurrence {
   Cell cell;
   bool reverse = false;
   bool keeps_gates = false;
-  bool operator==(const Recurrence&) const = default;
+  GLUEBALL_FIELDS(Recurrence, cell, reverse, keeps_gates);
 };
 
 // Inputs: the hidden weight, the first hidden state, every hidden state and their gradient; then
@@ -41,7 +44,7 @@ struct RecurrenceGradient {
   static constexpr std::string_view kName = "recurrence_gradient";
   Cell cell;
   bool reverse = false;
-  bool operator==(const RecurrenceGradient&) const = default;
+  GLUEBALL_FIELDS(RecurrenceGradient, cell, reverse);
 };
 
 // Connectionist temporal classification: (log-probabilities, int64 labels (batch, longest), int64
@@ -50,7 +53,7 @@ struct RecurrenceGradient {
 struct CtcLoss {
   static constexpr std::string_view kName = "ctc_loss";
   int64_t blank;
-  bool operator==(const CtcLoss&) const = default;
+  GLUEBALL_FIELDS(CtcLoss, blank);
 };
 
 }  // namespace glueball::spec

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/specs/fields.h"
+
 namespace glueball::spec {
 
 // (values, int64 columns, int64 row starts, dense matrix) -> the CSR matrix, or its transpose,
@@ -11,7 +13,7 @@ struct CsrProduct {
   static constexpr std::string_view kName = "csr_product";
   bool is_transposed = false;
   int64_t output_rows = 0;
-  bool operator==(const CsrProduct&) const = default;
+  GLUEBALL_FIELDS(CsrProduct, is_transposed, output_rows);
 };
 
 }  // namespace glueball::spec
