@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -133,6 +134,18 @@ enum class CastRule {
   kAsGiven,      // none is cast, as an operator that writes to its inputs needs
 };
 
+enum class Trait : uint8_t;  // see `ops/traits.h`
+
+using Condition = std::function<bool(const Attributes&)>;
+// Names the members of a list of inputs, or returns nothing to have them called arg0, arg1...
+using ListNaming = std::function<std::vector<std::string>(const Attributes&, size_t count)>;
+// The setting that gives the output this length, or nothing if the settings already decide that.
+using LengthRule = std::function<std::optional<std::pair<std::string_view, Argument>>(
+    const Attributes&, int64_t length)>;
+// The input that gets a row-sparse gradient when the inputs are stored like this, if any does.
+using SparseGradientRule =
+    std::function<std::optional<size_t>(const Attributes&, std::span<const StorageKind>)>;
+
 class Operator {
  public:
   std::string name;                  // as in symbol JSON
@@ -157,6 +170,13 @@ class Operator {
   InferenceRule infer_shapes;
   InferenceRule infer_dtypes;
 
+  // What graphs need to know besides. Most operators have none of these.
+  std::map<Trait, Condition> traits;
+  std::map<std::string, std::string> initializers;  // by input: the `__init__` of its variable
+  ListNaming name_list;
+  LengthRule setting_for_length;
+  SparseGradientRule sparse_gradient;
+
   std::function<ArrayList(Arguments)> body;
 
   // Runs the body. Its errors come out with the operator's name and the arguments.
@@ -164,6 +184,10 @@ class Operator {
   ArrayList call(Arguments arguments, const Array& out = {}) const;
   // The index of a parameter, or -1.
   int find_parameter(std::string_view parameter_name) const;
+  bool has(Trait trait, const Attributes& attributes) const {
+    const auto found = traits.find(trait);
+    return found != traits.end() && found->second(attributes);
+  }
 };
 
 // A Python function of two operands, each an array or a number, such as `np.add`. The scalar forms

@@ -236,6 +236,35 @@ Definition& Definition::stored_outputs(int count) {
   return *this;
 }
 
+Definition& Definition::trait(Trait trait, bool holds) {
+  return trait_if(trait, [holds](const Attributes& /*attributes*/) { return holds; });
+}
+
+Definition& Definition::trait_if(Trait trait, Condition holds) {
+  op_.traits[trait] = std::move(holds);
+  return *this;
+}
+
+Definition& Definition::initializer(std::string_view input, std::string_view json) {
+  op_.initializers.emplace(input, json);
+  return *this;
+}
+
+Definition& Definition::name_list(ListNaming rule) {
+  op_.name_list = std::move(rule);
+  return *this;
+}
+
+Definition& Definition::setting_for_length(LengthRule rule) {
+  op_.setting_for_length = std::move(rule);
+  return *this;
+}
+
+Definition& Definition::sparse_gradient(SparseGradientRule rule) {
+  op_.sparse_gradient = std::move(rule);
+  return *this;
+}
+
 Definition& Definition::returns_list() {
   op_.returns_list = true;
   return *this;

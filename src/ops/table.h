@@ -59,6 +59,13 @@ class Definition {
   Definition& returns_list();
   Definition& infer_shapes(InferenceRule rule);
   Definition& infer_dtypes(InferenceRule rule);
+  // See the members of `Operator` that have these names.
+  Definition& trait(Trait trait, bool holds = true);
+  Definition& trait_if(Trait trait, Condition holds);
+  Definition& initializer(std::string_view input, std::string_view json);
+  Definition& name_list(ListNaming rule);
+  Definition& setting_for_length(LengthRule rule);
+  Definition& sparse_gradient(SparseGradientRule rule);
   // For mixed precision. See `CastRule` and `Parameter::float32_choices`.
   Definition& casts(CastRule rule);
   Definition& float32_if(std::string_view parameter, std::string_view choices);
