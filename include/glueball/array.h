@@ -54,6 +54,7 @@ class Array {
     Ref<RefCounted> tape_node;  // the autograd node that produced it
     int32_t tape_output = 0;
     int32_t traced_value = -1;  // its number in the graph being traced
+    uint32_t call_result = 0;   // its number among the values of a `CallRecorder`
     bool is_parameter = false;  // rarely changes, so work derived from it is worth keeping
     StorageKind storage_kind = StorageKind::kDense;  // what users see, whatever the Storage holds
   };
