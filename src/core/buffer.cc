@@ -27,6 +27,7 @@ struct Buffer::Extras {
 
   std::function<void()> release;
   std::vector<PackedCopy> packed_copies;
+  int descriptor = -1;
 };
 
 Buffer::Buffer(size_t bytes, Device device) : data_(inline_), bytes_(bytes), device_(device) {
@@ -56,6 +57,10 @@ void Buffer::expose() {
   note_write();
   is_exposed_ = true;
 }
+
+int Buffer::descriptor() const { return is_exposed_ && extras_ ? extras_->descriptor : -1; }
+
+void Buffer::set_descriptor(int descriptor) { extras_->descriptor = descriptor; }
 
 uint64_t Buffer::version() const {
   if (is_exposed_) return ++last_version;

@@ -27,6 +27,9 @@ class Buffer final : public RefCounted {
   // it.
   bool is_exposed() const { return is_exposed_; }
   void expose();
+  // Of the file that it maps, if other processes can map that too. Otherwise -1.
+  int descriptor() const;
+  void set_descriptor(int descriptor);
 
   // Equal versions mean equal contents: no two Buffers, and no two states of one, share a version.
   uint64_t version() const;
