@@ -1,5 +1,7 @@
 #include "primitives/views.h"
 
+#include <limits>
+
 #include "autograd/tape.h"
 #include "core/axes.h"
 #include "core/check.h"
@@ -134,8 +136,11 @@ Range Range::from_slice(std::optional<int64_t> begin, std::optional<int64_t> end
   const int64_t first = resolve(begin, stride > 0 ? lowest : highest);
   const int64_t last = resolve(end, stride > 0 ? highest : lowest);
   const int64_t distance = stride > 0 ? last - first : first - last;
-  if (distance <= 0) return {0, 0, 1};
-  return {first, divide_up(distance, std::abs(stride)), stride};
+  constexpr int64_t kFar = std::numeric_limits<int64_t>::max();
+  const SliceBounds bounds{begin.value_or(stride > 0 ? 0 : -1),
+                           end.value_or(stride > 0 ? kFar : -kFar), step.value_or(1)};
+  if (distance <= 0) return {0, 0, 1, bounds};
+  return {first, divide_up(distance, std::abs(stride)), stride, bounds};
 }
 
 View slice_view(const Layout& layout, const Ranges& ranges) {
@@ -144,7 +149,7 @@ View slice_view(const Layout& layout, const Ranges& ranges) {
   }
   View result{layout};
   for (size_t axis = 0; axis < ranges.size(); ++axis) {
-    const auto [start, count, step] = ranges[axis];
+    const auto& [start, count, step, bounds] = ranges[axis];
     const int64_t extent = layout.shape[axis];
     const int64_t last = start + (count - 1) * step;
     if (count < 0 ||

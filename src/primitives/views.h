@@ -9,16 +9,26 @@
 
 namespace glueball {
 
+// Python's `begin:end:step`, which means something for any extent. An end that was left out lies
+// beyond every extent.
+struct SliceBounds {
+  int64_t begin = 0;
+  int64_t end = 0;
+  int64_t step = 0;  // 0 if there are none
+  GLUEBALL_FIELDS(SliceBounds, begin, end, step);
+};
+
 // `count` elements of an axis, from `start`, `step` apart.
 struct Range {
   int64_t start = 0;
   int64_t count = 0;
   int64_t step = 1;
+  SliceBounds bounds = {};  // that gave it, so that a trace can be carried to other sizes
 
   // What Python's `begin:end:step` selects from `extent` elements.
   static Range from_slice(std::optional<int64_t> begin, std::optional<int64_t> end,
                           std::optional<int64_t> step, int64_t extent);
-  GLUEBALL_FIELDS(Range, start, count, step);
+  GLUEBALL_FIELDS(Range, start, count, step, bounds);
 };
 // For the leading axes; the rest are taken whole.
 using Ranges = SmallVector<Range, 4>;
