@@ -16,6 +16,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from mxnet.base import printable
+
 _COMMANDS = ("inspect", "run", "bench", "onnx", "im2rec", "info")
 _EXAMPLES = """\
 glueball inspect resnet50-symbol.json
@@ -57,7 +59,7 @@ def _parse(argv: Sequence[str]) -> tuple[Any, argparse.Namespace]:
 
 
 def _one_line(message: Any) -> str:
-    return " ".join(str(message).split())
+    return printable(" ".join(str(message).split()))
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:

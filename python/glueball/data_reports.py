@@ -12,7 +12,7 @@ import numpy as np
 
 import mxnet as mx
 from mxnet import recordio
-from mxnet.base import MXNetError
+from mxnet.base import MXNetError, printable
 from mxnet.io.files import read_image_list, read_record_index
 
 from .output import bytes_text, counted, print_fields, print_table, shape_text, some
@@ -37,7 +37,7 @@ def _describe_arrays(path: Path) -> Report:
 
 def _show_arrays(report: Report) -> None:
     totals = f"{counted(len(report['arrays']), 'array')}, {counted(report['values'], 'value')}"
-    print(f"{report['file']}: {totals}, {bytes_text(report['bytes'])}")
+    print(f"{printable(report['file'])}: {totals}, {bytes_text(report['bytes'])}")
     rows = [
         (x["name"], shape_text(x["shape"]), x["dtype"], x["storage"].removeprefix("default"))
         for x in report["arrays"]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mxnet.base import MXNetError
+from mxnet.base import MXNetError, printable
 
 
 def print_json(report: Any) -> None:
@@ -32,7 +32,7 @@ def _plain(item: Any) -> Any:
 
 def print_table(rows: Sequence[Sequence[Any]], right: Sequence[int] = (), indent: int = 0) -> None:
     """The columns numbered in `right` are aligned on that side."""
-    cells = [[str(cell) for cell in row] for row in rows]
+    cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells)]
     for row in cells:
         padded = (

@@ -5,7 +5,7 @@ Subpackages other than the arrays' are imported when they are first used.
 
 from typing import Any
 
-from . import _failures, _forking, base, context, ndarray, util
+from . import _aliases, _failures, _forking, base, context, ndarray, util
 from . import ndarray as nd
 from ._operators import submodule
 from .base import MXNetError

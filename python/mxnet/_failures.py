@@ -48,7 +48,8 @@ def watch_main_thread(rank: int) -> None:
         report(kind, error, trace)
         _abort_if_watched(f"raised {kind.__name__}")
 
-    # Python does not tell exit handlers the status.
+    # Nothing else shows the status in time: Python gives it to neither `sys.excepthook` nor exit
+    # handlers, and C's `on_exit` comes after mpi4py has begun to wait for the other ranks.
     def note_and_leave(status: Any = None, /) -> Any:
         global _exit_status
         if threading.current_thread() is threading.main_thread():

@@ -21,7 +21,8 @@ def fork_safe_lock() -> "threading.RLock":
 def _forget_unfinished_imports() -> None:
     """Lets a child start afresh the imports that it would otherwise wait for for ever.
 
-    Python has no public way to this: it resets only its global import lock in a child.
+    Nothing else works: Python resets only its global import lock in a child, has no public way to
+    the modules' own, and offers no hook by which `fork` could wait for a user's `import` to end.
     """
     locks = getattr(importlib._bootstrap, "_module_locks", {})
     for name, reference in list(locks.items()):

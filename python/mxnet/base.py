@@ -14,8 +14,16 @@ mx_real_t = numpy.float32
 NDArrayHandle = ctypes.c_void_p
 
 
+def printable(text: object) -> str:
+    """Text with escapes for what a terminal would obey or hide. Names come from any file."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
 class MXNetError(RuntimeError):
     """What the engine raises for an invalid call or file."""
+
+    def __str__(self) -> str:
+        return "\n".join(map(printable, super().__str__().split("\n")))
 
 
 class MXNetValueError(MXNetError, ValueError):

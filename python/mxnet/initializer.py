@@ -151,7 +151,7 @@ class Initializer:
     def _init_default(self, name: str, arr: NDArray) -> None:
         raise ValueError(
             f"cannot tell how to initialize {name}, which does not end in weight, bias, gamma or "
-            f"beta: give it an initializer of its own, as in mx.sym.var('{name}', init=...)"
+            f"beta: give it an initializer of its own, as in mx.sym.var({name!r}, init=...)"
         )
 
 
@@ -424,7 +424,7 @@ class Load:
         else:
             raise AssertionError(f"{name} has shape {arr.shape}, but was saved as {saved.shape}")
         if self.verbose:
-            logging.info("Initialized %s by %s", name, "default" if saved is None else "loading")
+            logging.info("Initialized %r by %s", name, "default" if saved is None else "loading")
 
 
 class Mixed:

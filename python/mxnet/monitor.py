@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import ndarray as nd
-from .base import _as_list
+from .base import _as_list, printable
 
 
 def _root_mean_square(array: Any) -> Any:
@@ -76,5 +76,5 @@ class Monitor:
 
     def toc_print(self) -> None:
         """Logs the rows of `toc`."""
-        for row in self.toc():
-            logging.info("Batch: %7d %-30s %s", *row)
+        for step, name, values in self.toc():
+            logging.info("Batch: %7d %-30s %s", step, printable(name), values)

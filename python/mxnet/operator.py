@@ -13,6 +13,7 @@ from ._core import NDArray
 from .base import MXNetError
 from .context import Context
 from .ndarray import array, custom
+from .symbol import Custom
 
 _Prop = TypeVar("_Prop", bound=type)
 Arrays = list[NDArray]
@@ -138,8 +139,6 @@ class NDArrayOp(CustomOpProp):
 
     def get_symbol(self, *args: Any, **kwargs: Any) -> Any:
         """A node of this operator. It cannot be saved for another process."""
-        from .symbol import Custom
-
         op_type = f"{type(self).__name__}_{next(self._numbers)}"
         custom.registry[op_type] = lambda: self
         return Custom(*args, op_type=op_type, **kwargs)
@@ -156,6 +155,9 @@ class NDArrayOp(CustomOpProp):
     def _collect(self, targets: Arrays, written: list[Any]) -> None:
         for target, values in zip(targets, written):
             target[...] = values
+
+
+PythonOp = NDArrayOp
 
 
 class NumpyOp(NDArrayOp):

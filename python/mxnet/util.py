@@ -12,6 +12,7 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 from . import _core
+from ._operators import check_ufunc_option
 from .context import Context, gpu_memory_info, num_gpus
 
 _Decorated = TypeVar("_Decorated")
@@ -144,6 +145,20 @@ def set_module(module: str | None) -> Callable[[_Decorated], _Decorated]:
         return target
 
     return decorate
+
+
+def _taking_ufunc_options(func: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets a function of `mx.np` take the options of NumPy's ufuncs, at their defaults."""
+
+    @functools.wraps(func)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        others = {k: v for k, v in kwargs.items() if not check_ufunc_option(func.__name__, k, v)}
+        return func(*args, **others)
+
+    return checked
+
+
+wrap_np_unary_func = wrap_np_binary_func = _taking_ufunc_options
 
 
 def get_gpu_count() -> int:

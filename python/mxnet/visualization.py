@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .base import printable
 from .symbol import Symbol
 
 _WEIGHT_SUFFIXES = ("_weight", "_bias", "_beta", "_gamma", "_mean", "_var")
@@ -80,7 +81,7 @@ def print_summary(
     widths = [end - start for start, end in zip([0, *ends], ends)]
 
     def print_row(*cells: Any) -> None:
-        print("".join(f"{cell!s:{width}.{width}}" for cell, width in zip(cells, widths)))
+        print("".join(f"{printable(cell):{width}.{width}}" for cell, width in zip(cells, widths)))
 
     layers = _layers(symbol, shape)
     inputs = set(shape or [layers[0].name])
@@ -107,13 +108,18 @@ def print_summary(
     print("_" * line_length)
 
 
-def _caption(layer: _Layer) -> str:
+def _caption(layer: _Layer) -> list[str]:
     get = layer.settings.get
     if layer.is_variable:
-        return layer.name
+        return [layer.name]
     window = f"{_extents(get('kernel'))}/{_extents(get('stride')) or 1}" if get("kernel") else None
     details = [get("pool_type"), window, get("num_filter"), get("num_hidden"), get("act_type")]
-    return f"{get('op_type', layer.op)}\n{', '.join(filter(None, details))}".strip()
+    return [get("op_type", layer.op), ", ".join(filter(None, details))]
+
+
+def _node_id(layer: _Layer) -> str:
+    """The name, in letters that mean nothing to Graphviz, where ":" would start a port."""
+    return re.sub(r"[^\w.]", lambda found: f"#{ord(found[0])};", layer.name)
 
 
 def plot_network(
@@ -126,7 +132,7 @@ def plot_network(
     hide_weights: bool = True,
 ) -> Any:
     """A `graphviz.Digraph`. Its edges show shapes and dtypes if the inputs' are given."""
-    from graphviz import Digraph
+    from graphviz import Digraph, escape
 
     layers = _layers(symbol, shape, dtype)
     if repeated := [name for name, count in Counter(x.name for x in layers).items() if count > 1]:
@@ -142,12 +148,16 @@ def plot_network(
             "style": "filled",
             "fillcolor": next(c for ops, c in _COLOURS.items() if re.fullmatch(ops, layer.op)),
         }
-        drawing.node(layer.name, **{"label": _caption(layer), **look, **(node_attrs or {})})
+        # Graphviz reads HTML's entities even in plain labels.
+        text = "\n".join(map(printable, filter(None, _caption(layer)))).replace("&", "&amp;")
+        drawing.node(_node_id(layer), **{"label": escape(text), **look, **(node_attrs or {})})
         for source, output in layer.inputs:
             if is_shown(source):
                 label = _extents((source.shapes[output] or ())[1:])
                 if source.dtypes[output] is not None:
                     label += f"({source.dtypes[output].__name__})"
                 # Drawn from the user to its input, which puts the outputs at the top.
-                drawing.edge(layer.name, source.name, label=label, dir="back", arrowtail="open")
+                drawing.edge(
+                    _node_id(layer), _node_id(source), label=label, dir="back", arrowtail="open"
+                )
     return drawing

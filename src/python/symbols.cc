@@ -37,7 +37,7 @@ nb::object make_node(const NodeRequest& request) {
     inputs.append(nb::make_tuple(is_named ? parameter.name : std::string(), input.symbol));
   }
   static nb::handle finish;
-  import_once(finish, "mxnet.symbol.symbol", "_node_for_call");
+  import_once(finish, "mxnet.symbol.base", "_node_for_call");
   const auto or_none = [](nb::handle object) { return object.is_valid() ? object : nb::none(); };
   return call_python(finish, request.op.name, request.function, inputs, attributes,
                      or_none(request.name), or_none(request.attr), request.flavor == Flavor::kNumpy,

@@ -3,35 +3,10 @@ import logging
 import os
 import zipfile
 
-import numpy
 import pytest
 
 import mxnet as mx
-from mxnet import nd, test_utils
-
-
-def test_tolerances_follow_the_coarser_dtype():
-    assert test_utils.almost_equal(nd.array([1]), numpy.array([1.0005]))
-    assert not test_utils.almost_equal(numpy.array([1.0]), numpy.array([1.0005]))
-    assert test_utils.almost_equal_ignore_nan(nd.array([1, numpy.nan]), [1, 2])
-    with pytest.raises(AssertionError, match="shapes"):
-        test_utils.assert_almost_equal(nd.ones(2), nd.ones(1), use_broadcast=False)
-
-
-def test_same_array_tells_aliases_from_copies():
-    x = nd.array([0, 3])
-    assert test_utils.same_array(x, x.detach()) and not test_utils.same_array(x, x.copy())
-    assert test_utils.same(x, [0, 3])
-
-
-def test_checks_of_graphs_catch_wrong_answers():
-    x, data = mx.sym.var("x"), numpy.array([0.5, 2])
-    test_utils.check_numeric_gradient(x * x, [data], rtol=1e-2)
-    with pytest.raises(AssertionError):
-        test_utils.check_numeric_gradient(x * mx.sym.BlockGrad(x), [data], rtol=1e-2)
-    with pytest.raises(AssertionError):
-        test_utils.check_symbolic_backward(x * x, [data], [numpy.ones(2)], [data])
-    assert test_utils.simple_forward(x * x, x=data).tolist() == [0.25, 4]
+from mxnet import test_utils
 
 
 def test_environment_is_restored():

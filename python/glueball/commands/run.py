@@ -19,7 +19,7 @@ import numpy as np
 import mxnet as mx
 from mxnet._files import read_bytes, write_file
 from mxnet._network import ArrayType
-from mxnet.base import MXNetError
+from mxnet.base import MXNetError, printable
 from mxnet.image import codec
 from mxnet.io.files import _lines
 
@@ -205,9 +205,11 @@ def _best_classes(scores: np.ndarray, count: int, labels: list[str]) -> list[lis
 
 
 def _print(report: dict[str, Any]) -> None:
-    print(", ".join(f"{x['file']} as {shape_text(x['shape'])}" for x in report["inputs"].values()))
+    inputs = (f"{x['file']} as {shape_text(x['shape'])}" for x in report["inputs"].values())
+    print(printable(", ".join(inputs)))
     for output in report["outputs"]:
-        values, heading = output["values"], f"  {output['name']} {shape_text(output['shape'])}"
+        values = output["values"]
+        heading = f"  {printable(output['name'])} {shape_text(output['shape'])}"
         if output["top"]:
             print(heading)
             rows = [

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import autograd
-from ..kvstore.base import distribute
+from ..kvstore.interface import distribute
 from .parameter import Parameter
 
 

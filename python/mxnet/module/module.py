@@ -15,7 +15,8 @@ from ..context import cpu
 from ..executor import copy_all
 from ..initializer import InitDesc
 from ..io import DataBatch, DataDesc
-from ..kvstore.kvstore import KVStore, create, has_other_workers, is_distributed
+from ..kvstore import create
+from ..kvstore.kvstore import KVStore, has_other_workers, is_distributed
 from ..model import load_checkpoint, save_checkpoint
 from ..symbol import Symbol
 from .base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule, describe

@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 from .. import _samplers
-from .._control_flow import cond, foreach, while_loop  # noqa: F401
 from .._operators import populate
 from ..util import np_shape
 from . import _internal, random
 from ._optimizers import *  # noqa: F403
+from .control_flow import cond, foreach, while_loop  # noqa: F401
 
 if TYPE_CHECKING:
     from .._generated.ndarray_contrib import *  # noqa: F403

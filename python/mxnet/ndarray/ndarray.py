@@ -15,8 +15,33 @@ from .._operators import add_methods, extends, functions
 from ..base import MXNetError, MXNetTypeError, MXNetValueError
 from ..context import Context, cpu
 from . import _internal, op
+
+# MXNet defines these functions in this module too.
+from ._extras import imdecode  # noqa: F401
 from .creation import arange, array, empty, full, ones, zeros
 from .custom import deliver
+from .op import (  # noqa: F401
+    add,
+    divide,
+    equal,
+    eye,
+    greater,
+    greater_equal,
+    lesser,
+    lesser_equal,
+    linspace,
+    logical_and,
+    logical_or,
+    logical_xor,
+    maximum,
+    minimum,
+    modulo,
+    multiply,
+    not_equal,
+    power,
+    subtract,
+    true_divide,
+)
 
 __all__ = [
     "CachedOp",

@@ -29,10 +29,10 @@ from numpy import (
 
 from .._operators import populate
 from . import _internal, fallback, fallback_linalg, linalg, random
+from .arrays import array, asarray, empty, ndarray
 from .creation import Creation as _Creation
 from .eager import *  # noqa: F403
 from .fallback import *  # noqa: F403
-from .multiarray import array, asarray, empty, ndarray
 from .routines import *  # noqa: F403
 from .selection import nan_to_num, where
 

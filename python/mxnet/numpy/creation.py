@@ -6,7 +6,7 @@ import numpy
 
 from ..context import Context
 from ._forms import Namespace, chosen, is_number, is_operand, require_default
-from .multiarray import array as make_array
+from .arrays import array as make_array
 
 
 class Creation(Namespace):

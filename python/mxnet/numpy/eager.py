@@ -7,7 +7,7 @@ import numpy
 from ..base import MXNetValueError
 from ..context import Context
 from ._forms import operators
-from .multiarray import array, ndarray
+from .arrays import array, ndarray
 
 __all__ = ["broadcast_arrays", "genfromtxt", "meshgrid", "ndim", "nonzero", "shape", "size"]
 

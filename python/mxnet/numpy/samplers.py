@@ -11,7 +11,7 @@ import numpy
 from ..base import MXNetValueError
 from ..context import Context
 from ._forms import Namespace, chosen, is_number, is_operand, require_default
-from .multiarray import array
+from .arrays import array
 
 Device = Context | None
 

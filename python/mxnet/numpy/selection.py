@@ -5,7 +5,7 @@ from typing import Any
 import numpy
 
 from ._forms import is_number, operators_for
-from .multiarray import ndarray
+from .arrays import ndarray
 
 
 def where(condition: Any, x: Any = None, y: Any = None) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._files import write_file
-from ..base import MXNetValueError
+from ..base import MXNetValueError, printable
 
 # Section, then domain, then name, then column.
 Summary = dict[str, dict[str, dict[str, dict[str, float]]]]
@@ -117,5 +117,5 @@ def as_table(summary: Summary) -> str:
             lines += ["", domain, "=" * len(domain), heading, "-" * len(heading)]
             for name, row in rows.items():
                 figures = "".join(f"{row[column]:16.4f}" for column in columns)
-                lines.append(f"{name:{width}}{row['Count']:10}{figures}")
+                lines.append(f"{printable(name):{width}}{row['Count']:10}{figures}")
     return "\n".join(lines) + "\n"

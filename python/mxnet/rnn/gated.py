@@ -2,22 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from .. import symbol as sym
+from .._recurrence import elman, gru, lstm
 from ..initializer import LSTMBias
 from .base import BaseRNNCell, RNNParams
 
 _LEAKY_RELU = partial(sym.LeakyReLU, act_type="leaky", slope=0.2)
+_STATES = ("out", "state")
+
+
+class _Step:
+    """Runs a rule on symbols. As in MXNet, inner sums and products get automatic names."""
+
+    def __init__(self, cell: _GatedCell, stem: str) -> None:
+        self._cell = cell
+        self._stem = stem
+
+    def add(self, a: Any, b: Any, role: str) -> Any:
+        return sym.elemwise_add(a, b, name=self._stem + role) if role in _STATES else a + b
+
+    def multiply(self, a: Any, b: Any, role: str) -> Any:
+        return sym.elemwise_mul(a, b, name=self._stem + role) if role in _STATES else a * b
+
+    def complement(self, x: Any) -> Any:
+        return 1 - x
+
+    def activate(self, x: Any, activation: Any, role: str) -> Any:
+        named = {} if role == "activation0" else {"name": self._stem + role}
+        return self._cell._get_activation(x, activation, **named)
+
+    def split(self, x: Any, role: str) -> Any:
+        count, axis = len(self._cell._GATES), self._cell._channel_axis
+        return sym.SliceChannel(x, num_outputs=count, axis=axis, name=self._stem + role)
 
 
 class _GatedCell(BaseRNNCell):
-    """Projects the input and the first state onto its gates, and has `_combine` join them."""
+    """Projects the input and the first state onto its gates, and has `_rule` join them."""
 
     _GATES: Sequence[str]
     _STATE_COUNT = 1
+    _rule: Callable[..., list[Any]]
     _channel_axis = 1
 
     def __init__(
@@ -46,57 +74,29 @@ class _GatedCell(BaseRNNCell):
         width = self._num_hidden * len(self._GATES)
         return sym.FullyConnected(*operands, num_hidden=width, name=name)
 
-    def _split(self, gates: Any, name: str) -> Any:
-        count = len(self._GATES)
-        return sym.SliceChannel(gates, num_outputs=count, axis=self._channel_axis, name=name)
-
-    def _combine(self, from_input: Any, from_state: Any, states: Any, stem: str) -> list[Any]:
-        """The next states, of which the first is the output."""
-        raise NotImplementedError
-
     def __call__(self, inputs: Any, states: Any) -> Any:
         self._counter += 1
         stem = f"{self._prefix}t{self._counter}_"
         from_input = self._project("i2h", inputs, self._iW, self._iB, name=stem + "i2h")
         from_state = self._project("h2h", states[0], self._hW, self._hB, name=stem + "h2h")
-        states = self._combine(from_input, from_state, states, stem)
+        states = self._rule(_Step(self, stem), from_input, from_state, states, self._activation)
         return states[0], states
 
 
 class _Plain(_GatedCell):
     _GATES = ("",)
-
-    def _combine(self, from_input: Any, from_state: Any, states: Any, stem: str) -> list[Any]:
-        return [self._get_activation(from_input + from_state, self._activation, name=stem + "out")]
+    _rule = staticmethod(elman)
 
 
 class _LSTM(_GatedCell):
     _GATES = ("_i", "_f", "_c", "_o")
     _STATE_COUNT = 2
-
-    def _combine(self, from_input: Any, from_state: Any, states: Any, stem: str) -> list[Any]:
-        sums = self._split(from_input + from_state, stem + "slice")
-        admit, keep, candidate, emit = (
-            self._get_activation(
-                x, self._activation if gate == "c" else "sigmoid", name=stem + gate
-            )
-            for x, gate in zip(sums, "ifco")
-        )
-        memory = sym.elemwise_add(keep * states[1], admit * candidate, name=stem + "state")
-        squashed = self._get_activation(memory, self._activation)
-        return [sym.elemwise_mul(emit, squashed, name=stem + "out"), memory]
+    _rule = staticmethod(lstm)
 
 
 class _GRU(_GatedCell):
     _GATES = ("_r", "_z", "_o")
-
-    def _combine(self, from_input: Any, from_state: Any, states: Any, stem: str) -> list[Any]:
-        x = self._split(from_input, stem + "i2h_slice")
-        h = self._split(from_state, stem + "h2h_slice")
-        reset = self._get_activation(x[0] + h[0], "sigmoid", name=stem + "r_act")
-        keep = self._get_activation(x[1] + h[1], "sigmoid", name=stem + "z_act")
-        candidate = self._get_activation(x[2] + reset * h[2], self._activation, name=stem + "h_act")
-        return [sym.elemwise_add((1 - keep) * candidate, keep * states[0], name=stem + "out")]
+    _rule = staticmethod(gru)
 
 
 class RNNCell(_Plain):

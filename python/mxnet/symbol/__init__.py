@@ -6,8 +6,8 @@ from .. import _operators
 from . import _internal, contrib, image, linalg, op, random, sparse
 from . import numpy as np
 from . import numpy_extension as npx
+from .base import Group, Symbol, Variable, load, load_json, split_v2, var
 from .functions import *  # noqa: F403
-from .symbol import Group, Symbol, Variable, load, load_json, var
 
 if TYPE_CHECKING:
     from .._generated.symbol import *  # noqa: F403

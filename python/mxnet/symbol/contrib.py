@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from .. import _operators, _samplers
 from .._adamw import AdamW
 from . import _internal, random
+from .base import Symbol
 from .control_flow import cond, foreach, while_loop  # noqa: F401
 from .functions import full
-from .symbol import Symbol
 
 if TYPE_CHECKING:
     from .._generated.symbol_contrib import *  # noqa: F403

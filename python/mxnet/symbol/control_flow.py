@@ -5,8 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._control_flow import as_arguments, check_count, check_iterations, leaves_of, rebuild
-from .symbol import Graph, Symbol, apply, var
+from ..ndarray.control_flow import (
+    as_arguments,
+    check_count,
+    check_iterations,
+    checked_leaves,
+    rebuild,
+)
+from .base import Graph, Symbol, apply, var
 
 
 def _identity(symbol: Graph) -> tuple[int, int]:
@@ -28,7 +34,7 @@ class _NodeBuilder:
     def stand_ins(self, nest: Any, what: str) -> Any:
         """Adds the symbols as inputs, and returns variables for the subgraphs to use for them."""
         variables: list[Symbol] = []
-        for symbol in leaves_of(nest, Symbol, what):
+        for symbol in checked_leaves(nest, Symbol, what):
             variable = type(symbol)(var(f"{self._name}_{what}{len(variables)}"))
             self._places[_identity(variable)] = len(self._inputs)
             self._inputs.append(symbol)
@@ -72,12 +78,12 @@ def foreach(
     """
     node = _NodeBuilder("_foreach", name)
     rows, states = node.stand_ins(data, "data"), node.stand_ins(init_states, "state")
-    row_count = len(leaves_of(rows, Symbol, "data"))
-    old_states = leaves_of(states, Symbol, "init_states")
+    row_count = len(checked_leaves(rows, Symbol, "data"))
+    old_states = checked_leaves(states, Symbol, "init_states")
     since = Graph._next_serial()
     outputs, new_states = body(rows, states)
-    stacked = leaves_of(outputs, Symbol, "the outputs of a step")
-    carried = leaves_of(new_states, Symbol, "the new states")
+    stacked = checked_leaves(outputs, Symbol, "the outputs of a step")
+    carried = checked_leaves(new_states, Symbol, "the new states")
     check_count(old_states, carried, "states")
     sources = node.add_subgraph(stacked + carried, since)
     first_other = row_count + len(carried)
@@ -105,18 +111,18 @@ def while_loop(
     limit = check_iterations(max_iterations)
     node = _NodeBuilder("_while_loop", name)
     variables = node.stand_ins(loop_vars, "variable")
-    old = leaves_of(variables, Symbol, "loop_vars")
+    old = checked_leaves(variables, Symbol, "loop_vars")
     if not old:
         raise ValueError("while_loop needs at least one variable")
 
     since = Graph._next_serial()
-    condition = leaves_of(cond(*as_arguments(variables)), Symbol, "the condition")
+    condition = checked_leaves(cond(*as_arguments(variables)), Symbol, "the condition")
     condition_sources = node.add_subgraph(condition, since)
 
     since = Graph._next_serial()
     outputs, updated = func(*as_arguments(variables))
-    stacked = leaves_of(outputs, Symbol, "the outputs of a step")
-    carried = leaves_of(updated, Symbol, "the new loop_vars")
+    stacked = checked_leaves(outputs, Symbol, "the outputs of a step")
+    carried = checked_leaves(updated, Symbol, "the new loop_vars")
     check_count(old, carried, "variables")
     sources = node.add_subgraph(stacked + carried, since)
     results = node.finish(
@@ -135,11 +141,11 @@ def cond(
 ) -> Any:
     """Runs `then_func()` if the one element of `pred` is true, and otherwise `else_func()`."""
     node = _NodeBuilder("_cond", name)
-    condition = leaves_of(pred, Symbol, "the condition")
+    condition = checked_leaves(pred, Symbol, "the condition")
     sources = {"cond_input_locs": node.add_subgraph(condition, Graph._next_serial())}
     for key, branch in (("then_input_locs", then_func), ("else_input_locs", else_func)):
         since = Graph._next_serial()
         outputs = branch()
-        leaves = leaves_of(outputs, Symbol, "the outputs of a branch")
+        leaves = checked_leaves(outputs, Symbol, "the outputs of a branch")
         sources[key] = node.add_subgraph(leaves, since)
     return rebuild(outputs, node.finish(leaves, **sources))

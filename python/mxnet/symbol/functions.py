@@ -8,7 +8,7 @@ from typing import Any
 
 from ..ndarray.custom import require_registered
 from . import _internal
-from .symbol import Symbol, _node_for_call, elementwise
+from .base import Symbol, _node_for_call, elementwise
 
 __all__ = [
     "Custom",
@@ -23,7 +23,6 @@ __all__ = [
     "ones",
     "pow",
     "power",
-    "split_v2",
     "zeros",
 ]
 
@@ -119,17 +118,6 @@ def histogram(a: Symbol, bins: Any = 10, range: Any = None, **kwargs: Any) -> An
     if range is None:
         raise ValueError("a histogram with a count of bins needs a range")
     return _internal._histogram(data=a, bin_cnt=bins, range=range, **kwargs)
-
-
-def split_v2(
-    ary: Symbol, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False, **kwargs: Any
-) -> Any:
-    """Cuts an axis into so many equal parts, or at a tuple of positions."""
-    if isinstance(indices_or_sections, list | tuple):
-        kwargs.update(indices=(0, *indices_or_sections), sections=0)
-    else:
-        kwargs.update(indices=(), sections=indices_or_sections)
-    return _internal._split_v2(ary, axis=axis, squeeze_axis=squeeze_axis, **kwargs)
 
 
 def Custom(

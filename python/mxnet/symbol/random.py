@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from .._operators import populate
 from .._samplers import Samplers
-from .symbol import Symbol
+from .base import Symbol
 
 if TYPE_CHECKING:
     from .._generated.symbol_random import *  # noqa: F403

@@ -10,6 +10,7 @@ from .._files import write_file
 from ..io import DataIter
 
 _DATA_HOST = "http://data.mxnet.io/mxnet/data"
+_MODEL_HOST = "http://data.mxnet.io/models"
 
 
 def download(
@@ -42,6 +43,48 @@ def get_bz2_data(data_dir: str, data_name: str, url: str, data_origin_name: str)
         return
     with bz2.open(download(url, data_origin_name, data_dir)) as packed:
         write_file(target, packed.read())
+
+
+def download_model(
+    model_name: str, dst_dir: str = "./", meta_info: Any = None
+) -> tuple[str | None, int]:
+    """Fetches a checkpoint, and returns its prefix and epoch. The prefix is None for a stranger.
+
+    `meta_info` gives the URLs of each model's "symbol" and "params", by default those of MXNet's
+    first model zoo.
+    """
+    urls = dict(_zoo() if meta_info is None else meta_info).get(model_name)
+    if urls is None:
+        return None, 0
+    for part, ending in (("symbol", "symbol.json"), ("params", "0000.params")):
+        download(dict(urls)[part], f"{model_name}-{ending}", dst_dir)
+    return os.path.join(dst_dir, model_name), 0
+
+
+def _zoo() -> dict[str, dict[str, str]]:
+    stems = {
+        f"imagenet1k-{kind}-{depth}{width}": f"imagenet/{kind}/{depth}-layers/{kind}-{depth}{width}"
+        for kind, depth, width in [
+            *(("resnet", depth, "") for depth in (18, 34, 50, 101, 152)),
+            *(("resnext", *size) for size in ((50, ""), (101, ""), (101, "-64x4d"))),
+        ]
+    }
+    stems["imagenet1k-inception-bn"] = "imagenet/inception-bn/Inception-BN"
+    stems["imagenet11k-resnet-152"] = "imagenet-11k/resnet-152/resnet-152"
+    for name in ("resnet-50", "resnet-152"):
+        stems[f"imagenet11k-place365ch-{name}"] = f"imagenet-11k-place365-ch/{name}"
+    return {
+        name: {
+            "symbol": f"{_MODEL_HOST}/{stem}-symbol.json",
+            "params": f"{_MODEL_HOST}/{stem}-{126 if 'inception' in name else 0:04d}.params",
+        }
+        for name, stem in stems.items()
+    }
+
+
+def get_mnist_pkl() -> None:
+    """Puts MNIST's pickle in the folder "data"."""
+    download("http://deeplearning.net/data/mnist/mnist.pkl.gz", dirname="data")
 
 
 def get_mnist_ubyte() -> None:

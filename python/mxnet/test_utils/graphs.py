@@ -3,16 +3,20 @@
 `location`, `aux_states` and expected gradients are dicts by name, or lists in the symbol's order.
 """
 
-from collections.abc import Mapping, Sequence
+import timeit
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy
 
 from .. import ndarray as nd
 from ..context import Context, current_context
-from .comparison import assert_almost_equal
+from .comparison import Tolerance, assert_almost_equal
 
-_DEFAULT_STEPS = {numpy.dtype("f2"): 2**-6, numpy.dtype("f4"): 2**-9, numpy.dtype("f8"): 2**-14}
+
+def default_numeric_eps() -> dict[numpy.dtype, float]:
+    """The step of finite differences in each floating dtype."""
+    return {numpy.dtype("f2"): 2**-6, numpy.dtype("f4"): 2**-9, numpy.dtype("f8"): 2**-14}
 
 
 def _by_name(names: list[str], values: Any) -> dict[str, Any]:
@@ -33,7 +37,13 @@ def _arrays(names: list[str], values: Any, ctx: Context, dtype: Any) -> dict[str
 
 
 def _bind(
-    sym: Any, location: Any, aux_states: Any, grad_req: Any, ctx: Context | None, dtype: Any
+    sym: Any,
+    location: Any,
+    aux_states: Any,
+    grad_req: Any,
+    ctx: Context | None,
+    dtype: Any,
+    stypes: Any = None,
 ) -> Any:
     """An executor whose gradients start as noise, so that adding can be told from writing."""
     ctx = ctx or current_context()
@@ -42,6 +52,7 @@ def _bind(
         name: nd.array(numpy.random.normal(size=value.shape), ctx, value.dtype)
         for name, value in arguments.items()
     }
+    gradients |= {name: gradients[name].tostype(kind) for name, kind in (stypes or {}).items()}
     states = _arrays(sym.list_auxiliary_states(), aux_states, ctx, dtype)
     return sym.bind(ctx, arguments, args_grad=gradients, grad_req=grad_req, aux_states=states)
 
@@ -58,8 +69,8 @@ def check_symbolic_forward(
     sym: Any,
     location: Any,
     expected: Any,
-    rtol: float | None = None,
-    atol: float | None = None,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
     aux_states: Any = None,
     ctx: Context | None = None,
     equal_nan: bool = False,
@@ -79,18 +90,19 @@ def check_symbolic_backward(
     location: Any,
     out_grads: Any,
     expected: Any,
-    rtol: float | None = None,
-    atol: float | None = None,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
     aux_states: Any = None,
     grad_req: Any = "write",
     ctx: Context | None = None,
+    grad_stypes: dict[str, str] | None = None,
     equal_nan: bool = False,
     dtype: Any = numpy.float32,
 ) -> dict[str, nd.NDArray]:
     """Asserts that the gradients are as expected and follow `grad_req`, and returns them."""
     names = sym.list_arguments()
     requests = _by_name(names, [grad_req] * len(names) if isinstance(grad_req, str) else grad_req)
-    executor = _bind(sym, location, aux_states, requests, ctx, dtype)
+    executor = _bind(sym, location, aux_states, requests, ctx, dtype, grad_stypes)
     gradients = {name: value for name, value in executor.grad_dict.items() if value is not None}
     before = {name: value.asnumpy() for name, value in gradients.items()}
     outputs = executor.forward(is_train=True)
@@ -111,41 +123,104 @@ def check_numeric_gradient(
     location: Any,
     aux_states: Any = None,
     numeric_eps: float | None = None,
-    rtol: float | None = None,
-    atol: float | None = None,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
     grad_nodes: Sequence[str] | Mapping[str, str] | None = None,
     use_forward_train: bool = True,
     ctx: Context | None = None,
+    grad_stype_dict: dict[str, str] | None = None,
     dtype: Any = numpy.float32,
 ) -> None:
     """Asserts that the gradients of `grad_nodes` (by default, all) match central differences."""
     names = sym.list_arguments() if grad_nodes is None else grad_nodes
     checked = [name for name in names if not isinstance(names, Mapping) or names[name] != "null"]
-    executor = _bind(sym, location, aux_states, dict.fromkeys(checked, "write"), ctx, dtype)
+    executor = _bind(
+        sym, location, aux_states, dict.fromkeys(checked, "write"), ctx, dtype, grad_stype_dict
+    )
     states = [(state, state.copy()) for state in executor.aux_arrays]
     outputs = executor.forward(is_train=True)
     weights = [numpy.random.uniform(0.1, 1.1, output.shape) for output in outputs]
     executor.backward([nd.array(w, like.context, like.dtype) for w, like in zip(weights, outputs)])
     gradients = {name: executor.grad_dict[name].asnumpy() for name in checked}
 
-    def weighted_sum(argument: nd.NDArray, values: numpy.ndarray) -> float:
-        argument[...] = values
+    def weighted_sum() -> float:
         for state, initial in states:
             initial.copyto(state)
         results = executor.forward(is_train=use_forward_train)
         return sum(float((w * result.asnumpy()).sum()) for w, result in zip(weights, results))
 
     for name, gradient in gradients.items():
-        argument = executor.arg_dict[name]
-        values = argument.asnumpy()
-        if values.dtype not in _DEFAULT_STEPS:
-            continue
-        step = _DEFAULT_STEPS[values.dtype] if numeric_eps is None else numeric_eps
-        estimate = numpy.zeros_like(values)
-        for position in numpy.ndindex(values.shape):
-            nudge = numpy.zeros_like(values)
-            nudge[position] = step / 2
-            rise = weighted_sum(argument, values + nudge) - weighted_sum(argument, values - nudge)
-            estimate[position] = rise / step
-        argument[...] = values
-        assert_almost_equal(estimate, gradient, rtol, atol, ("differences", name))
+        if gradient.dtype.kind == "f":
+            step = default_numeric_eps()[gradient.dtype] if numeric_eps is None else numeric_eps
+            estimate = _differences(weighted_sum, executor.arg_dict[name], step)
+            assert_almost_equal(estimate, gradient, rtol, atol, ("differences", name))
+
+
+def _differences(measure: Callable[[], float], argument: nd.NDArray, step: float) -> numpy.ndarray:
+    """The slope of a measure along each element of an array that it reads."""
+    values = argument.asnumpy()
+
+    def measure_at(moved: numpy.ndarray) -> float:
+        argument[:] = moved
+        return measure()
+
+    estimate = numpy.zeros_like(values)
+    for position in numpy.ndindex(values.shape):
+        nudge = numpy.zeros_like(values)
+        nudge[position] = step / 2
+        estimate[position] = (measure_at(values + nudge) - measure_at(values - nudge)) / step
+    argument[:] = values
+    return estimate
+
+
+def numeric_grad(
+    executor: Any,
+    location: Mapping[str, Any],
+    aux_states: Mapping[str, Any] | None = None,
+    eps: float = 0.0001,
+    use_forward_train: bool = True,
+    dtype: Any = numpy.float32,
+) -> dict[str, numpy.ndarray]:
+    """Central differences of the sum of an executor's first output. Integers get zeros."""
+
+    def total() -> float:
+        executor.copy_params_from({}, {name: nd.array(x) for name, x in (aux_states or {}).items()})
+        return float(executor.forward(is_train=use_forward_train)[0].asnumpy().sum(dtype=float))
+
+    for name, value in location.items():
+        executor.arg_dict[name][:] = value
+    return {
+        name: _differences(total, executor.arg_dict[name], eps).astype(dtype)
+        if numpy.asarray(value).dtype.kind == "f"
+        else numpy.zeros(numpy.shape(value), dtype)
+        for name, value in location.items()
+    }
+
+
+def check_speed(
+    sym: Any,
+    location: Mapping[str, Any] | None = None,
+    ctx: Context | None = None,
+    N: int = 20,
+    grad_req: Any = None,
+    typ: str = "whole",
+    **kwargs: Any,
+) -> float:
+    """The seconds that a "forward" or a "whole" pass takes. `kwargs` are the inputs' shapes."""
+    if typ not in ("whole", "forward"):
+        raise ValueError(f"expected typ to be 'whole' or 'forward', got {typ!r}")
+    given = location or {}
+    shapes = {name: value.shape for name, value in given.items()}
+    executor = sym.simple_bind(ctx or current_context(), grad_req or "write", **kwargs | shapes)
+    for name, array in executor.arg_dict.items():
+        array[:] = given[name] if name in given else numpy.random.randn(*array.shape)
+
+    def run(count: int) -> None:
+        for _ in range(count):
+            outputs = executor.forward(is_train=typ == "whole")
+            if typ == "whole":
+                executor.backward(outputs)
+        nd.waitall()
+
+    run(1)
+    return timeit.timeit(lambda: run(N), number=1) / N

@@ -5,9 +5,9 @@ can be traced into a graph and compiled. A `SymbolBlock` starts from such a grap
 """
 
 from .base import Block
+from .formats import _flatten, _regroup
 from .hybrid import HybridBlock
 from .naming import _BlockScope
-from .nesting import _flatten, _regroup
 from .symbolic import SymbolBlock
 
 __all__ = ["Block", "HybridBlock", "SymbolBlock", "_BlockScope", "_flatten", "_regroup"]

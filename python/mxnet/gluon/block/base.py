@@ -12,7 +12,9 @@ from ..parameter import Parameter, ParameterDict
 from ..parameter.dictionary import Path, assign_arrays, read_arrays, write_parameters
 from ..parameter.parameter import DEFAULT_INITIALIZER, Contexts
 from ..utils import HookHandle
+from . import snapshot
 from .naming import _BlockScope
+from .summary import summarize
 
 _Self = TypeVar("_Self", bound="Block")
 
@@ -41,6 +43,8 @@ class Block:
     `ParameterDict`, whose parameters this block then uses in place of new ones.
     """
 
+    _has_summary_row = True
+
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         self._empty_prefix = prefix == ""
         self._prefix, self._params = _BlockScope.create(prefix, params, self._alias())
@@ -64,19 +68,19 @@ class Block:
     def _set_member(self, name: str, existing: Any, value: Any) -> None:
         if "_children" not in vars(self):
             raise AttributeError(
-                f"{type(self).__name__} must call super().__init__() before it sets '{name}'"
+                f"{type(self).__name__} must call super().__init__() before it sets {name!r}"
             )
         for kind in _MEMBERS:
             if isinstance(existing, kind) and not isinstance(value, kind):
                 raise TypeError(
-                    f"'{name}' of {self.name} is a {kind.__name__}, and cannot become "
+                    f"{name!r} of {self.name} is a {kind.__name__}, and cannot become "
                     f"{type(value).__name__}"
                 )
         if isinstance(value, Block):
             self.register_child(value, name)
         elif self._reg_params.setdefault(name, value) is not value:
             raise AssertionError(
-                f"'{name}' of {self.name} is already a parameter: change its value with set_data, "
+                f"{name!r} of {self.name} is already a parameter: change its value with set_data, "
                 "or share it by passing params= when the block is made"
             )
 
@@ -234,15 +238,15 @@ class Block:
 
     def save(self, prefix: str) -> None:
         """Writes the structure to `prefix-model.json` and the values to `prefix-model.params`."""
-        from .snapshot import save
-
-        save(self, prefix)
+        snapshot.save(self, prefix)
 
     def load(self, prefix: str) -> None:
         """Reads what `save` wrote into a network of the same structure, whatever its names."""
-        from .snapshot import load
+        snapshot.load(self, prefix)
 
-        load(self, prefix)
+    def _saved_form(self) -> dict[str, Any]:
+        """What `save` records of this block, besides its name and children."""
+        return {}
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
         """Calls `hook(block, inputs)` before each forward pass."""
@@ -266,8 +270,6 @@ class Block:
 
     def summary(self, *inputs: Any) -> None:
         """Runs the network, not hybridized, and prints each block's output shape and size."""
-        from .summary import summarize
-
         print(summarize(self, inputs))
 
     def __call__(self, *args: Any) -> Any:

@@ -10,17 +10,20 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from ..._core import ndarray
+from ..._nests import leaves_of, map_leaves
 from ...ndarray import NDArray
 from ...symbol import Symbol
+from ...symbol.numpy import _Symbol
 from ...util import is_np_array
-from .nesting import leaves_of, map_leaves
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_NUMPY_KINDS = (ndarray, _Symbol)
 
 
 def is_numpy(value: Any) -> bool:
-    """Whether a value is an array or symbol of the NumPy front end, which is not imported here."""
-    return isinstance(value, NDArray | Symbol) and type(value).__name__ in ("ndarray", "_Symbol")
+    """Whether a value is an array or symbol of the NumPy front end."""
+    return isinstance(value, _NUMPY_KINDS)
 
 
 def as_classic(value: Any) -> Any:
@@ -38,6 +41,10 @@ def numpy_name(function: str) -> str | None:
     return f"{function}0" if is_np_array() else None
 
 
+def _convert(conversion: Callable[[Any], Any], nest: Any) -> Any:
+    return map_leaves(conversion, nest, keep_tuples=True)
+
+
 def for_both_front_ends(function: _Function) -> _Function:
     """Lets a method take NumPy values. Its results are of the same kind as its first value."""
 
@@ -46,9 +53,9 @@ def for_both_front_ends(function: _Function) -> _Function:
         # In hybrid_forward the first value comes after self and F.
         if len(args) > 2 and type(args[2]) is NDArray and not is_np_array():
             return function(*args, **kwargs)
-        keywords = {name: map_leaves(as_classic, value) for name, value in kwargs.items()}
-        result = function(*map_leaves(as_classic, args), **keywords)
+        keywords = {name: _convert(as_classic, value) for name, value in kwargs.items()}
+        result = function(*_convert(as_classic, args), **keywords)
         values = (v for v in leaves_of([args, *kwargs.values()]) if isinstance(v, NDArray | Symbol))
-        return map_leaves(as_numpy, result) if is_numpy(next(values, None)) else result
+        return _convert(as_numpy, result) if is_numpy(next(values, None)) else result
 
     return cast(_Function, converting)

@@ -15,6 +15,7 @@ from ... import symbol as sym
 from ..._core import default_device
 from ..._files import saved_together
 from ..._forking import fork_safe_lock
+from ..._nests import leaves_of
 from ...base import MXNetError
 from ...context import Context
 from ...ndarray import NDArray
@@ -25,8 +26,8 @@ from ..parameter.parameter import memory_of
 from ..utils import shape_is_known
 from .base import Block
 from .compiled import CompiledGraph, OpHook
+from .formats import Format, _flatten, _regroup, same_arguments
 from .front_ends import as_classic, as_numpy, is_numpy
-from .nesting import Format, _flatten, _regroup, leaves_of, same_arguments
 
 _first_call = fork_safe_lock()
 
@@ -72,6 +73,18 @@ class HybridBlock(Block):
         """Makes the next call trace the block again."""
         self._cached_op = None
         self._cached_graph = ()
+
+    def _saved_form(self) -> dict[str, Any]:
+        if not self._cached_graph:
+            return {"hybridized": False}
+        variables, graph = self._cached_graph
+        return {
+            "hybridized": True,
+            "in_format": self._in_format,
+            "out_format": self._out_format,
+            "inputs": [variable.tojson() for variable in variables],
+            "symbol": graph.tojson(),
+        }
 
     def hybridize(
         self,

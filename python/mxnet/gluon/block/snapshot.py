@@ -9,14 +9,15 @@ from __future__ import annotations
 import itertools
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._files import explain, open_binary, saved_together, write_file
 from ...base import MXNetValueError
 from ..parameter import Parameter
 from ..parameter.dictionary import assign_arrays, read_arrays
-from .base import Block
-from .hybrid import HybridBlock
+
+if TYPE_CHECKING:
+    from .base import Block
 
 
 def _entry_name(block: Block, positions: Iterator[int]) -> str:
@@ -25,17 +26,7 @@ def _entry_name(block: Block, positions: Iterator[int]) -> str:
 
 def _describe(block: Block, positions: Iterator[int]) -> dict[str, Any]:
     name = _entry_name(block, positions)
-    entry: dict[str, Any] = {"orig_name": block.name}
-    if isinstance(block, HybridBlock):
-        entry["hybridized"] = bool(block._cached_graph)
-        if block._cached_graph:
-            variables, graph = block._cached_graph
-            entry |= {
-                "in_format": block._in_format,
-                "out_format": block._out_format,
-                "inputs": [variable.tojson() for variable in variables],
-                "symbol": graph.tojson(),
-            }
+    entry = {"orig_name": block.name} | block._saved_form()
     entry["children"] = {child.name: key for key, child in block._children.items()}
     for child in block._children.values():
         entry |= _describe(child, positions)
@@ -65,7 +56,7 @@ def load(network: Block, prefix: str) -> None:
     tree = _read_tree(f"{prefix}-model.json")
     positions = itertools.count()
     by_saved_path: dict[str, Parameter] = {}
-    traced: list[HybridBlock] = []
+    traced: list[Block] = []
 
     def take_entry(block: Block, parent: Any) -> dict[str, Any]:
         name = _entry_name(block, positions)
@@ -80,7 +71,7 @@ def load(network: Block, prefix: str) -> None:
         for key, parameter in block._collect_params_with_prefix().items():
             if key.partition(".")[0] not in block._children:
                 by_saved_path[path + key] = parameter
-        if entry.get("hybridized") and isinstance(block, HybridBlock):
+        if entry.get("hybridized"):
             traced.append(block)
         # Keys may be made from names, which differ from one build of a network to the next.
         saved_keys = list(entry["children"].values())

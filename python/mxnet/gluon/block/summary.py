@@ -5,14 +5,15 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ..._nests import leaves_of
 from ...ndarray import NDArray
 from ...symbol import Symbol
-from ..nn import HybridSequential, Sequential
 from ..parameter import Parameter
-from .base import Block
-from .nesting import leaves_of
+
+if TYPE_CHECKING:
+    from .base import Block
 
 
 def _shapes(values: Any) -> str:
@@ -44,7 +45,7 @@ def summarize(network: Block, inputs: Sequence[Any]) -> str:
         )
     with contextlib.ExitStack() as hooks:
         for block in blocks.values():
-            if not isinstance(block, Sequential | HybridSequential):
+            if block._has_summary_row:
                 hooks.enter_context(block.register_forward_hook(add_row))
         network(*inputs)
 

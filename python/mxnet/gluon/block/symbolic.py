@@ -14,9 +14,9 @@ from ...symbol import Symbol
 from ..parameter import Parameter, ParameterDict
 from ..parameter.dictionary import Path
 from ..parameter.parameter import Contexts
+from .formats import _flatten, _regroup
 from .front_ends import as_classic, as_numpy, is_numpy
 from .hybrid import HybridBlock
-from .nesting import _flatten, _regroup
 
 
 class SymbolBlock(HybridBlock):
@@ -59,7 +59,7 @@ class SymbolBlock(HybridBlock):
             if name in input_names or self._params._get_impl(name) is not None:
                 continue
             if declared.get("__storage_type__", "0") not in ("0", "-1"):
-                raise AssertionError(f"a SymbolBlock cannot have the sparse parameter '{name}'")
+                raise AssertionError(f"a SymbolBlock cannot have the sparse parameter {name!r}")
             parameter = self._params._params[name] = Parameter(
                 name,
                 grad_req="null" if name in is_auxiliary else "write",

@@ -14,11 +14,13 @@ from ..block.front_ends import for_both_front_ends, numpy_name
 from .activations import Activation
 
 # Programs also import the normalization layers from here.
-from .normalization import BatchNorm, GroupNorm, InstanceNorm, LayerNorm  # noqa: F401
+from .normalization import BatchNorm, BatchNormReLU, GroupNorm, InstanceNorm, LayerNorm  # noqa: F401
 
 
 class _Chain(Block):
     """A block whose children form a list."""
+
+    _has_summary_row = False
 
     def add(self, *blocks: Block) -> None:
         """Appends blocks."""

@@ -35,7 +35,7 @@ def write_parameters(filename: Path, parameters: Mapping[str, Parameter]) -> Non
 
 
 def _some_of(names: Iterable[str]) -> str:
-    quoted = [f"'{name}'" for name in names]
+    quoted = [f"{name!r}" for name in names]
     if len(quoted) > 7:
         quoted[4:-2] = [f"... {len(quoted) - 6} more ..."]
     return ", ".join(quoted) or "nothing"
@@ -145,7 +145,7 @@ class ParameterDict:
                 setattr(parameter, attribute, wanted)
             elif not _agree(attribute, stored, wanted):
                 raise AssertionError(
-                    f"Parameter '{name}' exists with {attribute}={stored!r}, "
+                    f"Parameter {name!r} exists with {attribute}={stored!r}, "
                     f"but {wanted!r} was asked for"
                 )
         return parameter
@@ -156,13 +156,13 @@ class ParameterDict:
         parameter = self._get_impl(name)
         if parameter is None:
             if value is None:
-                raise KeyError(f"there is no constant '{name}', and no value to make it from")
+                raise KeyError(f"there is no constant {name!r}, and no value to make it from")
             parameter = self._params[name] = Constant(name, value)
         elif value is not None:
             if not isinstance(parameter, Constant):
-                raise AssertionError(f"Parameter '{name}' exists, and is not a constant")
+                raise AssertionError(f"Parameter {name!r} exists, and is not a constant")
             if parameter.init != Constant(name, value).init:
-                raise AssertionError(f"Constant '{name}' exists with another value")
+                raise AssertionError(f"Constant {name!r} exists with another value")
         return parameter
 
     def update(self, other: ParameterDict | Mapping[str, Parameter]) -> None:
@@ -170,7 +170,7 @@ class ParameterDict:
         for name, parameter in other.items():
             if self._params.get(name, parameter) is not parameter:
                 raise AssertionError(
-                    f"two different parameters are called '{name}': give their blocks different "
+                    f"two different parameters are called {name!r}: give their blocks different "
                     "prefixes, or make them inside the parent's name_scope()"
                 )
         self._params.update(other.items())
@@ -213,7 +213,7 @@ class ParameterDict:
         for parameter in self.values():
             if not parameter.name.startswith(strip_prefix):
                 raise ValueError(
-                    f"Parameter '{parameter.name}' does not start with '{strip_prefix}', which was "
+                    f"Parameter {parameter.name!r} does not start with '{strip_prefix}', which was "
                     "to be stripped: make child blocks inside their parent's name_scope()"
                 )
         write_parameters(filename, {p.name.removeprefix(strip_prefix): p for p in self.values()})

@@ -19,7 +19,7 @@ from ...context import cpu
 from ...ndarray import NDArray
 from ...optimizer import Updater
 from .._compression import Compression
-from ..base import Groups, Key, distribute, total, update_each
+from ..interface import Groups, Key, distribute, total, update_each
 from .job import Job
 from .store import Service, SharedStore
 

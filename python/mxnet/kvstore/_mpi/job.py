@@ -20,7 +20,7 @@ from ..._failures import check_exit_status, watch_main_thread
 from ...base import MXNetError
 from ...context import cpu
 from ...ndarray import NDArray
-from ..base import Key
+from ..interface import Key
 from .calls import Calls
 from .threads import Watchdog, wait_until
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from ... import _core
 from ...ndarray import NDArray
 from .._compression import Compression
-from ..base import Groups, Key
+from ..interface import Groups, Key
 from .job import Form, Job
 from .sums import Channel, Sum, fill_buckets, terms_of
 

@@ -9,7 +9,7 @@ from ...base import MXNetError
 from ...ndarray import NDArray
 from ...optimizer import Updater
 from .._compression import Compression
-from ..base import Groups, Key
+from ..interface import Groups, Key
 from ..kvstore import KVStore
 from .job import Form, Job, disagreement
 

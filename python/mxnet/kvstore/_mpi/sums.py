@@ -21,7 +21,7 @@ from ... import _core
 from ...context import cpu
 from ...ndarray import NDArray
 from .._compression import Compression
-from ..base import Groups, Key, total
+from ..interface import Groups, Key, total
 from .job import Form, memory_of
 from .threads import LONGEST_NAP, Background, wait_until
 

@@ -14,7 +14,7 @@ from ... import _core, autograd
 from ...context import cpu
 from ...ndarray import NDArray
 from ...optimizer import SGLD
-from ..base import Groups, Key, distribute, total
+from ..interface import Groups, Key, distribute, total
 from .job import Form, Job
 from .nccl import Nccl
 from .overlap import Overlap, Progress

@@ -10,7 +10,7 @@ import numpy
 from ... import _operators
 from ...numpy.routines import take
 from .. import op
-from ..symbol import Symbol
+from ..base import Symbol
 
 _METHODS = _operators.functions("ndarray", symbolic=True)
 _FUNCTIONS = _operators.functions("np", symbolic=True)
@@ -98,6 +98,7 @@ class _ClassicOnly:
         raise AttributeError(f"a NumPy symbol has no {self._name!r}; `as_nd_ndarray()` has")
 
 
+Symbol._numpy_class = _Symbol
 _operators.add_methods(_Symbol, _METHODS | {"take": take})
 for _name in _operators.functions("NDArray", symbolic=True):
     if _name not in vars(_Symbol) and not _name.startswith("__"):

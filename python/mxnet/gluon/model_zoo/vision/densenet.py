@@ -56,11 +56,11 @@ class DenseNet(Classifier):
             self.output = nn.Dense(classes)
 
 
-_SIZES = {
-    121: (64, 32, (6, 12, 24, 16)),
-    161: (96, 48, (6, 12, 36, 24)),
-    169: (64, 32, (6, 12, 32, 32)),
-    201: (64, 32, (6, 12, 48, 32)),
+densenet_spec = {
+    121: (64, 32, [6, 12, 24, 16]),
+    161: (96, 48, [6, 12, 36, 24]),
+    169: (64, 32, [6, 12, 32, 32]),
+    201: (64, 32, [6, 12, 48, 32]),
 }
 
 
@@ -72,10 +72,14 @@ def get_densenet(
     **kwargs: Any,
 ) -> DenseNet:
     """A DenseNet with 121, 161, 169 or 201 layers."""
-    if num_layers not in _SIZES:
-        raise ValueError(f"a DenseNet has a depth in {list(_SIZES)}, got {num_layers}")
+    if num_layers not in densenet_spec:
+        raise ValueError(f"a DenseNet has a depth in {list(densenet_spec)}, got {num_layers}")
     return with_weights(
-        DenseNet(*_SIZES[num_layers], **kwargs), f"densenet{num_layers}", pretrained, ctx, root
+        DenseNet(*densenet_spec[num_layers], **kwargs),
+        f"densenet{num_layers}",
+        pretrained,
+        ctx,
+        root,
     )
 
 

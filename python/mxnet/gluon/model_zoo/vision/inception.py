@@ -69,6 +69,12 @@ def _at_8() -> Iterator[HybridBlock]:
     yield _pooled(192)
 
 
+def make_aux(classes: int) -> HybridBlock:
+    """The paper's second classifier, which reads the 17 by 17 features during training."""
+    pooled = (nn.AvgPool2D(5, 3), _conv(128), _conv(768, 5, padded=False))
+    return chain(*pooled, nn.Flatten(), nn.Dense(classes))
+
+
 class Inception3(Classifier):
     """The network of "Rethinking the Inception Architecture for Computer Vision"."""
 

@@ -178,14 +178,20 @@ class ResNetV2(_ResNet):
         yield from (nn.BatchNorm(), relu(), nn.GlobalAvgPool2D(), nn.Flatten())
 
 
-_UNITS_PER_STAGE = {
-    18: (2, 2, 2, 2),
-    34: (3, 4, 6, 3),
-    50: (3, 4, 6, 3),
-    101: (3, 4, 23, 3),
-    152: (3, 8, 36, 3),
+_NARROW, _WIDE = [64, 64, 128, 256, 512], [64, 256, 512, 1024, 2048]
+# For each depth: the kind of unit, how many each stage has, and the channels.
+resnet_spec = {
+    18: ("basic_block", [2, 2, 2, 2], _NARROW),
+    34: ("basic_block", [3, 4, 6, 3], _NARROW),
+    50: ("bottle_neck", [3, 4, 6, 3], _WIDE),
+    101: ("bottle_neck", [3, 4, 23, 3], _WIDE),
+    152: ("bottle_neck", [3, 8, 36, 3], _WIDE),
 }
-_VERSIONS = {1: (ResNetV1, BasicBlockV1, BottleneckV1), 2: (ResNetV2, BasicBlockV2, BottleneckV2)}
+resnet_net_versions = [ResNetV1, ResNetV2]
+resnet_block_versions = [
+    dict(zip(("basic_block", "bottle_neck"), units))
+    for units in ((BasicBlockV1, BottleneckV1), (BasicBlockV2, BottleneckV2))
+]
 
 
 def get_resnet(
@@ -197,15 +203,14 @@ def get_resnet(
     **kwargs: Any,
 ) -> Classifier:
     """A ResNet of version 1 or 2, with 18, 34, 50, 101 or 152 layers."""
-    if version not in _VERSIONS or num_layers not in _UNITS_PER_STAGE:
+    if version not in (1, 2) or num_layers not in resnet_spec:
         raise AssertionError(
-            f"a ResNet has version 1 or 2 and a depth in {list(_UNITS_PER_STAGE)}, "
+            f"a ResNet has version 1 or 2 and a depth in {list(resnet_spec)}, "
             f"got {version} and {num_layers}"
         )
-    family, basic, bottleneck = _VERSIONS[version]
-    unit, width = (basic, 64) if num_layers < 50 else (bottleneck, 256)
-    channels = [64, width, 2 * width, 4 * width, 8 * width]
-    network = family(unit, _UNITS_PER_STAGE[num_layers], channels, **kwargs)
+    kind, counts, channels = resnet_spec[num_layers]
+    unit = resnet_block_versions[version - 1][kind]
+    network = resnet_net_versions[version - 1](unit, counts, channels, **kwargs)
     return with_weights(network, f"resnet{num_layers}_v{version}", pretrained, ctx, root)
 
 

@@ -43,7 +43,11 @@ class VGG(Classifier):
             self.output = nn.Dense(classes, weight_initializer="normal")
 
 
-_LAYERS = {11: (1, 1, 2, 2, 2), 13: (2, 2, 2, 2, 2), 16: (2, 2, 3, 3, 3), 19: (2, 2, 4, 4, 4)}
+# The layers and filters of each depth.
+vgg_spec = {
+    2 * early + 3 * late + 3: ([early] * 2 + [late] * 3, [64, 128, 256, 512, 512])
+    for early, late in ((1, 2), (2, 2), (2, 3), (2, 4))
+}
 
 
 def get_vgg(
@@ -54,9 +58,9 @@ def get_vgg(
     **kwargs: Any,
 ) -> VGG:
     """A VGG network with 11, 13, 16 or 19 layers."""
-    if num_layers not in _LAYERS:
-        raise ValueError(f"a VGG network has a depth in {list(_LAYERS)}, got {num_layers}")
-    network = VGG(_LAYERS[num_layers], (64, 128, 256, 512, 512), **kwargs)
+    if num_layers not in vgg_spec:
+        raise ValueError(f"a VGG network has a depth in {list(vgg_spec)}, got {num_layers}")
+    network = VGG(*vgg_spec[num_layers], **kwargs)
     name = f"vgg{num_layers}{'_bn' if kwargs.get('batch_norm') else ''}"
     return with_weights(network, name, pretrained, ctx, root)
 

@@ -1,23 +1,43 @@
-"""The Elman, LSTM and GRU cells.
-
-Each is a rule that combines two linear maps, `i2h` of the input and `h2h` of the first state, whose
-channels are the gates' side by side. The rules are apart from the maps, which may be dense or
-convolutional.
-"""
+"""The Elman, LSTM and GRU cells: a rule, and two linear maps that are dense or convolutional."""
 
 from __future__ import annotations
 
 from typing import Any, ClassVar
 
+from ...._recurrence import elman, gru, lstm
 from ...block.front_ends import for_both_front_ends
 from ...parameter import Parameter, ParameterDict
 from .base import HybridRecurrentCell
 
 
-def _activate(F: Any, x: Any, activation: Any, name: str) -> Any:
-    if isinstance(activation, str):
-        return F.Activation(x, act_type=activation, name=name)
-    return activation(x)
+class _Step:
+    """Runs a rule with the operators of `F`, and names every node after its role."""
+
+    def __init__(self, cell: GatedCell, F: Any) -> None:
+        self._cell = cell
+        self._F = F
+        self._stem = f"t{cell._counter}_"
+
+    def add(self, a: Any, b: Any, role: str) -> Any:
+        return self._F.elemwise_add(a, b, name=self._stem + role)
+
+    def multiply(self, a: Any, b: Any, role: str) -> Any:
+        name = self._cell._hidden_name if role == "out" else role
+        return self._F.elemwise_mul(a, b, name=self._stem + name)
+
+    def complement(self, x: Any) -> Any:
+        ones = self._F.ones_like(x, name=self._stem + "ones_like0")
+        return self._F.elemwise_sub(ones, x, name=self._stem + "minus0")
+
+    def activate(self, x: Any, activation: Any, role: str) -> Any:
+        # MXNet's graphs spell these as Activation, and the others as the function itself.
+        if "act" in role and isinstance(activation, str):
+            return self._F.Activation(x, act_type=activation, name=self._stem + role)
+        return self._cell._get_activation(self._F, x, activation, name=self._stem + role)
+
+    def split(self, x: Any, role: str) -> Any:
+        count, axis = self._cell._gates, self._cell._channel_axis
+        return self._F.SliceChannel(x, num_outputs=count, axis=axis, name=self._stem + role)
 
 
 class GatedCell(HybridRecurrentCell):
@@ -27,6 +47,7 @@ class GatedCell(HybridRecurrentCell):
     _state_count: ClassVar[int] = 1
     _channel_axis = 1
     _activation: Any = "tanh"
+    _hidden_name = "out"
     i2h_weight: Parameter
 
     def _add_parameters(self, **shapes_and_initializers: tuple[tuple[int, ...], Any]) -> None:
@@ -38,12 +59,8 @@ class GatedCell(HybridRecurrentCell):
     def _map(self, F: Any, source: str, x: Any, weight: Any, bias: Any, name: str) -> Any:
         raise NotImplementedError
 
-    def _step(self, F: Any, i2h: Any, h2h: Any, states: Any, t: str) -> tuple[Any, list[Any]]:
-        """The output and the next states. `t` starts the names of the step's operators."""
+    def _step(self, step: _Step, i2h: Any, h2h: Any, states: Any) -> list[Any]:
         raise NotImplementedError
-
-    def _split_gates(self, F: Any, x: Any, name: str) -> Any:
-        return F.SliceChannel(x, num_outputs=self._gates, axis=self._channel_axis, name=name)
 
     def _advance(
         self,
@@ -58,72 +75,33 @@ class GatedCell(HybridRecurrentCell):
         t = f"t{self._counter}_"
         i2h = self._map(F, "i2h", inputs, i2h_weight, i2h_bias, t + "i2h")
         h2h = self._map(F, "h2h", states[0], h2h_weight, h2h_bias, t + "h2h")
-        return self._step(F, i2h, h2h, states, t)
+        states = self._step(_Step(self, F), i2h, h2h, states)
+        return states[0], states
 
     hybrid_forward: Any = for_both_front_ends(_advance)
 
 
 class ElmanRule(GatedCell):
-    """`h = activation(i2h + h2h)`."""
-
     _gates = 1
 
-    def _step(self, F: Any, i2h: Any, h2h: Any, states: Any, t: str) -> tuple[Any, list[Any]]:
-        total = F.elemwise_add(i2h, h2h, name=t + "plus0")
-        output = self._get_activation(F, total, self._activation, name=t + "out")
-        return output, [output]
+    def _step(self, step: _Step, i2h: Any, h2h: Any, states: Any) -> list[Any]:
+        return elman(step, i2h, h2h, states, self._activation)
 
 
 class LSTMRule(GatedCell):
-    """With the gates `i, f, g, o`: `c = f * c + i * g` and `h = o * activation(c)`."""
-
     _gates = 4
     _state_count = 2
     _recurrent_activation: Any = "sigmoid"
-    _hidden_name = "out"
 
-    def _step(self, F: Any, i2h: Any, h2h: Any, states: Any, t: str) -> tuple[Any, list[Any]]:
-        gates = self._split_gates(F, F.elemwise_add(i2h, h2h, name=t + "plus0"), t + "slice")
-        admit, keep, candidate, show = (
-            self._get_activation(
-                F,
-                gate,
-                self._activation if letter == "c" else self._recurrent_activation,
-                name=t + letter,
-            )
-            for gate, letter in zip(gates, "ifco")
-        )
-        kept = F.elemwise_mul(keep, states[1], name=t + "mul0")
-        memory = F.elemwise_add(
-            kept, F.elemwise_mul(admit, candidate, name=t + "mul1"), name=t + "state"
-        )
-        squashed = _activate(F, memory, self._activation, t + "activation0")
-        output = F.elemwise_mul(show, squashed, name=t + self._hidden_name)
-        return output, [output, memory]
+    def _step(self, step: _Step, i2h: Any, h2h: Any, states: Any) -> list[Any]:
+        return lstm(step, i2h, h2h, states, self._activation, self._recurrent_activation)
 
 
 class GRURule(GatedCell):
-    """With the gates `r, z, n`: `h = (1 - z) * activation(i2h_n + r * h2h_n) + z * h`."""
-
     _gates = 3
 
-    def _step(self, F: Any, i2h: Any, h2h: Any, states: Any, t: str) -> tuple[Any, list[Any]]:
-        input_r, input_z, input_n = self._split_gates(F, i2h, t + "i2h_slice")
-        state_r, state_z, state_n = self._split_gates(F, h2h, t + "h2h_slice")
-
-        def gate(first: Any, second: Any, activation: Any, sum_name: str, name: str) -> Any:
-            total = F.elemwise_add(first, second, name=t + sum_name)
-            return _activate(F, total, activation, t + name)
-
-        reset = gate(input_r, state_r, "sigmoid", "plus0", "r_act")
-        keep = gate(input_z, state_z, "sigmoid", "plus1", "z_act")
-        recalled = F.elemwise_mul(reset, state_n, name=t + "mul0")
-        candidate = gate(input_n, recalled, self._activation, "plus2", "h_act")
-        admit = F.elemwise_sub(F.ones_like(keep, name=t + "ones_like0"), keep, name=t + "minus0")
-        new = F.elemwise_mul(admit, candidate, name=t + "mul1")
-        old = F.elemwise_mul(keep, states[0], name=t + "mul20")
-        output = F.elemwise_add(new, old, name=t + "out")
-        return output, [output]
+    def _step(self, step: _Step, i2h: Any, h2h: Any, states: Any) -> list[Any]:
+        return gru(step, i2h, h2h, states, self._activation)
 
 
 class DenseCell(GatedCell):

@@ -1,34 +1,24 @@
-"""Control flow on arrays, and the handling of nested lists that it shares with that on symbols."""
+"""Control flow on arrays, and the checks that it shares with that on symbols."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from . import ndarray as nd
-
-
-def flatten(nest: Any) -> list[Any]:
-    """The leaves of nested lists and tuples. None has none."""
-    if isinstance(nest, list | tuple):
-        return [leaf for part in nest for leaf in flatten(part)]
-    return [] if nest is None else [nest]
+from .._core import NDArray
+from .._nests import leaves_of, map_leaves
+from . import op
 
 
 def rebuild(like: Any, leaves: Iterable[Any]) -> Any:
-    """Nested lists in the form of `like`, with other leaves."""
-
-    def fill(nest: Any, rest: Iterator[Any]) -> Any:
-        if isinstance(nest, list | tuple):
-            return [fill(part, rest) for part in nest]
-        return [] if nest is None else next(rest)
-
-    return fill(like, iter(leaves))
+    """Nested lists in the form of `like`, with other leaves. None is an empty list."""
+    rest = iter(leaves)
+    return map_leaves(lambda leaf: [] if leaf is None else next(rest), like)
 
 
-def leaves_of(nest: Any, kind: type, what: str) -> list[Any]:
-    """Like `flatten`, and checks their class."""
-    leaves = flatten(nest)
+def checked_leaves(nest: Any, kind: type, what: str) -> list[Any]:
+    """The leaves other than None, which must be of one class."""
+    leaves = [leaf for leaf in leaves_of(nest) if leaf is not None]
     for leaf in leaves:
         if not isinstance(leaf, kind):
             raise TypeError(f"{what} must hold only {kind.__name__}s, not {type(leaf).__name__}")
@@ -57,15 +47,15 @@ def _stack_steps(steps: list[Any], length: int) -> Any:
     """Stacks each of the steps' outputs, with zeros for the steps up to `length`."""
     if not steps:
         return []
-    rows = [leaves_of(step, nd.NDArray, "the outputs of a step") for step in steps]
+    rows = [checked_leaves(step, NDArray, "the outputs of a step") for step in steps]
     for row in rows:
         check_count(rows[0], row, "outputs")
     stacks = []
     for column in zip(*rows):
         classic = [array.as_nd_ndarray() for array in column]
-        padding = [nd.zeros_like(classic[0])] * (length - len(steps))
-        stack = nd.stack(*classic, *padding, axis=0)
-        stacks.append(stack if type(column[0]) is nd.NDArray else stack.as_np_ndarray())
+        padding = [op.zeros_like(classic[0])] * (length - len(steps))
+        stack = op.stack(*classic, *padding, axis=0)
+        stacks.append(stack if type(column[0]) is NDArray else stack.as_np_ndarray())
     return rebuild(steps[-1], stacks)
 
 
@@ -74,8 +64,8 @@ def foreach(body: Callable[[Any, Any], Any], data: Any, init_states: Any, name: 
 
     Returns the stacked outputs and the last states. Each of these may be nested lists of arrays.
     """
-    sequences = leaves_of(data, nd.NDArray, "data")
-    leaves_of(init_states, nd.NDArray, "init_states")
+    sequences = checked_leaves(data, NDArray, "data")
+    checked_leaves(init_states, NDArray, "init_states")
     lengths = {len(sequence) for sequence in sequences}
     if len(lengths) != 1:
         raise ValueError(f"foreach needs arrays of one length, but got {sorted(lengths)}")
@@ -98,13 +88,13 @@ def while_loop(
     Returns the stacked outputs, which have `max_iterations` rows, and the last variables.
     """
     limit = check_iterations(max_iterations)
-    first = leaves_of(loop_vars, nd.NDArray, "loop_vars")
+    first = checked_leaves(loop_vars, NDArray, "loop_vars")
     if not first:
         raise ValueError("while_loop needs at least one variable")
     steps: list[Any] = []
     while len(steps) < limit and cond(*as_arguments(loop_vars)):
         outputs, updated = func(*as_arguments(loop_vars))
-        leaves = leaves_of(updated, nd.NDArray, "the new loop_vars")
+        leaves = checked_leaves(updated, NDArray, "the new loop_vars")
         check_count(first, leaves, "variables")
         loop_vars = rebuild(loop_vars, leaves)
         steps.append(outputs)

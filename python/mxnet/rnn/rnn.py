@@ -1,4 +1,4 @@
-"""Checkpoints that hold an array for each gate, so that fused and plain cells can share them."""
+"""Functions on cells. Checkpoints hold an array for each gate, to suit fused and plain cells."""
 
 from __future__ import annotations
 
@@ -7,6 +7,21 @@ from typing import Any
 
 from ..base import _as_list
 from ..model import load_checkpoint, save_checkpoint
+from ..symbol import var
+
+
+def rnn_unroll(
+    cell: Any,
+    length: int,
+    inputs: Any = None,
+    begin_state: Any = None,
+    input_prefix: str = "",
+    layout: str = "NTC",
+) -> Any:
+    """The older form of `cell.unroll`. Without `inputs`, each step reads a variable of its own."""
+    if inputs is None:
+        inputs = [var(f"{input_prefix}t{step}_data") for step in range(length)]
+    return cell.unroll(length, inputs, begin_state, layout)
 
 
 def save_rnn_checkpoint(

@@ -6,19 +6,19 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Number
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy
 
 from .. import _core, _operators
 from .._files import load_with, local_path
 from ..attribute import AttrScope
-from ..base import MXNetError, MXNetNotImplementedError, NotImplementedForSymbol
+from ..base import MXNetError, MXNetNotImplementedError, NotImplementedForSymbol, printable
 from ..context import Context, current_context
 from ..name import NameManager
 from ..ndarray import _STORAGE_TYPE_STR_TO_ID
 from ..util import is_np_shape
-from . import inference
+from . import _internal, inference
 
 if TYPE_CHECKING:
     from ..executor import Executor
@@ -70,9 +70,7 @@ def _node_for_call(
     node = Graph._apply(op, name, inputs, _scoped_attributes(attr) | attributes, ())
     if not is_numpy:
         return Symbol(node)
-    from .numpy import _Symbol
-
-    outputs = [_Symbol(node._output(i)) for i in range(node._size())]
+    outputs = [Symbol._numpy_class(node._output(i)) for i in range(node._size())]
     return outputs if returns_list or len(outputs) > 1 else outputs[0]
 
 
@@ -124,6 +122,9 @@ def _needs_values(name: str) -> Callable[..., NoReturn]:
 class Symbol(Graph):
     """One or more outputs of a graph of operators."""
 
+    __module__ = "mxnet.symbol.symbol"  # the name in pickles
+    _numpy_class: ClassVar[type[Symbol]]  # which sets this itself
+
     # Keeps NumPy from treating `number * symbol` as its own operation.
     __array_priority__ = 1000.0
     __array_ufunc__ = None
@@ -173,9 +174,9 @@ class Symbol(Graph):
 
     def __repr__(self) -> str:
         if self.name is not None:
-            return f"<{type(self).__name__} {self.name}>"
+            return f"<{type(self).__name__} {printable(self.name)}>"
         names = ", ".join(str(self._output(i)._name()) for i in range(self._size()))
-        return f"<{type(self).__name__} group [{names}]>"
+        return f"<{type(self).__name__} group [{printable(names)}]>"
 
     def __len__(self) -> int:
         return self._size()
@@ -230,9 +231,7 @@ class Symbol(Graph):
 
     def as_np_ndarray(self) -> Any:
         """The same outputs, for use with `sym.np` and `sym.npx`."""
-        from .numpy import _Symbol
-
-        return _Symbol(self)
+        return self._numpy_class(self)
 
     def as_nd_ndarray(self) -> Symbol:
         """The same outputs, for use with the classic operators."""
@@ -254,8 +253,6 @@ class Symbol(Graph):
 
     def split_v2(self, *args: Any, **kwargs: Any) -> Any:
         """Like `sym.split_v2`."""
-        from . import split_v2
-
         return split_v2(self, *args, **kwargs)
 
     @property
@@ -369,7 +366,8 @@ class Symbol(Graph):
             attributes = [f"{key}={value}" for key, value in node._attributes().items()]
             op = "Variable" if node._operator_name() == "null" else node._operator_name()
             lines.append(f"{node._name()} = {op}({', '.join(inputs + attributes)})")
-        return "\n".join([*lines, f"Outputs: {', '.join(self.list_outputs())}\n"])
+        lines.append(f"Outputs: {', '.join(self.list_outputs())}")
+        return "".join(f"{printable(line)}\n" for line in lines)
 
     def tojson(self, remove_amp_cast: bool = True) -> str:
         """The graph as MXNet's JSON."""
@@ -494,6 +492,17 @@ def var(
 Variable = var
 
 
+def split_v2(
+    ary: Symbol, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False, **kwargs: Any
+) -> Any:
+    """Cuts an axis into so many equal parts, or at a tuple of positions."""
+    if isinstance(indices_or_sections, list | tuple):
+        kwargs.update(indices=(0, *indices_or_sections), sections=0)
+    else:
+        kwargs.update(indices=(), sections=indices_or_sections)
+    return _internal._split_v2(ary, axis=axis, squeeze_axis=squeeze_axis, **kwargs)
+
+
 def Group(symbols: Iterable[Symbol], create_fn: Callable[[Graph], Any] = Symbol) -> Any:
     """One symbol with the outputs of all these."""
     members = list(symbols)
@@ -503,7 +512,7 @@ def Group(symbols: Iterable[Symbol], create_fn: Callable[[Graph], Any] = Symbol)
 
 
 def load(fname: str | os.PathLike[str]) -> Symbol:
-    """Loads a graph that any release of MXNet has saved."""
+    """Loads a graph that MXNet or Glueball has saved."""
     return Symbol(load_with(_core.load_symbol, fname))
 
 
