@@ -81,9 +81,8 @@ class Context(metaclass=_ContextType):
         self._default_ctx.value = self._default_ctx.outer.pop()
 
     def empty_cache(self) -> None:
-        """Gives a GPU's unused memory back to its driver. A CPU context has nothing to do."""
-        if self.device_type == "gpu":
-            _core.release_gpu_memory(self.device_id)
+        """Gives back the memory that is kept for reuse: freed arrays, and the arenas of plans."""
+        _core.release_idle_memory(self)
 
 
 def cpu(device_id: int = 0) -> Context:

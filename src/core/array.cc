@@ -5,10 +5,12 @@
 #include <tuple>
 
 #include "core/axes.h"
+#include "core/borrowing.h"
 #include "core/buffer.h"
 #include "core/check.h"
 #include "core/launch.h"
 #include "core/locks.h"
+#include "core/shared_memory.h"
 #include "core/specs/elementwise.h"
 
 namespace glueball {
@@ -39,6 +41,27 @@ void copy_elements(const Array& source, const Layout& layout, void* target) {
   if (kept.size() == kMostKept) kept.clear();
   kept.emplace(key, made);
   return made.lazy_copy();
+}
+
+// Without the repeats of a broadcast.
+Layout distinct_elements(Layout layout) {
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    if (layout.strides[axis] == 0) layout.shape[axis] = std::min<int64_t>(layout.shape[axis], 1);
+  }
+  return layout;
+}
+
+// Whether a view has to be a real copy: see `core/borrowing.h`.
+bool cannot_be_lazy(const Layout& view, const Buffer& buffer) {
+  constexpr size_t kLargeBytes = 1 << 12;
+  constexpr size_t kSmallShare = 8;
+  if (buffer.is_exposed()) return true;
+  if (buffer.bytes() < kLargeBytes) return false;
+  size_t bytes = size_of(view.dtype);
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    if (view.strides[axis] != 0) bytes *= view.shape[axis];
+  }
+  return bytes < buffer.bytes() / kSmallShare && !BorrowingScope::covers(buffer);
 }
 
 }  // namespace
@@ -205,6 +228,13 @@ void Array::discard_values() const {
 void* Array::expose() const {
   const UninterruptedScope uninterrupted;
   if (!layout().is_row_major()) take_memory_of(copy(Layout::row_major(shape(), dtype())));
+  if (device().kind == DeviceKind::kCpuShared && !buffer()->is_exposed()) {
+    Storage& storage = *state_->storage;
+    Ref<Buffer> shared = make_shared_buffer(storage.bytes, device());
+    if (storage.bytes != 0) std::memcpy(shared->data(), storage.base, storage.bytes);
+    storage.base = shared->data();
+    storage.buffer = std::move(shared);
+  }
   void* elements = begin_write();
   buffer()->expose();
   return elements;
@@ -217,14 +247,22 @@ Array Array::view(Layout new_layout, int64_t offset) const {
     whole.take_memory_of(*this);
     return whole;
   }
-  if (buffer()->is_exposed()) [[unlikely]] {
-    const UninterruptedScope uninterrupted;  // callers take a view to be instant
-    return copy(layout()).view(std::move(new_layout), offset);
-  }
+  const Ref<Buffer>& memory = buffer();
   const size_t bytes = new_layout.bytes();
   std::byte* base = state_->storage->base + state_->offset;
   if (bytes != 0) base += offset * static_cast<int64_t>(size_of(dtype()));
-  return {std::move(new_layout), device(), make_ref<Storage>(buffer(), base, bytes), 0};
+  if (!cannot_be_lazy(new_layout, *memory)) [[likely]] {
+    return {std::move(new_layout), device(), make_ref<Storage>(memory, base, bytes), 0};
+  }
+
+  const UninterruptedScope uninterrupted;  // callers take a view to be instant
+  const Array part(distinct_elements(new_layout), device(), make_ref<Storage>(memory, base, 0), 0);
+  Array own = part.copy(Layout::dense_like(part.layout(), part.dtype()));
+  if (own.shape() != new_layout.shape) {
+    own.state_->layout = broadcast_layout(own.layout(), new_layout.shape);
+    own.state_->storage->bytes = bytes;
+  }
+  return own;
 }
 
 Array Array::copy(Layout new_layout) const {

@@ -4,13 +4,19 @@
 #if defined(__linux__)
 #include <sys/sysinfo.h>
 #endif
+#if __has_include(<malloc.h>)
+#include <malloc.h>
+#endif
 
 #include <bit>
 #include <cstdlib>
-#include <fstream>
 #include <limits>
+#include <optional>
+#include <utility>
 
 #include "core/check.h"
+#include "core/control_groups.h"
+#include "core/idle_memory.h"
 #include "core/locks.h"
 #include "core/profiler.h"
 
@@ -24,7 +30,7 @@ constexpr size_t kAlignment = 64;
 constexpr size_t kMappedBytes = size_t{128} << 10;
 constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kMostCached = size_t{1} << 30;
-constexpr size_t kAlwaysCacheable = size_t{16} << 20;
+constexpr int64_t kFirstPatience = 256;
 
 // Eight sizes for each doubling, so that a block wastes at most an eighth.
 struct SizeClass {
@@ -49,10 +55,7 @@ size_t memory_limit() {
   struct sysinfo machine {};
   if (sysinfo(&machine) != 0) return limit;
   limit = size_t{machine.totalram} * machine.mem_unit;
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (size_t granted = 0; std::ifstream(path) >> granted) limit = std::min(limit, granted);
-  }
+  if (const auto granted = granted_memory_bytes()) limit = std::min<size_t>(limit, *granted);
   limit += size_t{machine.totalswap} * machine.mem_unit;
 #endif
   return limit;
@@ -87,12 +90,10 @@ class Allocator {
   void* allocate(size_t request) {
     const SizeClass size(request);
     const AllocatorLock lock;
+    clock_.count_request();
     void* memory = take_cached(size);
-    if (memory == nullptr && has_room_for(request)) memory = take_new(size.bytes);
-    if (memory == nullptr) {
-      fail(ErrorKind::kMemory, "out of memory: cannot allocate {} bytes, with {} in use", request,
-           usage_.in_use);
-    }
+    if (memory == nullptr && has_room_for(request)) memory = take_new(size);
+    if (memory == nullptr) refuse(request);
     usage_.in_use += size.bytes;
     usage_.peak_in_use = std::max(usage_.peak_in_use, usage_.in_use);
     return memory;
@@ -104,10 +105,27 @@ class Allocator {
     usage_.in_use -= size.bytes;
     if (size.bytes > kMostCached) return return_to_system(memory, size.bytes);
     usage_.cached += size.bytes;
-    auto* block = new (memory) FreeBlock{size};
+    auto* block = new (memory) FreeBlock{size, clock_.now()};
     by_size_[size.index].push(block, &FreeBlock::same_size);
     by_age_.push(block, &FreeBlock::any_size);
+    if (usage_.cached <= kHarmlessIdleBytes) return;
     shrink_cache_to(kMostCached);
+    drop_stale_blocks();
+  }
+
+  void check_room_for(size_t request) {
+    const AllocatorLock lock;
+    if (!has_room_for(request)) refuse(request);
+  }
+
+  void drop_stale() {
+    const AllocatorLock lock;
+    drop_stale_blocks();
+  }
+
+  void drop_all() {
+    const AllocatorLock lock;
+    shrink_cache_to(0);
   }
 
   HostMemory usage() {
@@ -116,6 +134,11 @@ class Allocator {
   }
 
  private:
+  [[noreturn]] void refuse(size_t request) const {
+    fail(ErrorKind::kMemory, "out of memory: cannot allocate {} bytes, with {} in use", request,
+         usage_.in_use);
+  }
+
   // A kept block holds its own bookkeeping, so that freeing never allocates.
   struct FreeBlock;
   struct Links {
@@ -124,6 +147,7 @@ class Allocator {
   };
   struct FreeBlock {
     SizeClass size;
+    IdleClock::Moment idle_since;
     Links same_size;
     Links any_size;
   };
@@ -167,11 +191,13 @@ class Allocator {
     return true;
   }
 
-  void* take_new(size_t bytes) {
+  void* take_new(SizeClass size) {
+    if (const auto since = std::exchange(dropped_since_[size.index], {})) clock_.regret(*since);
+    const size_t bytes = size.bytes;
     // A loop's blocks of different sizes are not all in use at once, so allow half as much again.
     const size_t in_use = usage_.in_use + bytes;
     const size_t peak = std::max(usage_.peak_in_use, in_use);
-    shrink_cache_to(peak + peak / 2 + kAlwaysCacheable - in_use);
+    shrink_cache_to(peak + peak / 2 + kHarmlessIdleBytes - in_use);
     if (void* memory = request_from_system(bytes)) return memory;
     shrink_cache_to(0);
     return request_from_system(bytes);
@@ -185,6 +211,21 @@ class Allocator {
     }
   }
 
+  void drop_stale_blocks() {
+    while (usage_.cached > kHarmlessIdleBytes) {
+      FreeBlock* block = by_age_.oldest;
+      if (!clock_.is_stale(block->idle_since)) return watch_idle_memory();
+      // Small blocks cost little to get again, and so teach the clock nothing.
+      auto& since = dropped_since_[block->size.index];
+      if (!since && block->size.bytes >= kMappedBytes) since = block->idle_since;
+      unlink(block);
+      return_to_system(block, block->size.bytes);
+    }
+  }
+
+  IdleClock clock_{kFirstPatience};
+  // Of the first block of each size to be dropped as stale since one was last fetched.
+  std::optional<IdleClock::Moment> dropped_since_[SizeClass::kCount];
   List by_size_[SizeClass::kCount];
   List by_age_;
   HostMemory usage_;
@@ -210,6 +251,17 @@ void* allocate_host(size_t bytes) {
 void free_host(void* memory, size_t bytes) noexcept {
   allocator.free(memory, bytes);
   report_use();
+}
+
+void check_room_on_host(size_t bytes) { allocator.check_room_for(bytes); }
+
+void drop_stale_host_memory() { allocator.drop_stale(); }
+
+void drop_cached_host_memory() {
+  allocator.drop_all();
+#if defined(__GLIBC__)
+  malloc_trim(0);  // small blocks have only gone back to the heap
+#endif
 }
 
 HostMemory host_memory() { return allocator.usage(); }

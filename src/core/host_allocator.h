@@ -1,5 +1,6 @@
 // Host memory. Freed blocks are kept for reuse, since fresh pages cost more than most kernels that
-// fill them. What is kept is bounded by the recent peak of what is in use.
+// fill them. What is kept is bounded by the recent peak of what is in use, and goes back as
+// `core/idle_memory.h` describes.
 #pragma once
 
 #include <cstddef>
@@ -9,6 +10,11 @@ namespace glueball {
 // 64-byte aligned. Throws if there is no room.
 void* allocate_host(size_t bytes);
 void free_host(void* memory, size_t bytes) noexcept;
+// Throws as `allocate_host` would, for memory that comes from elsewhere.
+void check_room_on_host(size_t bytes);
+
+void drop_stale_host_memory();
+void drop_cached_host_memory();
 
 struct HostMemory {
   size_t in_use = 0;

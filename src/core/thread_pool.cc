@@ -13,7 +13,6 @@
 #include <csignal>
 #include <cstdlib>
 #include <exception>
-#include <fstream>
 #include <limits>
 #include <memory>
 #include <mutex>
@@ -22,6 +21,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/control_groups.h"
 #include "core/core_share.h"
 
 #if defined(__x86_64__)
@@ -66,20 +66,6 @@ int allowed_cores() {
   return static_cast<int>(std::thread::hardware_concurrency());
 }
 
-// The cores' worth of time that the control group grants, rounded up.
-std::optional<int64_t> core_quota() {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream unified("/sys/fs/cgroup/cpu.max"); unified) {
-    unified >> quota >> period;  // "max" reads as no quota
-  } else {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  if (quota <= 0 || period <= 0) return std::nullopt;
-  return (quota + period - 1) / period;
-}
-
 std::atomic<int> most_threads_in_use = std::numeric_limits<int>::max();
 
 int choose_thread_count(double share) {
@@ -88,7 +74,7 @@ int choose_thread_count(double share) {
     const int64_t requested = std::strtoll(setting, nullptr, 10);
     if (requested > 0) return static_cast<int>(std::min(requested, kMostThreads));
   }
-  const int64_t cores = std::min<int64_t>(allowed_cores(), core_quota().value_or(kMostThreads));
+  const int64_t cores = std::min<int64_t>(allowed_cores(), granted_cores().value_or(kMostThreads));
   return static_cast<int>(std::max(std::floor(static_cast<double>(cores) * share + 1e-6), 1.0));
 }
 

@@ -2,6 +2,8 @@
 // widened to double on the way, so one set of routines serves both dtypes.
 #include "core/specs/linalg.h"
 
+#include <sys/mman.h>
+
 #include <climits>
 #include <cmath>
 
@@ -264,6 +266,27 @@ class Problem {
 
 using LapackLock = Lock<struct LapackState, LockLevel::kMiddle>;
 
+// OpenBLAS maps a work area when a call first needs one, and keeps it. If there is no room it tries
+// again for ever. So it is made to take the area now, just after room has been found for it.
+void reserve_openblas_memory() {
+  constexpr size_t kLargestArea = size_t{129} << 20;  // its BUFFER_SIZE on x86-64, and some pages
+  static bool is_reserved = false;                    // guarded by `LapackLock`
+  if (is_reserved || openblas_get_num_threads == nullptr) return;
+  void* room =
+      mmap(nullptr, kLargestArea, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (room == MAP_FAILED) {
+    fail(ErrorKind::kMemory, "out of memory: cannot map the {} bytes that OpenBLAS works in",
+         kLargestArea);
+  }
+  munmap(room, kLargestArea);
+  const int one = 1;
+  double matrix = 1;
+  int pivot = 0;
+  int info = 0;
+  dgetrf_(&one, &one, &matrix, &one, &pivot, &info);
+  is_reserved = true;
+}
+
 // OpenBLAS's workers would spin beside ours after each call, so it runs on one thread. That setting
 // belongs to the whole process, where NumPy may use the same library, and so is put back.
 class LapackAccess {
@@ -290,6 +313,7 @@ std::unique_ptr<Kernel> prepare_linalg(const spec::Linalg& linalg, const KernelR
        count = extent_product(matrices.shape, 0, matrices.rank() - 2)](
           const KernelArguments& arguments) {
         const LapackAccess access;
+        reserve_openblas_memory();
         for (int64_t index = 0; index < count; ++index) {
           Problem(sizes, dtype, arguments, index).solve(routine);
         }

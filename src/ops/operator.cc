@@ -6,7 +6,6 @@
 #include "glueball/autograd.h"
 #include "ops/history.h"
 #include "ops/sparse/sparse.h"
-#include "ops/tensor/compaction.h"
 #include "primitives/copies.h"
 #include "primitives/sparse.h"
 
@@ -62,7 +61,6 @@ bool check_argument(const Parameter& parameter, const Argument& argument) {
     } else if (is_taken) {
       result = reshape(result, result.shape());  // a copy, as writes to it must not reach the input
     }
-    result = compacted(std::move(result));
 
     // MXNet records every operator, and gives zero gradients through those that have none.
     if (mode.recording && !is_tracked(result)) {
@@ -82,7 +80,7 @@ bool is_finished(const Operator& op, Arguments arguments, const ArrayList& resul
   const Array& result = results[0];
   bool is_taken = false;
   for_each_input(arguments, [&](const Array& input) { is_taken |= input.is(result); });
-  return !is_taken && (op.numpy_semantics || result.rank() > 0) && !is_sliver(result);
+  return !is_taken && (op.numpy_semantics || result.rank() > 0);
 }
 
 std::string describe_arguments(const Operator& op, Arguments arguments) {

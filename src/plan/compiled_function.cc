@@ -5,6 +5,7 @@
 #include "autograd/tape.h"
 #include "core/check.h"
 #include "core/locks.h"
+#include "plan/frame_pool.h"
 #include "plan/passes.h"
 #include "plan/plan.h"
 #include "primitives/copies.h"
@@ -16,9 +17,9 @@ namespace glueball {
 namespace {
 
 using PlansLock = Lock<struct PlansState, LockLevel::kMiddle>;
-using FramesLock = Lock<struct FramesState, LockLevel::kMiddle>;
 
 using plan::Frame;
+using plan::FramePool;
 using plan::Plan;
 using plan::Program;
 using plan::Prologue;
@@ -50,34 +51,6 @@ void write_signature(Arrays arguments, Signature& signature) {
     }
   }
 }
-
-// Frames that no call is using. A recorded call may outlive its function, and so shares the pool.
-class FramePool {
- public:
-  struct Returner {
-    std::shared_ptr<FramePool> pool;
-    void operator()(Frame* frame) const {
-      frame->reset();
-      const FramesLock lock;
-      pool->idle_.emplace_back(frame);
-    }
-  };
-  using Lease = std::unique_ptr<Frame, Returner>;
-
-  static Lease lease(const std::shared_ptr<FramePool>& pool, Device device) {
-    const FramesLock lock;
-    for (auto idle = pool->idle_.end(); idle != pool->idle_.begin();) {
-      if ((*--idle)->arena && (*idle)->device != device) continue;
-      Lease frame(idle->release(), {pool});
-      pool->idle_.erase(idle);
-      return frame;
-    }
-    return {new Frame, {pool}};
-  }
-
- private:
-  std::vector<std::unique_ptr<Frame>> idle_;
-};
 
 // A recorded call. It keeps its frame until its backward pass.
 class CallNode final : public TapeNode {
@@ -177,7 +150,7 @@ class CompiledFunction::Cache {
     const Program& program = plan->program();
     ArrayList outputs = modes().recording && any_tracked(arguments)
                             ? run_recorded(plan, arguments)
-                            : plan->forward(*FramePool::lease(frames_, plan->device()), arguments);
+                            : plan->forward(*FramePool::lease(frames_, *plan), arguments);
     for (size_t i = 0; i < program.forward_writes.size(); ++i) {
       assign(arguments[program.forward_writes[i]], outputs[program.result_count + i]);
     }
@@ -239,7 +212,7 @@ class CompiledFunction::Cache {
   // The arguments are saved first, since other threads may write to them while the plan runs.
   ArrayList run_recorded(const std::shared_ptr<const Plan>& plan, Arrays arguments) const {
     const auto node =
-        make_ref<CallNode>(function_, plan, FramePool::lease(frames_, plan->device()), arguments);
+        make_ref<CallNode>(function_, plan, FramePool::lease(frames_, *plan), arguments);
     record(node, arguments, {}, Saves::kInputs);
     ArrayList outputs = plan->forward(node->frame(), arguments);
     record(node, {}, Arrays(outputs).first(plan->program().result_count), Saves::kInputs);

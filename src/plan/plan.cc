@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "core/borrowing.h"
 #include "core/check.h"
 #include "core/launch.h"
 #include "core/profiler.h"
@@ -80,7 +81,12 @@ void Plan::bind_bases(const Direction& direction, Frame& frame, Arrays inputs) c
   bind(*frame.constants, first_constant_);
   bind(frame.returned, first_returned_);
   for (const PackedInput& packed : direction.packed_inputs) {
-    const Array source = array_at(packed.source, frame, inputs);
+    const auto& [address, layout] = packed.source;
+    Array source = address.base < first_constant_ ? inputs[address.base] : Array();
+    if (!source || address.offset != 0 || source.layout() != layout) {
+      const BorrowingScope borrowing;  // a packed copy hangs on its source's Buffer
+      source = array_at(packed.source, frame, inputs);
+    }
     frame.held.push_back(source.buffer()->packed(source, *packed.kernel, *packed.packing));
     frame.bases[packed.base] = frame.held.back()->data();
   }
@@ -98,9 +104,12 @@ inline ArrayList Plan::bind(const Direction& direction, Frame& frame, Arrays inp
                             const Buffer& arena) const {
   bind_bases(direction, frame, inputs);
   frame.bases[arena_base_] = arena.data();
-  // Taken first, since an output may be a view of an input that another thread goes on to write.
+  // Views of inputs are taken first, since another thread may go on to write to those.
   ArrayList outputs;
-  for (const Place& output : direction.outputs) outputs.push_back(array_at(output, frame, inputs));
+  for (const Place& output : direction.outputs) {
+    outputs.push_back(output.address.base < first_returned_ ? array_at(output, frame, inputs)
+                                                            : Array());
+  }
   return outputs;
 }
 
@@ -135,6 +144,9 @@ ArrayList Plan::run(const Direction& direction, Frame& frame, Arrays inputs,
     }
   }
   frame.held.clear();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i]) outputs[i] = array_at(direction.outputs[i], frame, inputs);
+  }
   return outputs;
 }
 
@@ -165,6 +177,7 @@ ArrayList Plan::run_in_stages(const Direction& direction, Frame& frame, Arrays i
       run_steps(std::span(direction.steps).subspan(done, count - done), frame);
       done = count;
     }
+    if (!outputs[output]) outputs[output] = array_at(direction.outputs[output], frame, inputs);
     on_output(output, outputs[output]);
   }
   frame.held.clear();

@@ -96,7 +96,8 @@ class Plan {
   ArrayList run(const Direction& direction, Frame& frame, Arrays inputs, const Buffer& arena) const;
   ArrayList run_in_stages(const Direction& direction, Frame& frame, Arrays inputs,
                           const Buffer& arena, const OutputListener& on_output) const;
-  // Binds the bases, and returns the outputs, which are yet to be written.
+  // Binds the bases, and returns the outputs. Those that steps have yet to write are null, since
+  // a view of a small part is a copy.
   ArrayList bind(const Direction& direction, Frame& frame, Arrays inputs,
                  const Buffer& arena) const;
   static void resolve_addresses(const Direction& direction, Frame& frame, Replayer::Bases bases);

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "core/borrowing.h"
 #include "core/buffer.h"
 #include "core/locks.h"
 
@@ -62,6 +63,7 @@ std::shared_ptr<const ArrayList> Prologue::results(Arrays arguments) {
   versions.reserve(arguments_read_.size());
   for (const size_t argument : arguments_read_) versions.push_back(version_of(arguments[argument]));
   const ModeScope paused(&Modes::recording, false);
+  const BorrowingScope borrowing;  // the nodes were made for the strides that were traced
   auto results = std::make_shared<const ArrayList>(interpret(graph_, arguments));
 
   const ProloguesLock lock;

@@ -572,6 +572,14 @@ nb::object convert(nb::handle source, nb::handle dtype, nb::handle context, bool
   return wrap(result.is(x) ? copy_of(x) : result, flavor);
 }
 
+// Arrays in `cpu_shared` move to shared memory only here, so that temporaries take none.
+[[gnu::noinline]] void share_with_processes(const Array& array) {
+  if (array.is_abstract()) return;
+  array.expose();
+  static nb::handle reducer;
+  import_once(reducer, "mxnet.ndarray._sharing", "_reduce");
+}
+
 }  // namespace
 
 nb::object wrap(Array array, Flavor flavor) {
@@ -584,6 +592,8 @@ nb::object wrap(Array array, Flavor flavor) {
     return fill(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(sparse_type.ptr()), 0),
                 std::move(array));
   }
+  if (array.device().kind == DeviceKind::kCpuShared) [[unlikely]]
+    share_with_processes(array);
   if (flavor == Flavor::kClassic) return fill(allocate(classic_type), std::move(array));
   static nb::handle with_methods;  // which the class gets from a subpackage that loads lazily
   import_once(with_methods, "mxnet.numpy", "ndarray");
@@ -612,6 +622,7 @@ void bind_arrays(nb::module_& module) {
   module.def("zeros_like", [](const Array& like) { return zeros_like(like); });
   module.def("nonzero", nonzero);
   module.def("snapshot", snapshot);
+  module.def("is_tracked", is_tracked);
   module.def("alias", [](nb::handle array, const Shape& shape) {
     const Array& x = checked_array(array);
     return wrap_like(array, alias(x, resolve_shape(x, shape, false, false)));

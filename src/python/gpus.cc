@@ -43,7 +43,6 @@ void bind_gpus(nb::module_& module) {
   module.def("gpu_facts", describe_gpu);
   module.def("gpu_stream",
              [](int id) { return reinterpret_cast<intptr_t>(accelerator().stream(id)); });
-  module.def("release_gpu_memory", [](int id) { accelerator().release_idle_memory(id); });
   module.def("wait_for_all", [] { accelerator().synchronize(); });
   module.def("wait_for", [](const Array& array) {
     if (!array.device().is_host()) accelerator().wait(array.device().id);

@@ -5,7 +5,6 @@
 
 #include "core/backend.h"
 #include "core/check.h"
-#include "core/host_allocator.h"
 #include "core/profiler.h"
 #include "core/thread_pool.h"
 #include "cpu/lapack.h"
@@ -122,7 +121,6 @@ void bind_sparse(nb::module_& module) {
 }
 
 void bind_devices(nb::module_& module) {
-  module.def("host_bytes_in_use", [] { return host_memory().in_use; });
   module.def("thread_count", thread_count);
   module.def("simd_target",
              [] { return nb::str(cpu::simd_target_name(cpu::simd_targets().front()).c_str()); });
@@ -180,6 +178,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_distributed(module);
   bind_dlpack(module);
   bind_gpus(module);
+  bind_memory(module);
   bind_profiler(module);
   module.attr("HAS_LAPACK") = glueball::cpu::has_lapack();
 }

@@ -12,6 +12,7 @@ void bind_dlpack(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_gpus(nb::module_& module);
 void bind_lowering(nb::module_& module);
+void bind_memory(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_optimizers(nb::module_& module);
 void bind_symbols(nb::module_& module);

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/axes.h"
+#include "core/borrowing.h"
 #include "core/check.h"
 #include "glueball/autograd.h"
 #include "ops/layers/support.h"
@@ -150,8 +151,10 @@ ArrayList rnn(const Array& data, const Array& parameters, const Array& state,
   for (int64_t pass = 0; pass < network.passes(); ++pass) {
     states[pass] = {part(state, pass), is_lstm ? part(state_cell, pass) : Array()};
   }
-  ArrayList results = {network.run(network.unpack(widened(parameters), data.extent(2), common),
-                                   widened(data), states, p)};
+  const Array flat = widened(parameters);
+  const BorrowingScope borrowing(flat);  // so that packed copies of its pieces last between calls
+  ArrayList results = {
+      network.run(network.unpack(flat, data.extent(2), common), widened(data), states, p)};
   const auto stacked = [&](Array RecurrentState::*member) {
     ArrayList parts;
     for (const RecurrentState& last : states) parts.push_back(last.*member);

@@ -2,7 +2,6 @@
 
 #include "core/axes.h"
 #include "core/check.h"
-#include "ops/tensor/compaction.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/indexing.h"
@@ -68,7 +67,7 @@ class Selection {
     }
     const Shape& shape = !shape_.empty() || allows_scalar ? shape_ : single;
     if (const std::optional<int64_t> offset = consecutive_offset()) return alias(x, shape, *offset);
-    return compacted(strided_part(x, shape));
+    return strided_part(x, shape);
   }
 
   void write(const Array& target, const Array& value) const {
