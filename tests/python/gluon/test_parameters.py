@@ -117,3 +117,27 @@ def test_dtype_source(source, dtype):
     saved = {"w": mx.nd.ones(2, dtype="float64")}
     parameters.load_dict(saved, cast_dtype=True, dtype_source=source)
     assert weight.data().dtype == weight.grad().dtype == dtype
+
+
+@pytest.mark.parametrize("hybridize", [False, True])
+@pytest.mark.parametrize("duplicate", [lambda net: net, copy.deepcopy], ids=["itself", "copy"])
+def test_an_array_put_into_a_parameter_s_list_is_read_and_trained(hybridize, duplicate):
+    net = gluon.nn.Dense(1, in_units=2, use_bias=False, weight_initializer="ones")
+    net.initialize()
+    net = duplicate(net)
+    net.hybridize(hybridize)
+    trainer = gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 1})
+    x = mx.nd.array([[1, 2]])
+
+    def step():
+        with mx.autograd.record():
+            y = net(x)
+        y.backward()
+        trainer.step(1)
+        return y.asscalar()
+
+    assert step() == 3
+    net.weight._data[0] = given = mx.nd.array([[3, 4]])
+    assert step() == 11
+    assert_close(given, [[2, 2]])
+    assert net(x).asscalar() == 6

@@ -3,7 +3,8 @@
 A parameter is in one of three states: uninitialized; deferred, when `_deferred_init` holds what
 `initialize` was told until the shape is known; or initialized, when `_data` holds one array per
 context of `_ctx_list`. Values are always written into those arrays. The arrays themselves are
-replaced only by assigning `_data`, which advances `revision`, so callers may keep lists of them.
+replaced only by assigning `_data` or an item of it, which advances `revision`, so callers may keep
+lists of them.
 """
 
 from __future__ import annotations
@@ -47,11 +48,31 @@ class _Revision:
         self.number = next(self._numbers)
 
     def __set__(self, parameter: Parameter, arrays: list[NDArray] | None) -> None:
-        vars(parameter)["_data"] = arrays
+        vars(parameter)["_data"] = None if arrays is None else _Arrays(arrays, parameter)
+        self.advance()
+
+    def advance(self) -> None:
         self.number = next(self._numbers)
 
 
 revision = _Revision()
+
+
+class _Arrays(list[NDArray]):
+    """A parameter's `_data`. Programs tie or swap weights by assigning its items."""
+
+    def __init__(self, arrays: Iterable[NDArray], owner: Parameter) -> None:
+        super().__init__(arrays)
+        self._owner = weakref.ref(owner)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        super().__setitem__(index, value)
+        if (owner := self._owner()) is not None:
+            owner._follow_replaced_arrays()
+        revision.advance()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
 
 
 def _context_list(ctx: Contexts) -> list[Context]:
@@ -274,6 +295,20 @@ class Parameter:
                 NDArray.attach_grad(array, self.grad_req, self._grad_stype)
         self._grad = [array.grad for array in arrays] if learns else None
         self._data = arrays
+
+    def _follow_replaced_arrays(self) -> None:
+        """A new array learns through this parameter's gradient, unless it is tracked already."""
+        for position, array in enumerate(self._data):
+            if _core.is_tracked(array):
+                continue
+            _core.mark_parameter(array)
+            if self._grad is not None:
+                gradient = self._grad[position]
+                if (gradient.shape, gradient.dtype) == (array.shape, array.dtype):
+                    _core.mark_variable(array, gradient, self.grad_req)
+                else:
+                    NDArray.attach_grad(array, self.grad_req, self._grad_stype)
+                    self._grad[position] = array.grad
 
     def _check_loadable(
         self, data: NDArray, ctx: Contexts, cast_dtype: bool, dtype_source: str
