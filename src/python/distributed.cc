@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "core/core_share.h"
 #include "ops/training/gradient_exchange.h"
+#include "primitives/views.h"
 #include "python/interpreter.h"
 #include "python/module.h"
 
@@ -50,6 +51,12 @@ void bind_distributed(nb::module_& module) {
   module.def(
       "pack_bucket", [](const ArrayList& arrays) { return pack_bucket(arrays); }, paused);
   module.def("unpack_bucket", unpack_bucket_by_list, paused);
+  module.def(
+      "part_of_bucket",
+      [](const Array& bucket, int64_t begin, int64_t end) {
+        return slice_axis(bucket, 0, begin, end);
+      },
+      paused);
   module.def(
       "add_in_order",
       [](const ArrayList& terms, const Array& bucket, int64_t begin) {

@@ -110,6 +110,31 @@ def check_compression_keeps_what_it_leaves_out(rank, size):
             store.push("rows", rows([1], 1))
 
 
+def check_long_messages_are_split(rank, size):
+    from mxnet.kvstore._mpi import job
+
+    def values(of_rank):
+        return np.random.default_rng([SEED, of_rank]).integers(-1, 2, (45, 7)).astype("float32")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(job, "MOST_ELEMENTS_IN_A_MESSAGE", 26)
+        for is_compressed in (False, True):
+            store = mx.kv.create("dist_sync")
+            if is_compressed:
+                store.set_gradient_compression({"type": "2bit", "threshold": 1})
+            store.init("w", nd.array(values(rank)))
+            np.testing.assert_array_equal(pulled(store, "w", (45, 7)), values(0))
+            store.push("w", nd.array(values(rank)))
+            expected = sum(map(values, range(size)))
+            np.testing.assert_array_equal(pulled(store, "w", (45, 7)), expected)
+        store = mx.kv.create("dist_sync")
+        store.init("rows", nd.array(values(rank)).tostype("row_sparse"))
+        store.push("rows", nd.array(values(rank)).tostype("row_sparse"))
+        out = nd.sparse.zeros("row_sparse", (45, 7))
+        store.row_sparse_pull("rows", out, row_ids=nd.arange(45))
+        np.testing.assert_array_equal(out.asnumpy(), expected)
+
+
 def check_disagreements_name_the_key_and_spoil_nothing(rank, size):
     store, is_last = mx.kv.create("dist_sync"), rank == size - 1
     with pytest.raises(mx.MXNetError, match=r"key 'w'.*float32 \(2,\).*float32 \(3,\)"):

@@ -28,6 +28,8 @@ _EXITING = "has exited"
 _FRAME_BYTES = 256  # most notes fit, and then take one collective call
 _LENGTH_BYTES = 8
 _WORDS = {1: MPI.UINT8_T, 2: MPI.UINT16_T, 4: MPI.UINT32_T, 8: MPI.UINT64_T}
+# Before MPI 4, counts and offsets are 32-bit. This leaves room for four signs in each element.
+MOST_ELEMENTS_IN_A_MESSAGE = 1 << 27
 
 
 class Form(NamedTuple):
@@ -51,6 +53,12 @@ def memory_of(bucket: NDArray, to_write: bool = False) -> tuple[MPI.buffer, MPI.
     width = np.dtype(bucket.dtype).itemsize
     address = (_core.address_to_write if to_write else _core.address_to_read)(bucket)
     return MPI.buffer.fromaddress(address, bucket.size * width), _WORDS[width]
+
+
+def message_spans(count: int) -> list[slice]:
+    """The pieces in which so many elements travel. There is always one."""
+    most = MOST_ELEMENTS_IN_A_MESSAGE
+    return [slice(begin, min(begin + most, count)) for begin in range(0, max(count, 1), most)]
 
 
 def disagreement(name: str, ranks: Sequence[int], details: Sequence[Any]) -> MXNetError:
@@ -132,8 +140,19 @@ class Job:
         if max(lengths) <= room:
             return [pickle.loads(each[_LENGTH_BYTES:].data) for each in frames]
         joined = np.empty(sum(lengths), np.uint8)
-        wait_until(self.comm.Iallgatherv(pickled, [joined, lengths]).Test)
-        return [pickle.loads(each.data) for each in np.split(joined, np.cumsum(lengths)[:-1])]
+        parts = np.split(joined, np.cumsum(lengths)[:-1])
+        if joined.size <= MOST_ELEMENTS_IN_A_MESSAGE:
+            wait_until(self.comm.Iallgatherv(pickled, [joined, lengths]).Test)
+        else:
+            parts[self.rank][:] = np.frombuffer(pickled, np.uint8)
+            for root, part in enumerate(parts):
+                self._spread(MPI.buffer(part), root)
+        return [pickle.loads(part.data) for part in parts]
+
+    def _spread(self, memory: MPI.buffer, root: int) -> None:
+        """Fills it with the root's bytes."""
+        for span in message_spans(len(memory)):
+            wait_until(self.comm.Ibcast([memory[span], MPI.BYTE], root).Test)
 
     def agree(
         self,
@@ -161,7 +180,7 @@ class Job:
             bucket = _core.empty(form.shape, form.dtype, cpu(), True)
         else:
             bucket = _core.pack_bucket([own])
-        wait_until(self.comm.Ibcast(memory_of(bucket, to_write=own is None), root).Test)
+        self._spread(memory_of(bucket, to_write=own is None)[0], root)
         return _core.unpack_bucket(_core.pack_bucket([bucket]), [form.shape])[0]
 
     def from_first_rank(self, arrays: Mapping[Key, NDArray]) -> dict[Key, NDArray]:

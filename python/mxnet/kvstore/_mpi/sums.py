@@ -22,7 +22,7 @@ from ...context import cpu
 from ...ndarray import NDArray
 from .._compression import Compression
 from ..interface import Groups, Key, total
-from .job import Form, memory_of
+from .job import Form, memory_of, message_spans
 from .threads import LONGEST_NAP, Background, wait_until
 
 BUCKET_BYTES = 4 << 20
@@ -55,6 +55,46 @@ def terms_of(
     ]
 
 
+class _Piece:
+    """The elements of a bucket that travel in one message."""
+
+    def __init__(self, sent: NDArray, span: slice, comm: MPI.Intracomm) -> None:
+        """Starts the all-to-all."""
+        self._begin = span.start
+        bounds = np.arange(comm.size + 1) * (span.stop - span.start) // comm.size
+        self._starts, self._counts = bounds[:-1], np.diff(bounds)
+        own = int(self._counts[comm.rank])
+        is_other = np.arange(comm.size) != comm.rank  # a rank's own segment need not be copied
+        self._received = _core.empty((own * (comm.size - 1),), sent.dtype, cpu(), True)
+        source, word = memory_of(sent)
+        target, _ = memory_of(self._received, to_write=True)
+        self.request = comm.Ialltoallv(
+            [source[self._begin * word.size :], self._counts * is_other, self._starts, word],
+            [target, own * is_other, word],
+        )
+
+    def add_up(self, sent: NDArray, total: NDArray, threshold: float | None, rank: int) -> None:
+        """Writes this rank's segment of the total."""
+        start, own = self._begin + int(self._starts[rank]), int(self._counts[rank])
+        terms = _core.unpack_bucket(self._received, [(own,)] * (len(self._counts) - 1))
+        terms.insert(rank, _core.part_of_bucket(sent, start, start + own))
+        del self._received
+        if threshold is not None:
+            terms = [_core.unpack_signs(codes, threshold, total.dtype) for codes in terms]
+        _core.add_in_order(terms, total, start * _values_per_element(threshold))
+
+    def gather(self, total: NDArray, threshold: float | None, comm: MPI.Intracomm) -> None:
+        scale = _values_per_element(threshold)
+        target, word = memory_of(total, to_write=True)
+        self.request = comm.Iallgatherv(
+            MPI.IN_PLACE, [target[self._begin * scale * word.size :], self._counts * scale, word]
+        )
+
+
+def _values_per_element(threshold: float | None) -> int:
+    return 1 if threshold is None else _core.SIGNS_PER_BYTE
+
+
 class Sum:
     """One bucket on its way. With a `threshold`, the terms hold only it, 0 and its negative."""
 
@@ -65,30 +105,19 @@ class Sum:
         self._sent = bucket if threshold is None else _core.pack_signs(bucket)
 
     def scatter(self, comm: MPI.Intracomm) -> None:
-        rank, others = comm.rank, comm.size - 1
-        bounds = np.arange(comm.size + 1) * self._sent.size // comm.size
-        self._starts, self._counts = bounds[:-1], np.diff(bounds)
-        own = int(self._counts[rank])
-        is_other = np.arange(comm.size) != rank  # a rank's own segment need not be copied
-        self._received = _core.empty((own * others,), self._sent.dtype, cpu(), True)
-        source, word = memory_of(self._sent)
-        target, _ = memory_of(self._received, to_write=True)
-        self.request = comm.Ialltoallv(
-            [source, self._counts * is_other, self._starts, word], [target, own * is_other, word]
-        )
+        self._pieces = [_Piece(self._sent, span, comm) for span in message_spans(self._sent.size)]
 
     def gather(self, comm: MPI.Intracomm) -> None:
-        start, own = int(self._starts[comm.rank]), int(self._counts[comm.rank])
-        terms = _core.unpack_bucket(self._received, [(own,)] * (comm.size - 1))
-        terms.insert(comm.rank, _core.unpack_bucket(self._sent, [(start,), (own,)])[1])
-        if self._threshold is not None:
-            terms = [_core.unpack_signs(codes, self._threshold, self._dtype) for codes in terms]
-        counts = self._counts * (1 if self._threshold is None else _core.SIGNS_PER_BYTE)
-        del self._sent, self._received
-        self._total = _core.empty((int(counts.sum()),), self._dtype, cpu(), True)
-        _core.add_in_order(terms, self._total, int(counts[: comm.rank].sum()))
-        target, word = memory_of(self._total, to_write=True)
-        self.request = comm.Iallgatherv(MPI.IN_PLACE, [target, counts, word])
+        count = self._sent.size * _values_per_element(self._threshold)
+        self._total = _core.empty((count,), self._dtype, cpu(), True)
+        for piece in self._pieces:
+            piece.add_up(self._sent, self._total, self._threshold, comm.rank)
+            piece.gather(self._total, self._threshold, comm)
+        del self._sent
+
+    def has_arrived(self) -> bool:
+        """Whether the phase that was last started is over."""
+        return all(piece.request.Test() for piece in self._pieces)
 
     def results(self) -> list[NDArray]:
         return _core.unpack_bucket(self._total, self._shapes)
@@ -120,10 +149,10 @@ class Channel:
     def advance(self) -> bool:
         """Does what needs no waiting. Returns whether every sum is complete."""
         with self._lock:
-            while self._scattering and self._scattering[0].request.Test():
+            while self._scattering and self._scattering[0].has_arrived():
                 self._gathering.append(self._scattering.popleft())
                 self._gathering[-1].gather(self._gather_comm)
-            while self._gathering and self._gathering[0].request.Test():
+            while self._gathering and self._gathering[0].has_arrived():
                 self._gathering.popleft()
             return not (self._scattering or self._gathering)
 
