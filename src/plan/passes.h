@@ -9,9 +9,14 @@ namespace glueball::plan {
 void fuse_batch_norms(Program& program);
 // Joins the two products and the softmax of attention, where the back end has a kernel for that.
 void fuse_attention(Program& program);
+// Writes int32 products that are only dequantized as float32 products of codes, so that they can
+// take in their epilogues before `fuse_quantization` turns them back.
+void open_integer_products(Program& program);
 // Moves per-channel scales and shifts (so BatchNorm with stored statistics), residual additions and
 // activations into the product before them.
 void fuse_epilogues(Program& program);
+// Makes integer kernels of the products, pooling and sums between `dequantize` and `quantize`.
+void fuse_quantization(Program& program);
 // Joins pointwise, depthwise and pointwise convolutions, so that the images between are not stored.
 void fuse_inverted_residuals(Program& program);
 // Joins the elementwise operations that remain, so that each group passes over memory once.
@@ -20,7 +25,9 @@ void fuse_maps(Program& program);
 inline void optimize(Program& program) {
   fuse_batch_norms(program);
   fuse_attention(program);
+  open_integer_products(program);
   fuse_epilogues(program);
+  fuse_quantization(program);
   fuse_inverted_residuals(program);
   fuse_maps(program);
 }

@@ -11,7 +11,8 @@ namespace {
 struct Reinterpret {
   static constexpr std::string_view kName = "reinterpret";
   Layout layout;
-  GLUEBALL_FIELDS(Reinterpret, layout);
+  int64_t offset = 0;
+  GLUEBALL_FIELDS(Reinterpret, layout, offset);
 };
 
 }  // namespace
@@ -19,13 +20,15 @@ struct Reinterpret {
 template <>
 struct Rules<Reinterpret> {
   [[maybe_unused]] static constexpr Saves kSaves = Saves::kNothing;
-  static View view(const Reinterpret& spec, const Layout& /*input*/) { return {spec.layout}; }
+  static View view(const Reinterpret& spec, const Layout& /*input*/) {
+    return {spec.layout, spec.offset};
+  }
 };
 
 namespace plan {
 
-Array reinterpret(const Array& x, const Layout& layout) {
-  return x.layout() == layout ? x : apply_one(Reinterpret{layout}, {x});
+Array reinterpret(const Array& x, const Layout& layout, int64_t offset) {
+  return x.layout() == layout && offset == 0 ? x : apply_one(Reinterpret{layout, offset}, {x});
 }
 
 Rewriter::Rewriter(Program& program)

@@ -63,8 +63,8 @@ class Rewriter {
   std::vector<ValueId> replacements_;
 };
 
-// The memory from the first element of `x` on, under another layout. For passes only: it has no
-// gradient.
-Array reinterpret(const Array& x, const Layout& layout);
+// The memory from `offset` elements after the first of `x`, under another layout. For passes only:
+// it has no gradient.
+Array reinterpret(const Array& x, const Layout& layout, int64_t offset = 0);
 
 }  // namespace glueball::plan

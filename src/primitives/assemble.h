@@ -19,6 +19,9 @@ struct CopyAs : spec::Copy {
 // The part of `layout` that `ranges` select. Throws if they do not fit.
 View slice_view(const Layout& layout, const Ranges& ranges);
 
+// For passes, which have the spec at hand.
+Array assemble(spec::Assemble spec, Arrays parts);
+
 // A new array in the dense `layout`: `base`, with `update` in `part`.
 Array overlay(const Array& base, const Layout& layout, const View& part, const Array& update);
 

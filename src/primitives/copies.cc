@@ -248,6 +248,8 @@ ArrayList split(const Array& x, int64_t axis, const Ints& extents) {
   });
 }
 
+Array assemble(spec::Assemble spec, Arrays parts) { return apply_one(std::move(spec), parts); }
+
 Array overlay(const Array& base, const Layout& layout, const View& part, const Array& update) {
   broadcast_layout(update.layout(), part.layout.shape);  // for its check
   return apply_one(spec::Assemble{layout, {{layout, 0}, {part.layout, part.offset}}, true},

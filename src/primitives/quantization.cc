@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
+#include "primitives/layers.h"
 #include "primitives/primitive.h"
 #include "primitives/product_rules.h"
 
@@ -58,8 +59,8 @@ spec::Requantization attach(const Requantization& given, ArrayList& inputs, cons
 // Every sum of products of codes is a float64.
 Array exactly(const Array& codes) { return cast(codes, DType::kFloat64); }
 
-Array requantize(const spec::Requantization& spec, const Array& exact_sums, Arrays inputs,
-                 int channel_axis) {
+Array finish_sums(const spec::Requantization& spec, const Array& exact_sums, Arrays inputs,
+                  int channel_axis) {
   Array result = cast(exact_sums, DType::kInt32);
   if (spec.output == DType::kInt32) return result;
   ArrayList operands = inputs.to_list();
@@ -103,6 +104,33 @@ struct Rules<spec::Dequantize> {
 };
 
 template <>
+struct Rules<spec::Requantize> {
+  static void infer(const spec::Requantize& spec, Arrays inputs, Layouts& outputs) {
+    outputs.push_back(layout_of_conversion(inputs, spec.codes));
+  }
+
+  static ArrayList decompose(const spec::Requantize& spec, Arrays inputs) {
+    const auto term = [&](size_t i) { return cast(inputs[i], DType::kFloat32) * inputs[i + 1]; };
+    const Array sum = inputs.size() > 3 ? term(0) + term(2) : term(0);
+    return {quantize(clip(sum, spec.low, spec.high), inputs.back(), spec.codes)};
+  }
+};
+
+template <>
+struct Rules<spec::IntegerPool> {
+  static void infer(const spec::IntegerPool& spec, Arrays inputs, Layouts& outputs) {
+    Shape shape = {inputs[0].extent(0), inputs[0].extent(1)};
+    shape.append(spec.windows.count.begin(), spec.windows.count.end());
+    outputs.push_back(Layout::channels_last(shape, spec.codes));
+  }
+
+  static ArrayList decompose(const spec::IntegerPool& spec, Arrays inputs) {
+    const Array pooled = pool(dequantize(inputs[0], inputs[1]), spec.kind, spec.windows);
+    return {quantize(pooled, inputs[2], spec.codes)};
+  }
+};
+
+template <>
 struct Rules<spec::IntegerMatMul> {
   static void infer(const spec::IntegerMatMul& spec, Arrays inputs, Layouts& outputs) {
     outputs.push_back(matmul_layout(inputs[0], inputs[1], spec.requantization.output));
@@ -110,7 +138,7 @@ struct Rules<spec::IntegerMatMul> {
 
   static ArrayList decompose(const spec::IntegerMatMul& spec, Arrays inputs) {
     const Array sums = matmul(exactly(inputs[0]), exactly(inputs[1]));
-    return {requantize(spec.requantization, sums, inputs, sums.rank() - 1)};
+    return {finish_sums(spec.requantization, sums, inputs, sums.rank() - 1)};
   }
 
   static std::string describe(const spec::IntegerMatMul& spec) {
@@ -127,7 +155,7 @@ struct Rules<spec::IntegerConvolution> {
 
   static ArrayList decompose(const spec::IntegerConvolution& spec, Arrays inputs) {
     const Array sums = convolution(exactly(inputs[0]), exactly(inputs[1]), spec.geometry);
-    return {requantize(spec.requantization, sums, inputs, 1)};
+    return {finish_sums(spec.requantization, sums, inputs, 1)};
   }
 
   static std::string describe(const spec::IntegerConvolution& spec) {
@@ -145,6 +173,22 @@ Array dequantize(const Array& codes, const Array& step) {
   require(is_code(codes.dtype()) || codes.dtype() == DType::kInt32,
           "expected int8, uint8 or int32 codes, got {}", codes.dtype());
   return apply_one(spec::Dequantize{}, {dense(stop_gradient(codes)), as_float32(step, "step")});
+}
+
+Array requantize(std::span<const Term> terms, const Array& scale, DType codes, float low,
+                 float high) {
+  ArrayList inputs;
+  for (const Term& term : terms) {
+    inputs.push_back(inputs.empty() ? dense(term.data)
+                                    : with_strides_of(term.data, inputs[0].layout()));
+    inputs.push_back(term.step);
+  }
+  inputs.push_back(scale);
+  return apply_one(spec::Requantize{codes, low, high}, inputs);
+}
+
+Array integer_pool(const Term& image, const Array& scale, const spec::IntegerPool& pool) {
+  return apply_one(pool, {channels_last(image.data), image.step, scale});
 }
 
 Array integer_matmul(const Array& a, const Array& b, const Requantization& requantization) {

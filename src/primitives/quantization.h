@@ -14,9 +14,11 @@
 // - DQ -> `pool` -> Q, and DQ, DQ... -> `concatenate` -> Q, which stay 8-bit.
 // - DQ -> Q and DQ + DQ -> Q, with or without a ReLU or clip before Q.
 //
-// What is left runs as it is written. A fused product sums exactly where float32 would round, so
-// its codes may differ by 1 from those of the separate steps.
+// What is left runs as it is written. Fused steps round less often than separate ones, so their
+// codes may differ by 1.
 #pragma once
+
+#include <span>
 
 #include "core/specs/quantization.h"
 #include "primitives/products.h"
@@ -30,6 +32,16 @@ Array quantize(const Array& x, const Array& scale, DType codes);
 // codes * step as float32, for int8, uint8 or int32 codes. The step is 1 / scale, and broadcasts
 // likewise.
 Array dequantize(const Array& codes, const Array& step);
+
+// Codes or float32 numbers, and the float32 number that they are to be multiplied by.
+struct Term {
+  Array data;
+  Array step;
+};
+// What plans make of the last two patterns. There are one or two terms, of one shape.
+Array requantize(std::span<const Term> terms, const Array& scale, DType codes, float low,
+                 float high);
+Array integer_pool(const Term& image, const Array& scale, const spec::IntegerPool& pool);
 
 // The operands of a `spec::Requantization`. By default the result is the int32 sums.
 struct Requantization {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/specs/fields.h"
+#include "core/specs/layers.h"
 #include "core/specs/products.h"
 
 namespace glueball::spec {
@@ -18,6 +19,25 @@ struct Quantize {
 struct Dequantize {
   static constexpr std::string_view kName = "dequantize";
   bool operator==(const Dequantize&) const = default;
+};
+
+// (data, step, [data, step], scale) -> `Quantize` of the sum of each data times its step, clipped.
+// The data are codes or float32, with the output's dense strides. The rest are float32 numbers.
+struct Requantize {
+  static constexpr std::string_view kName = "requantize";
+  DType codes;
+  float low;
+  float high;
+  GLUEBALL_FIELDS(Requantize, codes, low, high);
+};
+
+// (codes, step, scale) -> `Quantize` of `Pool` of `Dequantize`, with one step and one scale.
+struct IntegerPool {
+  static constexpr std::string_view kName = "integer_pool";
+  Pool::Kind kind;
+  Windows windows;
+  DType codes;
+  GLUEBALL_FIELDS(IntegerPool, kind, windows, codes);
 };
 
 // What a product of codes does with its int32 sums, which are exact unless they wrap around. They

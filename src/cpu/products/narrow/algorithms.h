@@ -1,0 +1,40 @@
+// The int8 and bfloat16 products. Each takes the operands of its spec, whose dtypes the request
+// gives. Convolutions are forward passes.
+#pragma once
+
+#include <memory>
+
+#include "cpu/products/narrow/dot_kernels.h"
+#include "cpu/products/problem.h"
+
+namespace glueball::cpu {
+
+std::unique_ptr<Kernel> dot_matmul(const spec::Epilogue& epilogue, const KernelRequest& request,
+                                   const DotKernels& kernels);
+
+// Any problem, as a matrix product over the windows of the image.
+std::unique_ptr<Kernel> dot_convolution(const ConvolutionProblem& problem,
+                                        const KernelRequest& request, const DotKernels& kernels);
+
+// One filter for each channel, and a small window. It needs no dot-product instruction.
+bool suits_narrow_depthwise(const ConvolutionProblem& problem);
+std::unique_ptr<Kernel> narrow_depthwise(const ConvolutionProblem& problem,
+                                         const KernelRequest& request);
+
+// Whether Winograd's algorithm is exact, and should beat `dot_convolution` on pairs of int16.
+bool suits_integer_winograd(const ConvolutionProblem& problem, const KernelRequest& request);
+std::unique_ptr<Kernel> integer_winograd(const ConvolutionProblem& problem,
+                                         const KernelRequest& request);
+
+// Narrow groups would leave lanes empty, so a few at a time are taken as one, whose weight is zero
+// between them. That is for codes only: it would spread a NaN.
+struct Bundles {
+  Bundles(const ConvolutionProblem& problem, DType dtype);
+
+  int64_t groups_in_each = 1;
+  int64_t count;
+  int64_t channels;  // of each
+  int64_t filters;
+};
+
+}  // namespace glueball::cpu

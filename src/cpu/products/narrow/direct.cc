@@ -1,0 +1,195 @@
+// Convolutions as matrix products, with a row for each window and a depth of [tap][channel]. The
+// windows are written out a block at a time, since their elements have to become words anyway.
+#include "core/check.h"
+#include "core/specs/quantization.h"
+#include "cpu/products/narrow/algorithms.h"
+#include "cpu/products/narrow/narrow_kernel.h"
+
+namespace glueball::cpu {
+namespace {
+
+bool is_pointwise(const ConvolutionProblem& problem) {
+  return std::all_of(problem.axes.begin(), problem.axes.end(), [](const ConvolutionAxis& axis) {
+    return axis.window == 1 && axis.stride == 1 && axis.padding == 0;
+  });
+}
+
+// A pointwise problem's pixels are all one line.
+ConvolutionProblem with_long_lines(ConvolutionProblem problem) {
+  if (is_pointwise(problem)) {
+    const int64_t pixels = std::exchange(problem.batch, 1) * problem.input_pixels();
+    problem.axes = {{{}, {}, {pixels, pixels}}};
+  }
+  return problem;
+}
+
+class DirectKernel final : public DotProduct {
+ public:
+  DirectKernel(const ConvolutionProblem& problem, const KernelRequest& request,
+               const DotKernels& kernels, const Bundles& bundles)
+      : DotProduct(problem.epilogue, request, kernels,
+                   {bundles.count, problem.batch * problem.output_pixels(), bundles.filters,
+                    problem.taps() * bundles.channels},
+                   {bundles.filters, problem.filters, bundles.filters},
+                   problem.has_constant_weight
+                       ? std::optional(text(", {} groups in {}", problem.groups, bundles.count))
+                       : std::nullopt),
+        problem_(with_long_lines(problem)),
+        bundles_(bundles),
+        element_bytes_(static_cast<int64_t>(size_of(request.input(0).dtype))),
+        pixel_bytes_(problem.channels * element_bytes_),
+        run_taps_(bundles.count == 1 && across().dilation == 1 ? across().window : 1),
+        has_words_(words_.changes_nothing() && is_pointwise(problem) &&
+                   extents_.depth % kernels.word_elements == 0) {}
+
+ private:
+  // Windows that follow one another on a line of the output.
+  struct Stretch {
+    const std::byte* image;  // at the bundle's first channel
+    const std::byte* end;
+    int64_t z;
+    int64_t y;
+    int64_t x;
+    int64_t count;
+  };
+
+  const ConvolutionAxis& across() const { return problem_.axes[2]; }
+
+  void pack_panel(const std::byte* weight, int64_t item, int64_t column, int64_t columns,
+                  std::byte* panel) const override {
+    const int64_t taps = problem_.taps();
+    const int64_t channels = problem_.group_channels();
+    const int64_t bytes = element_bytes_;
+    const int64_t filter_bytes = channels * taps * bytes;
+    const std::byte* filters = weight + (item * bundles_.filters + column) * filter_bytes;
+    if (taps == 1 && bundles_.groups_in_each == 1) {
+      return packer_.pack(
+          {filters, columns, channels, filter_bytes, bytes, filters + columns * filter_bytes},
+          panel);
+    }
+    packer_.pack_elements(panel, [&, tap_stride = bundles_.channels](const auto& put) {
+      const std::byte* element = filters;
+      for (int64_t j = 0; j < columns; ++j) {
+        const int64_t first = (column + j) / problem_.group_filters() * channels;
+        for (int64_t channel = first; channel < first + channels; ++channel) {
+          for (int64_t tap = 0; tap < taps; ++tap, element += bytes) {
+            put(tap * tap_stride + channel, j, element);
+          }
+        }
+      }
+    });
+  }
+
+  std::optional<Rows> ready_rows(const Operands& operands,
+                                 const Division::Piece& piece) const override {
+    if (!has_words_) return std::nullopt;
+    const int64_t channel = piece.item * bundles_.channels;
+    return Rows{operands.left + piece.row * pixel_bytes_ + channel * element_bytes_, pixel_bytes_};
+  }
+
+  void make_rows(const Operands& operands, const Division::Piece& piece,
+                 std::byte* rows) const override {
+    const auto& [deep, down, along] = problem_.axes;
+    const std::byte* channels = operands.left + piece.item * bundles_.channels * element_bytes_;
+    for (int64_t done = 0; done < piece.rows;) {
+      const int64_t line = (piece.row + done) / along.output;
+      const int64_t x = (piece.row + done) % along.output;
+      const int64_t plane = line / down.output;
+      const Stretch stretch{channels + plane / deep.output * problem_.input_pixels() * pixel_bytes_,
+                            operands.left_end,
+                            plane % deep.output,
+                            line % down.output,
+                            x,
+                            std::min(piece.rows - done, along.output - x)};
+      write_windows(stretch, rows + done * row_bytes_);
+      done += stretch.count;
+    }
+    if (extents_.depth % kernels_.word_elements != 0) {
+      write_zeros(piece.rows, 1, rows + extents_.depth * kernels_.left_bytes());
+    }
+  }
+
+  void write_zeros(int64_t rows, int64_t elements, std::byte* target) const {
+    words_.copy({nullptr, rows, elements}, target, row_bytes_);
+  }
+
+  // From the first tap to the last, since each copy may spoil what follows it.
+  void write_windows(const Stretch& stretch, std::byte* target) const {
+    const auto& [deep, down, along] = problem_.axes;
+    const int64_t tap_bytes = bundles_.channels * kernels_.left_bytes();
+    for (int64_t i = 0; i < deep.window; ++i) {
+      for (int64_t j = 0; j < down.window; ++j, target += along.window * tap_bytes) {
+        const int64_t z = deep.source(stretch.z, i);
+        const int64_t y = down.source(stretch.y, j);
+        if (!deep.holds(z) || !down.holds(y)) {
+          write_zeros(stretch.count, along.window * bundles_.channels, target);
+          continue;
+        }
+        const std::byte* line = stretch.image + (z * down.input + y) * along.input * pixel_bytes_;
+        for (int64_t tap = 0; tap < along.window; tap += run_taps_) {
+          write_runs(stretch, line, tap, target + tap * tap_bytes);
+        }
+      }
+    }
+  }
+
+  // For each window, the `run_taps_` pixels of `line` from this tap on.
+  void write_runs(const Stretch& stretch, const std::byte* line, int64_t tap,
+                  std::byte* target) const {
+    const int64_t channels = bundles_.channels;
+    const int64_t tap_bytes = channels * kernels_.left_bytes();
+    const int64_t stride = across().stride;
+    const int64_t start = across().source(stretch.x, tap);
+    const auto copy = [&](int64_t x, int64_t windows, int64_t taps, std::byte* to) {
+      words_.copy({line + x * pixel_bytes_, windows, taps * channels, stride * pixel_bytes_,
+                   element_bytes_, stretch.end},
+                  to, row_bytes_);
+    };
+    const auto write_at_edge = [&](int64_t window) {
+      const int64_t x = start + window * stride;
+      const int64_t first = std::clamp<int64_t>(-x, 0, run_taps_);
+      const int64_t end = std::clamp(across().input - x, first, run_taps_);
+      std::byte* row = target + window * row_bytes_;
+      if (first > 0) write_zeros(1, first * channels, row);
+      if (first < end) copy(x + first, 1, end - first, row + first * tap_bytes);
+      if (end < run_taps_) write_zeros(1, (run_taps_ - end) * channels, row + end * tap_bytes);
+    };
+    int64_t first = 0;
+    int64_t end = stretch.count;
+    while (first < end && start + first * stride < 0) write_at_edge(first++);
+    while (first < end && start + (end - 1) * stride + run_taps_ > across().input) {
+      write_at_edge(--end);
+    }
+    if (first < end) {
+      copy(start + first * stride, end - first, run_taps_, target + first * row_bytes_);
+    }
+  }
+
+  ConvolutionProblem problem_;
+  Bundles bundles_;
+  int64_t element_bytes_;
+  int64_t pixel_bytes_;
+  int64_t run_taps_;  // how many lie side by side in the image
+  bool has_words_;
+};
+
+}  // namespace
+
+Bundles::Bundles(const ConvolutionProblem& problem, DType dtype) {
+  constexpr int64_t kEnoughFilters = 16;
+  const int64_t most = is_code(dtype) ? kEnoughFilters / problem.group_filters() : 1;
+  for (int64_t groups = 2; groups <= most; ++groups) {
+    if (problem.groups % groups == 0) groups_in_each = groups;
+  }
+  count = problem.groups / groups_in_each;
+  channels = problem.channels / count;
+  filters = problem.filters / count;
+}
+
+std::unique_ptr<Kernel> dot_convolution(const ConvolutionProblem& problem,
+                                        const KernelRequest& request, const DotKernels& kernels) {
+  return std::make_unique<DirectKernel>(problem, request, kernels,
+                                        Bundles(problem, request.input(0).dtype));
+}
+
+}  // namespace glueball::cpu

@@ -1,0 +1,207 @@
+#include "cpu/products/narrow/dot_kernels.h"
+
+#include <algorithm>
+
+#include "core/axes.h"
+#include "cpu/products/narrow/instructions.h"
+#include "cpu/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/products/narrow/dot_kernels.cc"
+#include <hwy/foreach_target.h>
+
+#include "cpu/products/narrow/dots-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace glueball::cpu::HWY_NAMESPACE {
+namespace {
+
+// A block with as much of the depth as stays in the first-level cache.
+struct Stage : DotBlock {
+  int64_t first_stride = 0;
+  // What follows in the panels is drawn into the cache a little at each turn of the loop, so that
+  // weights arrive from memory while the ones before them are in use.
+  uintptr_t upcoming = 0;
+  uintptr_t upcoming_step = 0;
+};
+
+template <class Dot>
+struct Panels {
+  static constexpr int64_t kWidth = Dot::kVectors * Dot::kWords;
+  static constexpr int64_t kWordElements = kWordBytes / sizeof(typename Dot::Left);
+  static constexpr int64_t kVectorBytes = Dot::kWords * kWordElements * sizeof(typename Dot::Right);
+  static constexpr int64_t kRowBytes = Dot::kVectors * kVectorBytes;
+  static constexpr int64_t kWordsPerTurn = Dot::kVectors == 2 ? 2 : 1;
+};
+
+template <class Dot, int kRows, int kVectors>
+class Tile {
+ public:
+  // Computes `count` tiles, one below the other from `row` on.
+  static void run(Stage& stage, int64_t row, int64_t count) {
+    constexpr int64_t kTurn = Panels<Dot>::kWordsPerTurn;
+    for (; count > 0; --count, row += kRows) {
+      Words sums[kRows][kVectors];
+      const std::byte* a[kRows];
+      GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) {
+        a[i] = stage.a + (row + i) * stage.row_bytes;
+        const uint32_t* first = stage.first + (row + i) * stage.first_stride;
+        GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) {
+          sums[i][j] = Dot::read(first + j * Dot::kWords);
+        }
+      }
+      const std::byte* b = stage.b;
+      uintptr_t upcoming = stage.upcoming;
+      const uintptr_t step = stage.upcoming_step;
+      int64_t k = 0;
+      for (const int64_t end = stage.words / kTurn * kTurn; k != end; k += kTurn) {
+        __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);
+        upcoming += step;
+        GLUEBALL_UNROLL for (int64_t i = 0; i < kTurn; ++i) take_word(a, k + i, b, sums);
+      }
+      if constexpr (kTurn == 2) {
+        if (k < stage.words) take_word(a, k, b, sums);
+      }
+      stage.upcoming = upcoming;
+      const int64_t stride = stage.stride;
+      uint32_t* target = stage.sums + row * stride;
+      GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) {
+        GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) {
+          const Words words = sums[i][j];
+          std::memcpy(target + i * stride + j * Dot::kWords, &words, sizeof(words));
+        }
+      }
+    }
+  }
+
+ private:
+  using Words = typename Dot::Words;
+
+  static HWY_INLINE void take_word(const std::byte* const* a, int64_t k, const std::byte*& b,
+                                   Words (&sums)[kRows][kVectors]) {
+    Words right[kVectors];
+    GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) {
+      right[j] = Dot::read_right(b + j * Panels<Dot>::kVectorBytes);
+    }
+    b += Panels<Dot>::kRowBytes;
+    GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) {
+      const Words left = Dot::broadcast(a[i] + k * kWordBytes);
+      if constexpr (kVectors == 2 && requires { &Dot::add_two; }) {
+        Dot::add_two(sums[i], left, right);
+      } else {
+        GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) Dot::add(sums[i][j], left, right[j]);
+      }
+    }
+  }
+};
+
+template <class Dot, int kVectors = Dot::kVectors>
+void multiply_stage(Stage& stage) {
+  if constexpr (kVectors > 1) {
+    if (stage.columns <= (kVectors - 1) * Dot::kWords) {
+      return multiply_stage<Dot, kVectors - 1>(stage);
+    }
+  }
+  const int64_t rest = stage.rows % kDotRows;
+  Tile<Dot, kDotRows, kVectors>::run(stage, 0, stage.rows / kDotRows);
+  if ((rest & 4) != 0) Tile<Dot, 4, kVectors>::run(stage, stage.rows - rest, 1);
+  if ((rest & 2) != 0) Tile<Dot, 2, kVectors>::run(stage, stage.rows - rest, 1);
+  if ((rest & 1) != 0) Tile<Dot, 1, kVectors>::run(stage, stage.rows - 1, 1);
+}
+
+template <class Dot>
+void multiply(const DotBlock& block) {
+  constexpr int64_t kRowBytes = Panels<Dot>::kRowBytes;
+  constexpr int64_t kMostWords = (16 << 10) / kRowBytes;
+  constexpr uint32_t kTurnBytes = Panels<Dot>::kWordsPerTurn * kRowBytes;
+  const auto tiles = static_cast<uint32_t>(divide_up(block.rows, kDotRows));
+  Stage stage{block};
+  stage.upcoming_step = std::min<uint32_t>((kTurnBytes + tiles - 1) / tiles, kLineBytes);
+  for (int64_t left = block.words; left > 0; left -= stage.words) {
+    stage.words = left < kMostWords * 3 / 2 ? left : kMostWords;
+    stage.upcoming = reinterpret_cast<uintptr_t>(stage.b) + stage.words * kRowBytes;
+    multiply_stage<Dot>(stage);
+    stage.a += stage.words * kWordBytes;
+    stage.b += stage.words * kRowBytes;
+    stage.first = stage.sums;
+    stage.first_stride = stage.stride;
+  }
+}
+
+template <class Dot>
+const DotKernels* kernels_of() {
+  using Left = typename Dot::Left;
+  static_assert(kWidestDots % Panels<Dot>::kWidth == 0);
+  static constexpr DotKernels kKernels = {Panels<Dot>::kWidth, Panels<Dot>::kWordElements,
+                                          sizeof(typename Dot::Right), dtype_of<Left>(),
+                                          multiply<Dot>};
+  return &kKernels;
+}
+
+const DotKernels* find_int16_kernels() { return kernels_of<PairDot<int16_t>>(); }
+
+const DotKernels* find_int8_kernels([[maybe_unused]] const DotInstructions& has, bool is_kept) {
+#if GLUEBALL_AVX && !GLUEBALL_AVX512
+  if (has.avx_vnni) return kernels_of<CodeDot>();
+#elif GLUEBALL_AVX512 || defined(__aarch64__)
+  if (has.int8) return kernels_of<CodeDot>();
+#endif
+  return is_kept ? kernels_of<PairDot<int8_t>>() : find_int16_kernels();
+}
+
+const DotKernels* find_bfloat16_kernels([[maybe_unused]] const DotInstructions& has) {
+#if GLUEBALL_AVX512 || defined(__aarch64__)
+  if (has.bfloat16) return kernels_of<BFloat16Dot>();
+#endif
+  return nullptr;
+}
+
+#if HWY_TARGET == HWY_STATIC_TARGET
+const DotKernels* find_int8_stand_in(DotRoute route) {
+  if (route == DotRoute::kArmStandIn) return kernels_of<StandIn<int8_t, int8_t, 4, 4>>();
+  if (route == DotRoute::kAvxVnniStandIn) return kernels_of<StandIn<uint8_t, int8_t, 8, 2>>();
+  return kernels_of<StandIn<uint8_t, int8_t, 16, 4>>();
+}
+
+const DotKernels* find_bfloat16_stand_in(DotRoute route) {
+  if (route == DotRoute::kAvxVnniStandIn) return nullptr;
+  if (route == DotRoute::kArmStandIn) return kernels_of<StandIn<BFloat16, BFloat16, 4, 4>>();
+  return kernels_of<StandIn<BFloat16, BFloat16, 16, 4>>();
+}
+#endif
+
+}  // namespace
+}  // namespace glueball::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace glueball::cpu {
+namespace {
+
+HWY_EXPORT(find_int16_kernels);
+HWY_EXPORT(find_int8_kernels);
+HWY_EXPORT(find_bfloat16_kernels);
+
+bool uses_stand_ins() { return dot_route() > DotRoute::kPlain; }
+
+DotInstructions allowed_instructions() {
+  return dot_route() == DotRoute::kBest ? dot_instructions() : DotInstructions{};
+}
+
+}  // namespace
+
+const DotKernels& code_dot_kernels(DType right, bool is_kept) {
+  if (right == DType::kUInt8) return int16_dot_kernels();
+  if (uses_stand_ins()) return *HWY_STATIC_DISPATCH(find_int8_stand_in)(dot_route());
+  return *HWY_DYNAMIC_DISPATCH(find_int8_kernels)(allowed_instructions(), is_kept);
+}
+
+const DotKernels& int16_dot_kernels() { return *HWY_DYNAMIC_DISPATCH(find_int16_kernels)(); }
+
+const DotKernels* bfloat16_dot_kernels() {
+  if (uses_stand_ins()) return HWY_STATIC_DISPATCH(find_bfloat16_stand_in)(dot_route());
+  return HWY_DYNAMIC_DISPATCH(find_bfloat16_kernels)(allowed_instructions());
+}
+
+}  // namespace glueball::cpu
+#endif

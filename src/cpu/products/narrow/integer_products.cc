@@ -1,0 +1,42 @@
+// Chooses the algorithm for each product of codes. All give the same bits.
+#include "core/specs/quantization.h"
+#include "cpu/products/narrow/algorithms.h"
+#include "cpu/products/narrow/finish.h"
+#include "cpu/registry.h"
+
+namespace glueball::cpu {
+namespace {
+
+std::unique_ptr<Kernel> prepare_matmul(const spec::IntegerMatMul& spec,
+                                       const KernelRequest& request) {
+  const Layout& right = request.input(1);
+  const bool is_kept = request.is_constant(1) && right.rank() == 2;
+  return dot_matmul(spec.requantization.epilogue, request, code_dot_kernels(right.dtype, is_kept));
+}
+
+std::unique_ptr<Kernel> prepare_convolution(const spec::IntegerConvolution& spec,
+                                            const KernelRequest& request) {
+  ConvolutionProblem problem = make_problem(ConvolutionPass::kForward, spec.geometry,
+                                            request.input(0).shape, request.input(1).shape);
+  problem.epilogue = spec.requantization.epilogue;
+  problem.has_constant_weight = request.is_constant(1);
+  if (suits_narrow_depthwise(problem)) return narrow_depthwise(problem, request);
+  const DotKernels& kernels = code_dot_kernels(request.input(1).dtype, problem.has_constant_weight);
+  // Winograd needs int16, so it gains nothing on an instruction that takes four codes.
+  if (kernels.left == DType::kInt16 && suits_integer_winograd(problem, request)) {
+    return integer_winograd(problem, request);
+  }
+  return dot_convolution(problem, request, kernels);
+}
+
+template <class Spec>
+bool supports(const Spec& spec, const KernelRequest& request) {
+  return request.input(0).size() > 0 && Finisher::supports(spec.requantization.epilogue);
+}
+
+const Registration<spec::IntegerMatMul> kMatMul(prepare_matmul, supports<spec::IntegerMatMul>);
+const Registration<spec::IntegerConvolution> kConvolution(prepare_convolution,
+                                                          supports<spec::IntegerConvolution>);
+
+}  // namespace
+}  // namespace glueball::cpu

@@ -1,0 +1,181 @@
+#include "cpu/products/narrow/narrow_kernel.h"
+
+#include <algorithm>
+
+#include "core/accelerator.h"
+#include "core/axes.h"
+#include "core/thread_pool.h"
+#include "cpu/products/product.h"
+
+namespace glueball::cpu {
+namespace {
+
+// The sums of so many rows stay in the first-level cache until they are finished.
+constexpr int64_t kMostRows = 10 * kDotRows;
+
+// Left rows stay in the second-level cache, but are enough to be worth fetching a panel for.
+int64_t most_rows_of(int64_t row_bytes) {
+  constexpr int64_t kBlockBytes = 256 << 10;
+  return std::clamp(kBlockBytes / row_bytes / kDotRows * kDotRows, 4 * kDotRows, kMostRows);
+}
+
+}  // namespace
+
+NarrowKernel::NarrowKernel(const spec::Epilogue& epilogue, const KernelRequest& request,
+                           int64_t channels)
+    : finisher_(epilogue, request, channels), left_reach_(reach_of(request.input(0)).second) {}
+
+void NarrowKernel::declare(const Needs& needs) {
+  parts_ = needs.parts;
+  part_bytes_ = needs.part_bytes;
+  pieces_ = needs.pieces;
+  tasks_ = std::min(needs.tasks, needs.pieces);
+  thread_bytes_ = kLineBytes + round_up(needs.thread_bytes, kLineBytes);
+  packing_ = {1, static_cast<size_t>(parts_ * part_bytes_), needs.kept_format.value_or("")};
+  is_kept_ = needs.kept_format.has_value();
+}
+
+int64_t NarrowKernel::threads() const { return tasks_ > 1 ? thread_count() : 1; }
+
+size_t NarrowKernel::scratch_bytes() const {
+  return finisher_.scratch_bytes() + threads() * thread_bytes_ + (is_kept_ ? 0 : packing_.bytes);
+}
+
+std::span<const Packing> NarrowKernel::packings() const {
+  return is_kept_ ? std::span(&packing_, 1) : std::span<const Packing>();
+}
+
+void NarrowKernel::pack(const Packing& /*packing*/, const void* input, void* packed) const {
+  constexpr int64_t kLeastBytes = 32 << 10;
+  parallel_for(parts_, divide_up(kLeastBytes, part_bytes_), [&](int64_t begin, int64_t end) {
+    for (int64_t part = begin; part < end; ++part) {
+      pack_part(static_cast<const std::byte*>(input), part,
+                static_cast<std::byte*>(packed) + part * part_bytes_);
+    }
+  });
+}
+
+void NarrowKernel::run(const KernelArguments& arguments) const {
+  const FlushDenormals flush;
+  const auto* left = arguments.input<std::byte>(0);
+  Operands operands{left, left + left_reach_, arguments.input<std::byte>(1),
+                    finisher_.bind(arguments, arguments.scratch)};
+  std::byte* spaces = static_cast<std::byte*>(arguments.scratch) + finisher_.scratch_bytes();
+  if (!is_kept_) {
+    std::byte* packed = spaces + threads() * thread_bytes_;
+    pack(packing_, std::exchange(operands.packed, packed), packed);
+  }
+  const auto workspace_of = [&](int64_t thread) {
+    std::byte* space = spaces + thread * thread_bytes_;
+    return Workspace{space + kLineBytes, *reinterpret_cast<int64_t*>(space)};
+  };
+  for (int64_t thread = 0; thread < threads(); ++thread) workspace_of(thread).contents = -1;
+  parallel_tasks(tasks_, [&](int64_t task, int thread) {
+    const int64_t end = pieces_ * (task + 1) / tasks_;
+    for (int64_t piece = pieces_ * task / tasks_; piece < end; ++piece) {
+      compute(operands, piece, workspace_of(thread));
+    }
+  });
+}
+
+Division::Division(Extents extents, int64_t most_rows)
+    : extents_(extents), row_blocks_(divide_up(extents.rows, most_rows)) {
+  // Moving an element costs as much as several multiplications, which take half the time of floats.
+  constexpr int64_t kMoveCost = 8;
+  tasks_ = task_count_for(extents.items * (extents.rows + kMoveCost) * (extents.depth + kMoveCost) *
+                          (extents.columns + kMoveCost) / 2);
+  if (tasks_ == 1) return;
+
+  // Pieces side by side may each make the same rows; pieces one above the other read the same
+  // panels. So the larger operand is the one to divide.
+  const int64_t wanted = divide_up(tasks_, extents.items);
+  const auto divide_rows = [&] {
+    const int64_t most_blocks = divide_up(extents.rows, 3 * kDotRows);
+    row_blocks_ = std::max(row_blocks_, std::min(most_blocks, divide_up(wanted, column_groups_)));
+  };
+  if (extents.rows > extents.columns) divide_rows();
+  column_groups_ =
+      std::min(divide_up(extents.columns, kWidestDots), divide_up(wanted, row_blocks_));
+  if (pieces() < 2 * thread_count()) divide_rows();
+  if (pieces() <= 4 * tasks_) tasks_ = pieces();
+}
+
+int64_t Division::most_rows() const {
+  return divide_up(divide_up(extents_.rows, kDotRows), row_blocks_) * kDotRows;
+}
+
+Division::Piece Division::piece(int64_t number) const {
+  const auto cut = [](int64_t total, int64_t grain, int64_t part, int64_t parts) {
+    return std::min(total, divide_up(total, grain) * part / parts * grain);
+  };
+  // The groups of a convolution share lines of the cache, so they go to one thread together.
+  const int64_t block = number / column_groups_;
+  const int64_t group = number % column_groups_;
+  const int64_t row_block = block / extents_.items;
+  const int64_t row = cut(extents_.rows, kDotRows, row_block, row_blocks_);
+  return {block % extents_.items,
+          row,
+          cut(extents_.rows, kDotRows, row_block + 1, row_blocks_) - row,
+          cut(extents_.columns, kWidestDots, group, column_groups_),
+          cut(extents_.columns, kWidestDots, group + 1, column_groups_),
+          block};
+}
+
+DotProduct::DotProduct(const spec::Epilogue& epilogue, const KernelRequest& request,
+                       const DotKernels& kernels, Division::Extents extents, Strides strides,
+                       const std::optional<std::string>& format)
+    : NarrowKernel(epilogue, request, strides.row),
+      kernels_(kernels),
+      extents_(extents),
+      words_(WordMaker::for_left(kernels, request.input(0).dtype)),
+      packer_(kernels, request.input(0).dtype, request.input(1).dtype, extents.depth),
+      row_bytes_(WordMaker::row_bytes(kernels, extents.depth)),
+      strides_(strides),
+      division_(extents, most_rows_of(row_bytes_)),
+      panels_(divide_up(extents.columns, kernels.width)) {
+  declare({.parts = extents.items * panels_,
+           .part_bytes = packer_.panel_bytes(),
+           .kept_format = format ? std::optional(packer_.format() + *format) : std::nullopt,
+           .pieces = division_.pieces(),
+           .tasks = division_.tasks(),
+           .thread_bytes = std::min(division_.most_rows(), extents.rows) * row_bytes_});
+}
+
+void DotProduct::pack_part(const std::byte* right, int64_t part, std::byte* packed) const {
+  const int64_t column = part % panels_ * kernels_.width;
+  pack_panel(right, part / panels_, column, std::min(kernels_.width, extents_.columns - column),
+             packed);
+}
+
+void DotProduct::compute(const Operands& operands, int64_t number, Workspace workspace) const {
+  const Division::Piece piece = division_.piece(number);
+  const std::optional<Rows> ready = ready_rows(operands, piece);
+  if (!ready && std::exchange(workspace.contents, piece.block) != piece.block) {
+    make_rows(operands, piece, workspace.bytes);
+  }
+  const Rows rows = ready.value_or(Rows{workspace.bytes, row_bytes_});
+
+  alignas(kLineBytes) uint32_t sums[kMostRows * kWidestDots];
+  const int64_t width = kernels_.width;
+  const int64_t panel_bytes = packer_.panel_bytes();
+  const std::byte* panel =
+      operands.packed + (piece.item * panels_ + piece.column / width) * panel_bytes;
+  for (int64_t column = piece.column; column < piece.end_column; column += kWidestDots) {
+    const int64_t columns = std::min(kWidestDots, piece.end_column - column);
+    for (int64_t j = 0; j < columns; j += width, panel += panel_bytes) {
+      DotBlock block = kernels_.block(panel, extents_.depth);
+      block.a = rows.first;
+      block.row_bytes = rows.stride;
+      block.rows = piece.rows;
+      block.columns = std::min(width, columns - j);
+      block.sums = sums + j;
+      block.stride = kWidestDots;
+      kernels_.multiply(block);
+    }
+    operands.finish({sums, kWidestDots, piece.rows, columns,
+                     piece.item * strides_.channels_per_item + column,
+                     piece.item * strides_.item + piece.row * strides_.row + column, strides_.row});
+  }
+}
+
+}  // namespace glueball::cpu

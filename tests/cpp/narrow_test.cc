@@ -1,0 +1,332 @@
+// The int8 and bfloat16 kernels on every route, and the plans that use them.
+#include <limits>
+
+#include "arrays.h"
+#include "core/check.h"
+#include "cpu/products/narrow/instructions.h"
+#include "glueball/compiled_function.h"
+#include "primitives/copies.h"
+#include "primitives/elementwise.h"
+#include "primitives/layers.h"
+#include "primitives/quantization.h"
+#include "simd_targets.h"
+
+namespace glueball::testing {
+namespace {
+
+using Activation = spec::Epilogue::Activation;
+using Geometry = spec::ConvolutionGeometry;
+using cpu::DotRoute;
+constexpr DType kSigned = DType::kInt8;
+constexpr DType kUnsigned = DType::kUInt8;
+constexpr DType kFloat = DType::kFloat32;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+template <class Body>
+void on_every_route(const Body& body) {
+  const auto on_route = [&](DotRoute route) {
+    SCOPED_TRACE(text("route {}", static_cast<int>(route)));
+    const cpu::DotRouteScope scope(route);
+    body();
+  };
+  on_every_simd_target([&] {
+    on_route(DotRoute::kPlain);
+    if (cpu::dot_instructions().int8 || cpu::dot_instructions().avx_vnni) on_route(DotRoute::kBest);
+  });
+  for (const DotRoute route :
+       {DotRoute::kAvx512StandIn, DotRoute::kAvxVnniStandIn, DotRoute::kArmStandIn}) {
+    on_route(route);
+  }
+}
+
+// Over the whole range.
+Array random_codes(const Shape& shape, DType dtype, unsigned seed) {
+  const Array steps = map(ElementOp::kFloor, {random_floats(shape, seed) * 128});
+  return cast(dtype == kSigned ? steps : steps + 128, dtype);
+}
+
+Array number(double value) { return Array::scalar(value, kFloat, {}); }
+Array exactly(const Array& x) { return cast(x, DType::kFloat64); }
+
+void expect_within(const Array& actual, const Array& expected, double tolerance) {
+  ASSERT_EQ(actual.shape(), expected.shape());
+  const std::vector<double> got = exactly(actual).to_vector<double>();
+  const std::vector<double> wanted = exactly(expected).to_vector<double>();
+  for (size_t i = 0; i < got.size(); ++i) {
+    if (!(std::abs(got[i] - wanted[i]) <= tolerance)) {
+      FAIL() << "expected " << wanted[i] << " at element " << i << ", got " << got[i];
+    }
+  }
+}
+
+// Runs `body` with a weight that is packed on each call, and with one that is kept.
+template <class Body>
+void with_both_packings(const Array& weight, const Body& body) {
+  const Array kept =
+      as_parameter(copy_as(weight, Layout::dense_like(weight.layout(), weight.dtype())));
+  on_every_route([&] {
+    body(weight);
+    body(kept);
+  });
+}
+
+struct Layer {
+  Shape input;
+  Shape weight;
+  Geometry geometry;
+};
+
+const std::vector<Layer>& layers() {
+  static const std::vector<Layer> kLayers = {
+      {{2, 20, 5, 7}, {70, 20, 1, 1}, {{1, 1}, {0, 0}, {1, 1}}},
+      {{2, 8, 6, 5}, {24, 8, 1, 1}, {{2, 2}, {1, 0}, {1, 1}}},
+      {{1, 3, 21, 40}, {17, 3, 7, 7}, {{2, 2}, {3, 3}, {1, 1}}},
+      {{2, 5, 9, 2}, {9, 5, 3, 5}, {{1, 2}, {4, 3}, {2, 1}}},
+      {{1, 7, 11}, {33, 7, 3}, {{1}, {4}, {3}}},
+      {{2, 4, 4, 5, 6}, {6, 2, 2, 3, 2}, {{1, 2, 1}, {1, 1, 1}, {2, 1, 1}, 2}},
+      {{1, 24, 4, 4}, {40, 12, 1, 1}, {{1, 1}, {0, 0}, {1, 1}, 2}},
+      {{1, 6, 5, 5}, {12, 1, 3, 3}, {{1, 1}, {1, 1}, {1, 1}, 6}},
+      // These suit Winograd.
+      {{2, 35, 15, 13}, {21, 35, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
+      {{1, 32, 20, 21}, {32, 4, 3, 3}, {{1, 1}, {0, 3}, {1, 1}, 8}},
+      // Depthwise.
+      {{2, 37, 23, 33}, {37, 1, 3, 3}, {{1, 1}, {1, 1}, {1, 1}, 37}},
+      {{1, 144, 15, 35}, {144, 1, 3, 3}, {{2, 2}, {1, 1}, {1, 1}, 144}},
+      {{1, 16, 9, 12}, {16, 1, 5, 2}, {{1, 3}, {9, 6}, {2, 2}, 16}},
+      {{1, 4, 9, 30}, {4, 1, 2, 2}, {{1, 6}, {0, 0}, {1, 1}, 4}},
+  };
+  return kLayers;
+}
+
+// Each pair of operands with a depth that is contiguous, that is not, and neither.
+std::vector<std::pair<Array, Array>> matrices(const std::function<Array(Shape, unsigned)>& left,
+                                              const std::function<Array(Shape, unsigned)>& right) {
+  const auto turned = [](const Array& x) { return swap_axes(x, -1, -2); };
+  const auto spaced = [](const Array& x) {
+    return slice(x, {{x.extent(0) - 1, x.extent(0) / 2, -2}, {0, x.extent(1) / 2, 2}});
+  };
+  return {{left({1, 1}, 1), right({1, 1}, 2)},
+          {left({71, 36}, 3), turned(right({83, 36}, 4))},
+          {turned(left({301, 23}, 5)), right({301, 37}, 6)},
+          {left({4, 1700}, 7), turned(right({18, 1700}, 8))},
+          {spaced(left({16, 22}, 9)), spaced(right({22, 20}, 10))},
+          {left({3, 2, 9, 13}, 11), turned(right({2, 130, 13}, 12))}};
+}
+
+TEST(Codes, MatrixProductsAreExact) {
+  for (const DType left : {kUnsigned, kSigned}) {
+    for (const DType right : {kSigned, kUnsigned}) {
+      const auto codes = [](DType dtype) {
+        return [=](const Shape& shape, unsigned seed) { return random_codes(shape, dtype, seed); };
+      };
+      for (const auto& [a, b] : matrices(codes(left), codes(right))) {
+        SCOPED_TRACE(to_string(a) + " by " + to_string(b));
+        const Array expected = matmul(exactly(a), exactly(b));
+        with_both_packings(b, [&, a = a](const Array& weight) {
+          expect_within(integer_matmul(a, weight), expected, 0);
+        });
+      }
+    }
+  }
+}
+
+TEST(Codes, ConvolutionsAreExact) {
+  for (const auto& [left, right] :
+       {std::pair{kUnsigned, kSigned}, {kSigned, kSigned}, {kSigned, kUnsigned}}) {
+    for (const Layer& layer : layers()) {
+      const Array input = random_codes(layer.input, left, 1);
+      const Array weight = random_codes(layer.weight, right, 2);
+      SCOPED_TRACE(to_string(input) + " by " + to_string(weight));
+      const Array expected = convolution(exactly(input), exactly(weight), layer.geometry);
+      with_both_packings(weight, [&](const Array& given) {
+        expect_within(integer_convolution(input, given, layer.geometry), expected, 0);
+      });
+    }
+  }
+}
+
+TEST(Codes, TheLargestSumsDoNotSaturate) {
+  for (const int64_t channels : {1827, 1828}) {  // the most that Winograd takes, and one more
+    const Array input = full({1, channels, 10, 10}, 255, kUnsigned, {});
+    const Array weight = as_parameter(row_major(full({2, channels, 3, 3}, -128, kSigned, {})));
+    on_every_route([&] {
+      expect_within(integer_convolution(input, weight, {{1, 1}, {0, 0}, {1, 1}}),
+                    full({1, 2, 8, 8}, -128 * 255 * 9 * channels, DType::kFloat64, {}), 0);
+    });
+  }
+}
+
+TEST(Codes, EveryRouteFinishesWithTheSameBits) {
+  const Array a = random_codes({7, 40}, kUnsigned, 1);
+  const Array b = random_codes({40, 43}, kSigned, 2);
+  const Array sums = matmul(exactly(a), exactly(b));
+  const Array scale = random_floats({43}, 3) * 1e-4;
+  const Array bias = random_floats({43}, 4);
+  const Array slopes = random_floats({43}, 5);
+  const ArrayList residuals = {Array(), random_floats({7, 43}, 6),
+                               random_codes({7, 43}, kSigned, 7),
+                               random_codes({7, 43}, kUnsigned, 8)};
+  const auto check = [&](const Array& residual, Activation activation, DType output,
+                         double factor) {
+    Array real = sums * exactly(scale) + exactly(bias);
+    if (residual) real = real + exactly(residual) * (is_code(residual.dtype()) ? 0.015625 : 1);
+    if (activation == Activation::kClip) real = clip(real, -0.5, 6);
+    if (activation == Activation::kLeaky)
+      real = map(ElementOp::kLeakyRelu, {real, exactly(slopes)});
+    if (activation == Activation::kGelu) real = map(ElementOp::kGelu, {real});
+    const Requantization after{output,
+                               {scale, bias, residual, activation, -0.5, 6,
+                                activation == Activation::kLeaky ? slopes : Array()},
+                               number(0.015625),
+                               number(factor)};
+    const Array first = integer_matmul(a, b, after);
+    if (output == kFloat) {
+      expect_within(first, real, 1e-5);
+    } else {
+      const int lowest = output == kSigned ? -128 : 0;
+      expect_within(first, clip(real * factor, lowest, lowest + 255), 0.501 + 3e-6 * factor);
+    }
+    on_every_route([&] { expect_within(integer_matmul(a, b, after), first, 0); });
+  };
+  for (const Array& residual : residuals) {
+    for (const Activation activation :
+         {Activation::kNone, Activation::kClip, Activation::kLeaky, Activation::kGelu}) {
+      for (const DType output : {kFloat, kSigned, kUnsigned})
+        check(residual, activation, output, 20);
+    }
+    check(residual, Activation::kNone, kSigned, 2e9);
+  }
+}
+
+TEST(Codes, ConversionsRoundToEvenAndSaturate) {
+  const Array x =
+      floats({0.5, 1.5, 2.5, -0.5, -1.5, 300, -300, kInfinity, -kInfinity, NAN, 1e20}, {11});
+  on_every_simd_target([&] {
+    expect_values(cast(quantize(x, number(1), kSigned), kFloat),
+                  {0, 2, 2, 0, -2, 127, -128, 127, -128, 0, 127});
+    expect_values(cast(quantize(x, number(1), kUnsigned), kFloat),
+                  {0, 2, 2, 0, 0, 255, 0, 255, 0, 0, 255});
+  });
+}
+
+TEST(Codes, ScalesMayVaryAlongAnyAxis) {
+  const Array x = channels_last(random_floats({3, 70, 9, 11}, 1));
+  for (const Shape& shape : {Shape{}, {3, 1, 1, 1}, {70, 1, 1}, {9, 1}, {3, 70, 9, 11}}) {
+    const Array scale = random_floats(shape, 2) * 100 + 101;
+    on_every_simd_target([&] {
+      const Array codes = quantize(x, scale, kSigned);
+      expect_within(codes, clip(map(ElementOp::kRoundHalfEven, {x * scale}), -128, 127), 0);
+      expect_within(dequantize(codes, scale), cast(codes, kFloat) * scale, 0);
+      expect_within(dequantize(cast(codes, DType::kInt32), scale), cast(codes, kFloat) * scale, 0);
+    });
+  }
+}
+
+TEST(Codes, PoolingMatchesFloats) {
+  using Kind = spec::Pool::Kind;
+  const spec::Windows windows{{3, 2}, {2, 1}, {1, 1}, {1, 1}, {5, 8}};
+  for (const Kind kind : {Kind::kMax, Kind::kSum, Kind::kMean, Kind::kMeanOfImage}) {
+    for (const DType from : {kSigned, kUnsigned}) {
+      for (const DType to : {kSigned, kUnsigned}) {
+        const Array image = random_codes({2, 75, 8, 7}, from, 1);
+        const int lowest = to == kSigned ? -128 : 0;
+        const Array expected =
+            clip(pool(exactly(image), kind, windows) * 0.75, lowest, lowest + 255);
+        on_every_simd_target([&] {
+          expect_within(integer_pool({image, number(0.25)}, number(3), {kind, windows, to}),
+                        expected, 0.5001);
+        });
+      }
+    }
+  }
+}
+
+// Expects a plan of these steps, whose codes are within 1 of the eager ones.
+void expect_plan(const CompiledFunction::Function& function, Arrays inputs,
+                 const std::vector<std::string>& steps, double tolerance = 1) {
+  const CompiledFunction compiled(function);
+  expect_within(compiled(inputs)[0], function(inputs)[0], tolerance);
+  const std::string listing = compiled.describe();
+  EXPECT_EQ(compiled.statistics().steps, steps.size()) << listing;
+  size_t position = 0;
+  for (const std::string& step : steps) {
+    position = listing.find(": " + step + " ->", position);
+    ASSERT_NE(position++, std::string::npos) << step << " is missing from\n" << listing;
+  }
+}
+
+const Geometry kSame = {{1, 1}, {1, 1}, {1, 1}};
+
+// (image, weight, a vector for each filter)
+ArrayList block_inputs() {
+  return {channels_last(random_codes({2, 12, 6, 6}, kUnsigned, 1)),
+          as_parameter(random_codes({12, 12, 3, 3}, kSigned, 2)),
+          as_parameter(random_floats({12}, 3) * 0.001 + 0.002)};
+}
+
+Array real(const Array& codes) { return dequantize(codes, number(0.02)); }
+Array codes(const Array& x) { return quantize(x, number(13), kUnsigned); }
+Array convolved(Arrays in) {
+  return convolution(real(in[0]), dequantize(in[1], along_axis(in[2], 0, 4)), kSame);
+}
+
+TEST(QuantizedPlan, AResidualBlockIsOneStep) {
+  const auto block = [](Arrays in) -> ArrayList {
+    const Array vector = along_axis(in[2], 1, 4);
+    return {codes(relu(convolved(in) * (vector * 300) + vector + real(in[0])))};
+  };
+  expect_plan(block, block_inputs(), {"integer_convolution+residual+relu"});
+}
+
+TEST(QuantizedPlan, AProductWithOtherReadersGivesFloats) {
+  const auto block = [](Arrays in) -> ArrayList {
+    const Array product = convolved(in);
+    return {product, codes(product)};
+  };
+  expect_plan(block, block_inputs(), {"integer_convolution", "quantize"}, 1e-4);
+}
+
+TEST(QuantizedPlan, StepsThatVaryAlongTheDepthStayFloats) {
+  const auto block = [](Arrays in) -> ArrayList {
+    return {convolution(real(in[0]), dequantize(in[1], along_axis(in[2], 1, 4)), kSame)};
+  };
+  expect_plan(block, block_inputs(), {"dequantize", "convolution"}, 1e-4);
+}
+
+TEST(QuantizedPlan, BranchesStayNarrowThroughPoolingAndConcatenation) {
+  const auto block = [](Arrays in) -> ArrayList {
+    const Array pooled =
+        pool(real(in[0]), spec::Pool::Kind::kMax, {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {6, 6}});
+    const Array sum = clip(real(in[0]) + real(flip(in[0], {0})), 1, 7);
+    return {codes(concatenate({relu(convolved(in)), pooled, real(in[0]), sum}, 1))};
+  };
+  expect_plan(
+      block, block_inputs(),
+      {"copy", "integer_convolution+relu", "integer_pool", "requantize", "requantize", "assemble"});
+}
+
+TEST(QuantizedPlan, Int32SumsAndTheirBiasJoinTheRequantization) {
+  const auto layer = [](Arrays in) -> ArrayList {
+    const Array bias = along_axis(cast(in[2] * 1e6, DType::kInt32), 1, 4);
+    return {codes(relu(dequantize(integer_convolution(in[0], in[1], kSame) + bias, number(1e-4))))};
+  };
+  expect_plan(layer, block_inputs(), {"integer_convolution+relu"});
+}
+
+TEST(QuantizedPlan, ViewsMayLieBetweenTheSteps) {
+  const auto attention = [](Arrays in) -> ArrayList {
+    const Array weight = swap_axes(dequantize(in[1], along_axis(in[2], 0, 2)), 0, 1);
+    const Array projected = real(codes(reshape(matmul(real(in[0]), weight), {5, 3, 2, 4})));
+    const auto heads = [&](int64_t part) {
+      return swap_axes(squeeze(slice_axis(projected, 2, part, part + 1), {2}), 0, 1);
+    };
+    return {matmul(heads(0), swap_axes(heads(1), 1, 2)) * 0.5};
+  };
+  const ArrayList inputs = {random_codes({1, 5, 16}, kSigned, 1),
+                            as_parameter(random_codes({24, 16}, kSigned, 2)),
+                            as_parameter(random_floats({24}, 3) * 0.001 + 0.02)};
+  expect_plan(attention, inputs, {"integer_matmul", "integer_matmul"}, 0.1);
+}
+
+}  // namespace
+}  // namespace glueball::testing
