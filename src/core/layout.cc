@@ -4,11 +4,13 @@
 
 #include "core/axes.h"
 #include "core/check.h"
+#include "core/limits.h"
 
 namespace glueball {
 namespace {
 
 [[noreturn]] void reject_shape(const Shape& shape) {
+  require(shape.size() <= kMostAxes, "expected at most {} axes, got {}", kMostAxes, shape.size());
   require(*std::min_element(shape.begin(), shape.end()) >= 0,
           "expected extents of at least 0, got the shape {}", shape);
   fail(ErrorKind::kMemory, "an array of shape {} is too large to address", shape);
@@ -21,7 +23,7 @@ Layout dense_layout(const Shape& shape, DType dtype, AxisAt axis_at) {
   int64_t* strides = layout.strides.data();
   const int64_t* extents = shape.data();
   int64_t stride = 1;
-  bool is_valid = true;
+  bool is_valid = layout.rank() <= kMostAxes;
   for (int i = layout.rank() - 1; i >= 0; --i) {
     const auto axis = axis_at(i);
     const int64_t extent = extents[axis];

@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "core/check.h"
+#include "core/limits.h"
 
 namespace glueball {
 
@@ -116,7 +117,6 @@ void read_file(const std::string& path, const std::function<void(Reader&)>& read
 }
 
 void check_axis_count(uint64_t rank) {
-  constexpr uint64_t kMostAxes = 1024;
   require(rank <= kMostAxes, "an array in it has {} axes, where the limit is {}", rank, kMostAxes);
 }
 

@@ -227,3 +227,19 @@ def test_a_sum_in_a_wider_dtype_makes_no_wide_copy():
         print((peak_bytes() - before) / x.size)
 
     assert float(run(program)) < 6
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        mx.nd.ones,
+        mx.np.zeros,
+        mx.nd.ones(1).reshape,
+        lambda shape: mx.np.tile(mx.np.ones(1), shape),
+    ],
+)
+def test_no_array_has_more_axes_than_a_file_can_hold(make):
+    assert make((1,) * 1024).ndim == 1024
+    for count in (1025, 100_000):
+        with pytest.raises(mx.MXNetError, match=f"at most 1024 axes, got {count}"):
+            make((1,) * count)
