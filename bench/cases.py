@@ -9,6 +9,7 @@ import numpy as np
 LEARNING_RATE = 0.01
 MOMENTUM = 0.9
 LARGE_SHAPE = (4096, 4096)
+_CALIBRATION_SAMPLES = 4
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ CONTENDERS = {
     "glueball": Contender("mxnet_peer", "hybrid", "glueball"),
     "glueball-eager": Contender("mxnet_peer", "eager", "glueball"),
     "glueball-module": Contender("mxnet_peer", "module", "glueball"),
+    "glueball-float32": Contender("mxnet_peer", "float32", "glueball"),
     "baseline": Contender("mxnet_peer", "hybrid", "baseline"),
     "mxnet": Contender("mxnet_peer", "hybrid", "mxnet"),
     "numpy": Contender("numpy_peer", "", "numpy"),
@@ -50,6 +52,9 @@ CONTENDERS_BY_KIND = {
     "copy": ("glueball", "numpy", "torch"),
     "inference": (*_TRAINERS, "glueball-module", "onnxruntime", "openvino"),
     "training": _TRAINERS,
+    "int8": ("glueball-float32", "glueball", "onnxruntime", "openvino"),
+    "bfloat16": ("glueball-float32", "glueball", "openvino"),
+    "bfloat16_training": ("glueball-float32", "glueball"),
     "new_shapes": ("glueball", "glueball-eager", "mxnet"),
     "first_result": ("glueball", "mxnet", "onnxruntime", "openvino"),
 }
@@ -74,7 +79,11 @@ class Case:
 
     @property
     def has_model(self) -> bool:
-        return self.kind in ("inference", "training", "new_shapes", "first_result")
+        return self.kind not in ("call", "large", "copy") and not self.module
+
+    @property
+    def is_training(self) -> bool:
+        return self.kind.endswith("training")
 
     @property
     def model(self) -> str:
@@ -82,6 +91,11 @@ class Case:
 
     def data(self) -> np.ndarray:
         return np.random.RandomState(0).uniform(-1, 1, self.shape).astype("float32")
+
+    def calibration_batches(self) -> list[np.ndarray]:
+        generator = np.random.RandomState(2)
+        count = -(-_CALIBRATION_SAMPLES // self.shape[0])
+        return [generator.uniform(-1, 1, self.shape).astype("float32") for _ in range(count)]
 
     def labels(self) -> np.ndarray:
         return np.random.RandomState(1).randint(10, size=self.shape[0])
@@ -127,6 +141,29 @@ CASES = (
     Case("load/resnet50", "first_result", "resnet50", _IMAGE, {"onnxruntime": 1.0}),
 )
 
+_NARROW_NETWORKS = {
+    "resnet50": _IMAGE[1:],
+    "mobilenetv2": _IMAGE[1:],
+    "inceptionv3": (3, 299, 299),
+    "squeezenet": _IMAGE[1:],
+    "bert": (128, 768),
+}
+# Untrained networks magnify rounding, so this tolerance only catches a wrong model. The summary
+# shows each contender's distance from float32.
+_ROUGH = 0.5
+NARROW_CASES = (
+    *(
+        Case(f"{kind}/{network}-batch{batch}", kind, network, (batch, *shape), tolerance=_ROUGH)
+        for kind in ("int8", "bfloat16")
+        for batch in (1, 16)
+        for network, shape in _NARROW_NETWORKS.items()
+    ),
+    *(
+        Case(f"bfloat16/train-{network}", "bfloat16_training", network, shape, tolerance=0.1)
+        for network, shape in (("resnet18", (16, 3, 112, 112)), ("transformer", (16, 128, 256)))
+    ),
+)
+
 _LAUNCH_BOUND = {"torch": 2.0, "torch-graphs": 1.0}
 GPU_CASES = (
     *(
@@ -167,4 +204,4 @@ LIBRARY_CASES = (
     *(_library("gluonts_predict", name, tolerance=0.3) for name in _FORECASTERS),
     *(_library("d2l", name, tolerance=5e-3) for name in _LESSONS),
 )
-CASES_BY_NAME = {case.name: case for case in (*CASES, *GPU_CASES, *LIBRARY_CASES)}
+CASES_BY_NAME = {case.name: case for case in (*CASES, *NARROW_CASES, *GPU_CASES, *LIBRARY_CASES)}

@@ -41,6 +41,7 @@ class Result:
     case: Case
     flops: int = 0
     timings: dict[str, Timing] = field(default_factory=dict)
+    errors: dict[str, float] = field(default_factory=dict)  # from the first contender's output
     failures: dict[str, str] = field(default_factory=dict)
 
 
@@ -50,6 +51,8 @@ class Worker:
     def __init__(self, workspace: Workspace, case: Case, name: str) -> None:
         environment = case.contender(name).environment
         folder = workspace.model(case, as_onnx=environment in ("onnxruntime", "openvino"))
+        if case.kind == "int8":
+            workspace.quantize(case, case.contender(name), folder)
         self._log = workspace.root / f"{name}.log"
         output = workspace.root / "output.npy"
         with self._log.open("w") as log:
@@ -91,13 +94,15 @@ def _busy_core() -> Iterator[None]:
             spinner.kill()
 
 
-def check_agreement(case: Case, output: np.ndarray, reference: np.ndarray) -> None:
+def check_agreement(case: Case, output: np.ndarray, reference: np.ndarray) -> float:
+    """The relative L2 error, if the case allows it."""
     if output.shape != reference.shape:
         raise Unavailable(f"it gave {output.size} values, and Glueball {reference.size}")
     error, size = np.linalg.norm(output - reference), np.linalg.norm(reference)
     tolerance = _GPU_TOLERANCE if case.on_gpu else case.tolerance
     if not error <= tolerance * size:
         raise Unavailable(f"its output differs from Glueball's by {error / size:.1e}")
+    return float(error / size) if size else 0.0
 
 
 def measure(
@@ -106,7 +111,7 @@ def measure(
     """`names` starts with the contender whose output the others must match."""
     result = Result(case)
     if case.has_model:
-        passes = 3 if case.kind == "training" else 1
+        passes = 3 if case.is_training else 1
         result.flops = passes * int((workspace.model(case) / "flops").read_text())
 
     with ExitStack() as cleanup:
@@ -115,7 +120,8 @@ def measure(
             try:
                 worker = Worker(workspace, case, name)
                 cleanup.callback(worker.close)
-                check_agreement(case, worker.output, workers.get(names[0], worker).output)
+                reference = workers.get(names[0], worker).output
+                result.errors[name] = check_agreement(case, worker.output, reference)
                 workers[name] = worker
             except Unavailable as reason:
                 if not workers:

@@ -22,28 +22,29 @@ from mxnet.gluon.model_zoo import vision
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
 
+_HEAD_WIDTH = 64
+
 
 class EncoderLayer(gluon.HybridBlock):
-    """One layer of BERT-base."""
+    """One layer of a transformer, by default BERT-base's."""
 
-    WIDTH, HEADS = 768, 12
-
-    def __init__(self) -> None:
+    def __init__(self, width: int = 768) -> None:
         super().__init__()
+        self.heads = width // _HEAD_WIDTH
         with self.name_scope():
             self.query, self.key, self.value, self.merge, self.contract = (
-                nn.Dense(self.WIDTH, flatten=False) for _ in range(5)
+                nn.Dense(width, flatten=False) for _ in range(5)
             )
-            self.expand = nn.Dense(4 * self.WIDTH, flatten=False)
+            self.expand = nn.Dense(4 * width, flatten=False)
             self.attention_norm, self.output_norm = nn.LayerNorm(), nn.LayerNorm()
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         query, key, value = (
-            project(x).reshape((0, 0, self.HEADS, -1)).transpose((0, 2, 1, 3)).reshape((-3, 0, 0))
+            project(x).reshape((0, 0, self.heads, -1)).transpose((0, 2, 1, 3)).reshape((-3, 0, 0))
             for project in (self.query, self.key, self.value)
         )
-        scores = F.batch_dot(query, key, transpose_b=True) * (self.WIDTH // self.HEADS) ** -0.5
-        heads = F.batch_dot(F.softmax(scores), value).reshape((-4, -1, self.HEADS, 0, 0))
+        scores = F.batch_dot(query, key, transpose_b=True) * _HEAD_WIDTH**-0.5
+        heads = F.batch_dot(F.softmax(scores), value).reshape((-4, -1, self.heads, 0, 0))
         x = self.attention_norm(x + self.merge(heads.transpose((0, 2, 1, 3)).reshape((0, 0, -1))))
         return self.output_norm(x + self.contract(F.LeakyReLU(self.expand(x), act_type="gelu")))
 
@@ -101,6 +102,9 @@ NETWORKS: dict[str, Callable[[], gluon.HybridBlock]] = {
     "resnet18": vision.resnet18_v1,
     "resnet50": vision.resnet50_v1,
     "mobilenetv2": vision.mobilenet_v2_1_0,
+    "inceptionv3": vision.inception_v3,
+    "squeezenet": vision.squeezenet1_1,
+    "transformer": lambda: _sequence(*(EncoderLayer(256) for _ in range(4)), nn.Dense(10)),
     "bert": lambda: _sequence(*(EncoderLayer() for _ in range(12))),
     "mlp": lambda: _sequence(
         nn.Dense(256, activation="relu"), nn.Dense(128, activation="relu"), nn.Dense(10)
@@ -121,8 +125,8 @@ def load(case: Case, folder: Path) -> gluon.HybridBlock:
     return net
 
 
-def load_graph(folder: Path) -> gluon.HybridBlock:
-    graph, weights = str(folder / "model-symbol.json"), str(folder / "model-0000.params")
+def load_graph(folder: Path, name: str = "model") -> gluon.HybridBlock:
+    graph, weights = str(folder / f"{name}-symbol.json"), str(folder / f"{name}-0000.params")
     return gluon.SymbolBlock.imports(graph, ["data"], weights)
 
 

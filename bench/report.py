@@ -114,6 +114,31 @@ def summary(results: list[Result]) -> str:
     )
 
 
+def narrow_summary(results: list[Result]) -> str:
+    """Speed, memory and error in int8 or bfloat16, beside float32 and the fastest other."""
+
+    def row(result: Result) -> list[str]:
+        ours, fastest = result.timings["glueball"], _fastest_peer(result)
+        return [
+            result.case.name,
+            f"{_duration(ours.seconds)} ±{ours.spread:.0%}",
+            _ratio(_speed_up(result, "glueball-float32")),
+            f"{_ratio(_speed_up(result, fastest))} {fastest}" if fastest else "",
+            _ratio(_memory_ratio(result, "glueball-float32")),
+            ", ".join(f"{result.errors[name]:.3f}" for name in ("glueball", fastest) if name),
+        ]
+
+    results = [result for result in results if "glueball" in result.timings]
+    header = ["Case", "Glueball", "Over float32", "Over the fastest other"]
+    parts = [_table([*header, "Memory against float32", "Error: ours, theirs"], map(row, results))]
+    for kind in ("int8", "bfloat16"):
+        leads = [_speed_up(r, _fastest_peer(r)) for r in results if r.case.kind == kind]
+        if leads and all(leads):
+            mean = statistics.geometric_mean(leads)
+            parts.append(f"{kind} over the fastest other, geometric mean: {_ratio(mean)}")
+    return "\n\n".join(parts)
+
+
 def comparison(results: list[Result], peer: str) -> str:
     """Glueball beside one other contender."""
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import report
-from cases import CASES, CONTENDERS, CONTENDERS_BY_KIND
+from cases import CASES, CONTENDERS, CONTENDERS_BY_KIND, Case
 from measure import Result, measure
 from workspace import BENCH, REQUIREMENTS, Unavailable, Workspace
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+def parse_arguments(command: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog=command, description=__doc__)
     add = parser.add_argument
     add("cases", nargs="*", help="only cases whose names contain one of these, such as train/")
     add("--peers", nargs="*", choices=CONTENDERS, metavar="PEER", help="only these: %(choices)s")
@@ -30,11 +31,11 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def main() -> int:
-    arguments = parse_arguments()
-    cases = [c for c in CASES if any(part in c.name for part in arguments.cases or [""])]
+def main(command: str, offered: Sequence[Case], summary: Callable[[list[Result]], str]) -> int:
+    arguments = parse_arguments(command)
+    cases = [c for c in offered if any(part in c.name for part in arguments.cases or [""])]
     if not cases:
-        sys.exit(f"No case matches. There are: {', '.join(case.name for case in CASES)}")
+        sys.exit(f"No case matches. There are: {', '.join(case.name for case in offered)}")
     # Some frameworks size their pools by the cores that they may use, and by nothing else.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.threads])
     baseline = arguments.baseline and arguments.baseline.resolve()
@@ -43,7 +44,8 @@ def main() -> int:
     print(f"{arguments.threads} threads, FMA peak {fma_peak / 1e9:.0f} GFLOP/s")
     print("Columns: median, spread, Glueball's speed-up, peak memory above the import's\n")
 
-    peers = CONTENDERS if arguments.peers is None else ["glueball", *arguments.peers]
+    ours = ["glueball", "glueball-float32"]
+    peers = CONTENDERS if arguments.peers is None else [*ours, *arguments.peers]
     results: list[Result] = []
     for case in cases:
         names = [name for name in CONTENDERS_BY_KIND[case.kind] if name in peers]
@@ -56,7 +58,7 @@ def main() -> int:
         except Unavailable as reason:
             print(f"{case.name}\n  left out: {reason}", flush=True)
 
-    print(f"\n{report.summary(results)}\n")
+    print(f"\n{summary(results)}\n")
     used = {CONTENDERS[name].environment for result in results for name in result.timings}
     print(", ".join(f"{name} {workspace.version(name)}" for name in REQUIREMENTS if name in used))
     if arguments.chart:
@@ -65,4 +67,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main("./dev bench", CASES, report.summary))

@@ -55,7 +55,7 @@ def main(case_name: str, contender_name: str, folder: str, output_path: str) -> 
     start = time.perf_counter()
     results = [workload.run()]
     first_seconds = time.perf_counter() - start
-    if case.kind == "training":
+    if case.is_training:
         results += [workload.run() for _ in range(_TRAINING_STEPS_CHECKED - 1)]
     np.save(output_path, _flattened(workload, results))
     del results

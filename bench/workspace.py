@@ -7,15 +7,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-from cases import Case
+from cases import Case, Contender
 
 BENCH = Path(__file__).resolve().parent
 REQUIREMENTS = {
     "numpy": ["numpy"],
     "torch": ["torch", "numpy", "onnx", "onnxscript", "setuptools"],
     "jax": ["jax"],
-    "onnxruntime": ["onnxruntime"],
-    "openvino": ["openvino"],
+    "onnxruntime": ["onnxruntime", "onnx"],
+    "openvino": ["openvino", "nncf", "onnx"],
     "mxnet": ["mxnet==1.9.1", "numpy==1.23.5", "tqdm"],
 }
 
@@ -72,6 +72,12 @@ class Workspace:
         if as_onnx and not (folder / "model.onnx").exists():
             self._run("torch", "peers.torch_peer", case.name, folder)
         return folder
+
+    def quantize(self, case: Case, contender: Contender, folder: Path) -> None:
+        stamp = folder / f"quantized-by-{contender.environment}"
+        if not stamp.exists():
+            self._run(contender.environment, "peers.quantize", contender.module, case.name, folder)
+            stamp.touch()
 
     def fma_peak(self) -> float:
         """Float32 operations a second, on all the threads together."""

@@ -11,6 +11,7 @@ import mxnet as mx
 import networks
 from cases import LEARNING_RATE, MOMENTUM, Case
 from mxnet import autograd, gluon
+from mxnet.contrib import amp, quantization
 from peers import Workload
 from peers.numpy_peer import SMALL_CALLS, copy_into, large_expressions, small_call
 
@@ -97,6 +98,40 @@ def training(case: Case, mode: str, folder: Path, store: Any = None) -> Workload
         return _finished(loss)
 
     return Workload(step, lambda loss: loss.asnumpy().mean(), facts=lambda: _plan_facts(net))
+
+
+def quantize(case: Case, folder: Path) -> None:
+    batches = [mx.nd.array(batch) for batch in case.calibration_batches()]
+    data = mx.io.NDArrayIter(mx.nd.concat(*batches, dim=0), batch_size=case.shape[0])
+    net = quantization.quantize_net(
+        networks.load_graph(folder), calib_data=data, calib_mode="naive"
+    )
+    net.hybridize()
+    net(batches[0])
+    net.export(str(folder / "int8"))
+
+
+def _serving(case: Case, net: gluon.HybridBlock) -> Workload:
+    net, data = _prepared(net, "hybrid"), mx.nd.array(case.data())
+    return Workload(lambda: net(data), _to_numpy)
+
+
+def int8(case: Case, mode: str, folder: Path) -> Workload:
+    return _serving(case, networks.load_graph(folder, "model" if mode == "float32" else "int8"))
+
+
+def bfloat16(case: Case, mode: str, folder: Path) -> Workload:
+    net = networks.load_graph(folder)
+    if mode != "float32":
+        net(mx.nd.array(case.data()))
+        net = amp.convert_hybrid_block(net, "bfloat16", ctx=mx.cpu())
+    return _serving(case, net)
+
+
+def bfloat16_training(case: Case, mode: str, folder: Path) -> Workload:
+    if mode != "float32":
+        amp.init("bfloat16")
+    return training(case, "hybrid", folder)
 
 
 def new_shapes(case: Case, mode: str, folder: Path) -> Workload:

@@ -75,6 +75,7 @@ def _operators(is_training: bool) -> dict[str, graph.Translation]:
         "clip": lambda a_min, a_max, in_place, **_: lambda x: F.hardtanh(x, a_min, a_max, in_place),
         "softmax": lambda axis=-1, **_: lambda x: x.softmax(axis),
         "transpose": lambda axes, **_: lambda x: x.permute(axes),
+        "Concat": lambda dim, **_: lambda *parts: torch.cat(parts, dim),
         "attention": _attention,
         "lstm": partial(_lstm, is_training),
     }
