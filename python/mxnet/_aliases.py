@@ -49,7 +49,9 @@ class _Importer:
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         home = _home_of(name)
-        return home and ModuleSpec(name, self, loader_state=home, is_package=True)  # type: ignore[arg-type]
+        if home is None:
+            return None
+        return ModuleSpec(name, self, loader_state=home, is_package=True)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None

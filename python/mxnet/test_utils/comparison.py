@@ -154,7 +154,8 @@ def assert_almost_equal_with_err(
     mismatches: tuple[int, int] = (10, 10),
 ) -> None:
     """`assert_almost_equal`, but a share `etol` of the elements may differ."""
-    is_close = numpy.isclose(*_operands(a, b, rtol, atol, True), equal_nan=equal_nan)
+    left, right, relative, absolute = _operands(a, b, rtol, atol, True)
+    is_close = numpy.isclose(left, right, relative, absolute, equal_nan)
     if (~is_close).sum() > get_etol(etol) * is_close.size:
         assert_almost_equal(a, b, rtol, atol, names, equal_nan)
 

@@ -168,7 +168,7 @@ def rand_sparse_ndarray(
     if distribution not in kinds.get(stype, ()):
         raise AssertionError(f"cannot draw a {stype!r} array with the distribution {distribution}")
     share = numpy.random.rand() if density is None else density
-    settings = {"shape": shape, "ctx": ctx, "dtype": dtype or default_dtype()}
+    settings: dict[str, Any] = {"shape": shape, "ctx": ctx, "dtype": dtype or default_dtype()}
 
     def draw(*size: int) -> numpy.ndarray:
         values = numpy.random.rand(*size) if data_init is None else numpy.full(size, data_init)
