@@ -14,7 +14,7 @@ import pytest
 import mxnet as mx
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 BLOCK = re.compile(r"(<!-- not run: .+? -->\s*)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 SHELL = f'glueball() {{ "{sys.executable}" -m glueball "$@"; }}\n'
 
