@@ -307,6 +307,43 @@ TEST_F(Products, Winograd) {
                     {75, 170, 1, 1}, {175, 170, 3, 3}, planar(1, 1));
 }
 
+// With terms of one sign, every result has an error of its own size.
+TEST_F(Products, WinogradKeepsZerosSignsAndLocality) {
+  const auto sparse = [&](int64_t count, int64_t one_in) {
+    Floats values = random_floats(count);
+    for (float& value : values) value = pick(1, one_in) == 1 ? 0.5f + value * value : 0;
+    return values;
+  };
+  for (int round = 0; round < 24; ++round) {
+    SCOPED_TRACE(round);
+    const auto pass = static_cast<ConvolutionPass>(round % 3);
+    const int64_t channels = pick(8, 70);
+    const int64_t dilation = pick(1, 2);
+    ConvolutionProblem problem =
+        make_problem(pass, {{1, 1}, {pick(0, 3), pick(0, 3)}, {dilation, dilation}, 1},
+                     {2, channels, pick(5, 20), pick(5, 40)}, {pick(8, 70), channels, 3, 3});
+    problem.has_constant_weight = pass != ConvolutionPass::kWeightGradient && pick(0, 1) == 1;
+    const int64_t weights = problem.filters * channels * 9;
+    const int64_t targets = 2 * problem.target_pixels() * problem.target_channels();
+    const bool makes_weights = pass == ConvolutionPass::kWeightGradient;
+    std::vector<Floats> inputs{
+        sparse(2 * problem.source_pixels() * problem.source_channels(), makes_weights ? 20 : 300),
+        makes_weights ? sparse(targets, 30) : sparse(weights, 2)};
+    inputs[0][pick(0, std::ssize(inputs[0]) - 1)] = round % 4 == 3 ? kNan : 1e12f;
+    const int64_t size = makes_weights ? weights : targets;
+    const Floats expected = run(*direct_convolution(problem), inputs, size);
+    for (const int64_t target : simd_targets()) {
+      const SimdTargetScope scope(target);
+      const Floats actual = run(*winograd_convolution(problem, round < 12 ? 4 : 2), inputs, size);
+      const auto is_near = [](float a, float b) {
+        return std::isnan(b) ? std::isnan(a) : std::abs(a - b) <= 1e-3f * b;
+      };
+      EXPECT_TRUE(std::equal(actual.begin(), actual.end(), expected.begin(), is_near))
+          << simd_target_name(target);
+    }
+  }
+}
+
 TEST_F(Products, Depthwise) {
   for (int round = 0; round < 60; ++round) {
     const int64_t channels = pick(2, 40);

@@ -83,19 +83,21 @@ def test_second_derivatives_of_a_convolution_match_differences():
 
 
 def test_winograd_can_be_turned_off():
-    # Sums of small integers are exact, unless Winograd's fractions come into them.
+    # A direct sum has the same terms wherever its window lies, and so rounds the same way.
     script = f"""
 import numpy as np
 from mxnet import nd
 generator = np.random.RandomState({SEED})
-data, weight = (nd.array(generator.randint(-9, 9, s)) for s in [(1, 64, 32, 32), (64, 64, 3, 3)])
-output = nd.Convolution(data, weight, no_bias=True, kernel=(3, 3), num_filter=64).asnumpy()
-print(np.array_equal(output, output.round()))
+data, weight = (nd.array(generator.randn(*s)) for s in [(1, 64, 32, 32), (64, 64, 3, 3)])
+settings = dict(no_bias=True, kernel=(3, 3), num_filter=64)
+images = data, nd.array(np.roll(data.asnumpy(), -1, axis=3))
+output, moved = (nd.Convolution(x, weight, **settings) for x in images)
+print(np.array_equal(output.asnumpy()[..., 1:], moved.asnumpy()[..., :-1]))
 """
-    for setting, is_exact in [("0", "True"), ("1", "False")]:
+    for setting, is_direct in [("0", "True"), ("1", "False")]:
         environment = {**os.environ, "GLUEBALL_WINOGRAD": setting}
         printed = subprocess.check_output([sys.executable, "-c", script], env=environment)
-        assert printed.decode().strip() == is_exact
+        assert printed.decode().strip() == is_direct
 
 
 class InvertedResidual(nn.HybridBlock):

@@ -146,13 +146,12 @@ std::unique_ptr<Kernel> prepare(const ConvolutionProblem& problem, DType dtype) 
   }
   if (is_depthwise(problem)) return depthwise_convolution(problem);
   if (suits_scattering(problem)) return scattering_convolution(problem);
-  // These two compute several pixels together, so an infinity or NaN can spread among them.
   if (allows_winograd()) {
     if (const std::optional<int> tile = best_winograd_tile(problem))
       return winograd_convolution(problem, *tile);
-    if (const int64_t pixels = best_pixels_to_merge(problem); pixels > 1)
-      return merged_convolution(problem, pixels);
   }
+  if (const int64_t pixels = best_pixels_to_merge(problem); pixels > 1)
+    return merged_convolution(problem, pixels);
   return tapwise_share(problem) ? tapwise_convolution(problem) : direct_convolution(problem);
 }
 

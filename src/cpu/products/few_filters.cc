@@ -1,7 +1,10 @@
 // Convolutions that make so few channels that most lanes would be idle. Both kernels here fill the
 // lanes with neighbouring pixels as well.
+#include <atomic>
+#include <cmath>
 #include <numeric>
 
+#include "cpu/folds.h"
 #include "cpu/products/convolution.h"
 #include "cpu/products/product.h"
 
@@ -127,8 +130,25 @@ class ScatterKernel final : public ImageKernel {
   int64_t buffers_;
 };
 
+// An overflow of the sum counts too, which only costs time.
+bool are_finite(const float* values, int64_t count) {
+  constexpr int64_t kGrain = 32 << 10;
+  std::atomic<bool> result = true;
+  parallel_for(count, kGrain, [&](int64_t begin, int64_t end) {
+    const FoldShape line{end - begin, 1, 1, 0, 0};
+    const Fold fold = vector_fold(Reduction::kSum, DType::kFloat32, line);
+    float total = 0;
+    (fold ? fold : scalar_fold(Reduction::kSum, DType::kFloat32))(values + begin, &total, line);
+    if (!std::isfinite(total)) result = false;
+  });
+  return result;
+}
+
 // The forward pass and the weight gradient. Several output pixels side by side are one pixel with
 // that many times the filters, each a shifted copy within a wider window.
+//
+// The zeros around a copy would make NaN of a pixel that is not finite. The forward pass looks for
+// that in the smaller of its two images, and then leaves the work to the direct kernel.
 class MergedPixelsKernel final : public Kernel {
  public:
   MergedPixelsKernel(const ConvolutionProblem& problem, int64_t pixels)
@@ -141,6 +161,8 @@ class MergedPixelsKernel final : public Kernel {
     merged.filters *= pixels;
     merged.has_constant_weight = false;
     inner_ = direct_convolution(merged);
+    problem_.has_constant_weight = false;
+    if (problem.pass == ConvolutionPass::kForward) direct_ = direct_convolution(problem_);
     weight_floats_ = merged.filters * merged.channels * merged.taps();
     weight_ = scratch_.reserve(weight_floats_);
     vectors_ = scratch_.reserve(kMostInputs * merged.filters);
@@ -148,8 +170,12 @@ class MergedPixelsKernel final : public Kernel {
         scratch_.reserve(static_cast<int64_t>(inner_->scratch_bytes() / sizeof(float)));
   }
 
-  size_t scratch_bytes() const override { return scratch_.bytes(); }
-  bool can_overwrite(size_t input) const override { return inner_->can_overwrite(input); }
+  size_t scratch_bytes() const override {
+    return std::max(scratch_.bytes(), direct_ ? direct_->scratch_bytes() : 0);
+  }
+  bool can_overwrite(size_t input) const override {
+    return checks_input() && inner_->can_overwrite(input);
+  }
 
   void run(const KernelArguments& arguments) const override {
     auto* scratch = static_cast<float*>(arguments.scratch);
@@ -163,6 +189,9 @@ class MergedPixelsKernel final : public Kernel {
       return;
     }
 
+    if (checks_input() && !are_finite(arguments.input<float>(0), input_floats())) {
+      return direct_->run(arguments);
+    }
     std::fill_n(wide, weight_floats_, 0.0f);
     const float* weight = arguments.input<float>(1);
     for_each_copy([&](int64_t original, int64_t copy) { wide[copy] = weight[original]; });
@@ -175,10 +204,21 @@ class MergedPixelsKernel final : public Kernel {
       }
     }
     inner_->run({inputs, arguments.outputs, scratch + inner_scratch_});
+    if (!checks_input() && !are_finite(arguments.output<float>(), output_floats())) {
+      direct_->run(arguments);
+    }
   }
 
  private:
   static constexpr int64_t kMostInputs = 6;
+
+  int64_t input_floats() const {
+    return problem_.batch * problem_.input_pixels() * problem_.channels;
+  }
+  int64_t output_floats() const {
+    return problem_.batch * problem_.output_pixels() * problem_.filters;
+  }
+  bool checks_input() const { return input_floats() <= output_floats(); }
 
   template <class Visit>
   void for_each_copy(const Visit& visit) const {
@@ -197,6 +237,7 @@ class MergedPixelsKernel final : public Kernel {
   int64_t wide_window_;
   int64_t weight_floats_;
   std::unique_ptr<Kernel> inner_;
+  std::unique_ptr<Kernel> direct_;
   ScratchLayout scratch_;
   int64_t weight_;
   int64_t vectors_;

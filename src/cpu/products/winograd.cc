@@ -1,18 +1,29 @@
 // 3 x 3 convolutions with up to four times fewer multiplications: see `winograd_transforms.h`. The
 // transformed arrays are several times larger than the originals, so they are made and used in
 // pieces that stay in the cache.
+#include <algorithm>
+#include <atomic>
+#include <cstring>
 #include <numeric>
 #include <vector>
 
 #include "core/thread_pool.h"
 #include "cpu/products/convolution.h"
 #include "cpu/products/product.h"
+#include "cpu/products/winograd_repairs.h"
 #include "cpu/products/winograd_transforms.h"
+#include "cpu/products/winograd_weight_repairs.h"
 
 namespace glueball::cpu {
 namespace {
 
-constexpr int64_t kTaps = 9;
+constexpr int64_t kTaps = WindowSums::kTaps;
+
+// The room for `count` of T in scratch, in whole cache lines.
+template <class T>
+int64_t floats_for(int64_t count) {
+  return round_up(divide_up(count * int64_t{sizeof(T)}, sizeof(float)), kLineFloats);
+}
 
 constexpr int64_t point_count(int tile) { return int64_t{tile + 2} * (tile + 2); }
 
@@ -50,12 +61,14 @@ int64_t even_part(int64_t total, int64_t most) { return divide_up(total, divide_
 // chunk: passing them between cores would cost more than that. A large weight that is not constant
 // is transformed piecemeal, just before each use.
 //
-// The packed weight is [panel][point][source channel][target channel].
+// The packed weight is [panel][point][source channel][target channel], and then the address of the
+// weight itself, for repairs. A packed copy serves only the weight at the address it was made from.
 class WinogradKernel final : public ImageKernel {
  public:
   WinogradKernel(const ConvolutionProblem& problem, int tile)
       : ImageKernel(problem),
         transforms_(winograd_transforms(tile)),
+        repairer_(problem, source_weight_stride(), target_weight_stride()),
         source_(source_grid(problem, tile)),
         target_(target_grid(problem, tile)),
         points_(point_count(tile)),
@@ -88,10 +101,14 @@ class WinogradKernel final : public ImageKernel {
     patches_ = scratch_.reserve(threads * points_ * patch_stride_);
     sums_ = scratch_.reserve(threads * points_ * sum_stride_);
     chunks_at_hand_ = scratch_.reserve(ThreadNotes::floats());
+    blank_floats_ = floats_for<int32_t>(chunk);
+    guard_floats_ = blank_floats_ + floats_for<Doubt>(chunk * tile * tile);
+    guards_ = scratch_.reserve(threads * guard_floats_);
     if (is_piecemeal_) {
       pieces_ = scratch_.reserve(threads * panel_floats());
     } else {
-      use_packed_weight(panels_ * panel_floats(), tile == 2 ? "Winograd 2" : "Winograd 4");
+      use_packed_weight(panels_ * panel_floats() + floats_for<const float*>(1),
+                        tile == 2 ? "Winograd 2" : "Winograd 4");
     }
   }
 
@@ -104,6 +121,14 @@ class WinogradKernel final : public ImageKernel {
   int64_t panel_floats() const { return points_ * weight_stride_; }
   int64_t weight_offset(int64_t panel, int64_t source) const {
     return panel * width_ * target_weight_stride() + source * source_weight_stride();
+  }
+
+  const float* plain_weight(const Operands& operands) const {
+    const float* weight = operands.weight;
+    if (!is_piecemeal_) {
+      std::memcpy(static_cast<void*>(&weight), weight + panels_ * panel_floats(), sizeof(weight));
+    }
+    return weight;
   }
 
   // Transforms `count` source channels of a panel, from `first` on.
@@ -131,6 +156,8 @@ class WinogradKernel final : public ImageKernel {
   }
 
   void pack_weight(const float* weight, float* packed) const override {
+    std::memcpy(packed + panels_ * panel_floats(), static_cast<const void*>(&weight),
+                sizeof(weight));
     constexpr int64_t kSources = 32;
     const int64_t steps = divide_up(source_.channels, kSources);
     parallel_tasks(panels_ * steps, [&](int64_t task, int /*thread*/) {
@@ -145,7 +172,7 @@ class WinogradKernel final : public ImageKernel {
 
   // Makes one panel's channels of `count` tiles, from their transformed patches.
   void make_tiles(const Operands& operands, const float* patches, int64_t first, int64_t count,
-                  int64_t panel, int thread) const {
+                  int64_t panel, const TileGuard& guard, int thread) const {
     const int64_t channel = panel * width_;
     const int64_t channels = std::min(width_, target_.channels - channel);
     float* sums = operands.scratch + sums_ + thread * points_ * sum_stride_;
@@ -179,8 +206,14 @@ class WinogradKernel final : public ImageKernel {
         kernels_.multiply(block);
       }
     }
-    transforms_.to_tiles({sums, sum_stride_, width_}, channels, target_, first, count,
-                         operands.epilogue.at(channel, channel), operands.target + channel);
+    const FloatEpilogue epilogue = operands.epilogue.at(channel, channel);
+    const size_t doubts =
+        transforms_.to_tiles({sums, sum_stride_, width_}, channels, target_, first, count, guard,
+                             epilogue, operands.target + channel);
+    if (doubts == 0) return;
+    repairer_.repair({guard.doubts, doubts}, {operands.source, sums, channels,
+                                              plain_weight(operands) + weight_offset(panel, 0),
+                                              epilogue, operands.target + channel});
   }
 
   void compute(const Operands& operands) const override {
@@ -190,15 +223,20 @@ class WinogradKernel final : public ImageKernel {
       const int64_t first = tiles_ * chunk / chunks_;
       const int64_t count = tiles_ * (chunk + 1) / chunks_ - first;
       float* patches = operands.scratch + patches_ + thread * points_ * patch_stride_;
+      float* notes = operands.scratch + guards_ + thread * guard_floats_;
+      const TileGuard guard{operands.source, &source_, reinterpret_cast<int32_t*>(notes), depth_,
+                            reinterpret_cast<Doubt*>(notes + blank_floats_)};
       if (chunks_at_hand.exchange(thread, chunk) != chunk) {
         transforms_.of_patches(operands.source, source_.channels, source_, first, count,
                                {patches, patch_stride_, staggered(source_.channels)});
+        std::fill_n(guard.blanks, count, TileGuard::kUnknown);
       }
-      make_tiles(operands, patches, first, count, task % panels_, thread);
+      make_tiles(operands, patches, first, count, task % panels_, guard, thread);
     });
   }
 
   const WinogradTransforms& transforms_;
+  PixelRepairer repairer_;
   TileGrid source_;
   TileGrid target_;
   int64_t points_;
@@ -221,15 +259,21 @@ class WinogradKernel final : public ImageKernel {
   int64_t sums_;
   int64_t chunks_at_hand_;
   int64_t pieces_ = 0;
+  int64_t guards_;  // for each thread, its blanks and then its doubts
+  int64_t guard_floats_;
+  int64_t blank_floats_;
 };
 
 // Each task takes some blocks of filters and a share of the tiles, and works alone, so that what it
 // transforms is still in its cache when it is used. Its windows are summed with channels in the
-// lanes, as [panel][filter][tap][channel], and the shares are added and turned round at the end.
+// lanes, as `WindowSums` for each panel and filter, and the shares are added and turned round at
+// the end.
 class WinogradWeightGradient final : public Kernel {
  public:
   WinogradWeightGradient(const ConvolutionProblem& problem, int tile)
-      : transforms_(winograd_transforms(tile)),
+      : repairer_(problem),
+        direct_(direct_convolution(problem)),
+        transforms_(winograd_transforms(tile)),
         input_(source_grid(problem, tile)),
         output_(target_grid(problem, tile)),
         points_(point_count(tile)),
@@ -237,13 +281,14 @@ class WinogradWeightGradient final : public Kernel {
         width_(kernels_.panel_width(input_.channels)),
         panels_(divide_up(input_.channels, width_)),
         blocks_(divide_up(output_.channels, kFilters)),
-        share_floats_(panels_ * output_.channels * kTaps * width_) {
+        share_floats_(panels_ * output_.channels * WindowSums::kRows * width_) {
     // Every group of filters transforms the input again, and every share has windows of its own.
     const int64_t threads = thread_count();
     groups_ = divide_up(output_.channels, kGroupFilters);
     shares_ = std::clamp<int64_t>(tiles_ / kLeastTiles, 1, threads / std::gcd(groups_, threads));
     if (groups_ * shares_ % threads != 0) groups_ = std::min(blocks_, round_up(groups_, threads));
     chunk_ = even_part(divide_up(tiles_, shares_), kChunkTiles);
+    parts_ = divide_up(tiles_, chunk_);
     is_one_step_ = chunk_ == tiles_;
 
     patch_stride_ = staggered(chunk_ * width_);
@@ -256,42 +301,37 @@ class WinogradWeightGradient final : public Kernel {
     sums_ = own_.reserve(points_ * sum_stride_);
     gradients_ =
         own_.reserve((panels_ > 1 ? divide_up(blocks_, groups_) : 1) * points_ * tile_stride_);
+    threads_own_ = scratch_.reserve(threads * own_floats());
+    windows_ = scratch_.reserve(is_one_step_ ? 0 : shares_ * share_floats_);
   }
 
   size_t scratch_bytes() const override {
-    return thread_count() * own_.bytes() +
-           (is_one_step_ ? 0 : shares_ * share_floats_ * sizeof(float));
+    return repairer_.doubt_bytes() +
+           std::max({scratch_.bytes(), repairer_.scratch_bytes(), direct_->scratch_bytes()});
   }
 
   void run(const KernelArguments& arguments) const override {
     const FlushDenormals flush;
-    auto* scratch = static_cast<float*>(arguments.scratch);
-    const size_t own_floats = own_.bytes() / sizeof(float);
-    float* windows = scratch + thread_count() * own_floats;
+    auto* scratch =
+        static_cast<float*>(arguments.scratch) + repairer_.doubt_bytes() / sizeof(float);
+    Run run{arguments.input<float>(0), arguments.input<float>(1), arguments.output<float>(),
+            static_cast<uint64_t*>(arguments.scratch)};
+    std::memset(run.doubts, 0, repairer_.doubt_bytes());
     parallel_tasks(shares_ * groups_, [&](int64_t task, int thread) {
       const int64_t share = task / groups_;
       const int64_t begin = tiles_ * share / shares_;
       const int64_t end = tiles_ * (share + 1) / shares_;
       for (int64_t first = begin; first < end; first += chunk_) {
-        add_chunk({first, std::min(chunk_, end - first), first > begin}, task % groups_, arguments,
-                  scratch + thread * own_floats, windows + share * share_floats_);
+        add_chunk({first, std::min(chunk_, end - first), first > begin}, task % groups_, run,
+                  scratch + threads_own_ + thread * own_floats(),
+                  scratch + windows_ + share * share_floats_);
       }
     });
-    if (is_one_step_) return;
-
-    constexpr int64_t kLeastFloats = 8 << 10;
-    const int64_t floats = kTaps * width_;
-    parallel_for(output_.channels, divide_up(kLeastFloats, shares_ * panels_ * floats),
-                 [&](int64_t begin, int64_t end) {
-                   for (int64_t panel = 0; panel < panels_; ++panel) {
-                     for (int64_t filter = begin; filter < end; ++filter) {
-                       float* sums = windows + (panel * output_.channels + filter) * floats;
-                       for (int64_t i = 1; i < shares_; ++i)
-                         kernels_.add(sums + i * share_floats_, floats, sums);
-                       store_windows(sums, panel, filter, arguments.output<float>());
-                     }
-                   }
-                 });
+    if (!is_one_step_) join_shares(run, scratch + windows_);
+    if (!run.is_finite ||
+        !repairer_.repair({run.input, run.gradient, run.weight, run.doubts, scratch})) {
+      direct_->run(arguments);
+    }
   }
 
  private:
@@ -300,6 +340,13 @@ class WinogradWeightGradient final : public Kernel {
   static constexpr int64_t kLeastTiles = 32;
   static constexpr int64_t kChunkTiles = 64;
 
+  struct Run {
+    const float* input;
+    const float* gradient;
+    float* weight;
+    uint64_t* doubts;
+    std::atomic<bool> is_finite = true;
+  };
   struct Chunk {
     int64_t first;
     int64_t tiles;
@@ -310,31 +357,35 @@ class WinogradWeightGradient final : public Kernel {
     return std::min(width_, input_.channels - panel * width_);
   }
 
-  void add_chunk(const Chunk& chunk, int64_t group, const KernelArguments& arguments, float* own,
-                 float* windows) const {
+  int64_t own_floats() const { return static_cast<int64_t>(own_.bytes() / sizeof(float)); }
+  WindowSums sums_of(float* windows, int64_t panel, int64_t filter) const {
+    return {windows + (panel * output_.channels + filter) * WindowSums::kRows * width_, width_,
+            chunk_};
+  }
+
+  void add_chunk(const Chunk& chunk, int64_t group, Run& run, float* own, float* windows) const {
     const int64_t first_block = blocks_ * group / groups_;
     for (int64_t panel = 0; panel < panels_; ++panel) {
-      transforms_.of_patches(arguments.input<float>(0) + panel * width_, channels_in(panel), input_,
-                             chunk.first, chunk.tiles, {own + patches_, patch_stride_, width_});
+      transforms_.of_patches(run.input + panel * width_, channels_in(panel), input_, chunk.first,
+                             chunk.tiles, {own + patches_, patch_stride_, width_});
       for (int64_t block = first_block; block < blocks_ * (group + 1) / groups_; ++block) {
         const int64_t first_filter = block * kFilters;
         const int64_t filters = std::min(kFilters, output_.channels - first_filter);
         float* gradients =
             own + gradients_ + (panels_ > 1 ? block - first_block : 0) * points_ * tile_stride_;
         if (panel == 0) {
-          transforms_.of_tiles(arguments.input<float>(1) + first_filter, filters, output_,
-                               chunk.first, chunk.tiles, {gradients, tile_stride_, kFilters});
+          transforms_.of_tiles(run.gradient + first_filter, filters, output_, chunk.first,
+                               chunk.tiles, {gradients, tile_stride_, kFilters});
         }
         sum_over_tiles(gradients, {filters, channels_in(panel), chunk.tiles}, own);
 
         for (int64_t i = 0; i < filters; ++i) {
-          alignas(64) float latest[kTaps * kWidestPanel];
-          float* total = windows + (panel * output_.channels + first_filter + i) * kTaps * width_;
-          transforms_.to_windows({own + sums_ + i * width_, sum_stride_, width_}, 1, width_,
-                                 is_one_step_ || chunk.follows_another ? latest : total);
-          if (chunk.follows_another) kernels_.add(latest, kTaps * width_, total);
-          if (is_one_step_)
-            store_windows(latest, panel, first_filter + i, arguments.output<float>());
+          alignas(64) float only_part[WindowSums::kRows * kWidestPanel];
+          const WindowSums sums =
+              is_one_step_ ? sums_of(only_part, 0, 0) : sums_of(windows, panel, first_filter + i);
+          transforms_.to_windows({own + sums_ + i * width_, sum_stride_, width_}, sums,
+                                 !chunk.follows_another);
+          if (is_one_step_) store_windows(sums, panel, first_filter + i, run);
         }
       }
     }
@@ -357,12 +408,38 @@ class WinogradWeightGradient final : public Kernel {
     }
   }
 
-  void store_windows(const float* windows, int64_t panel, int64_t filter, float* weight) const {
-    float* target = weight + (filter * input_.channels + panel * width_) * kTaps;
-    prefetch_rows(target + input_.channels * kTaps, 1, 0, width_ * kTaps);
-    kernels_.transpose({windows, kTaps, width_, channels_in(panel), target, kTaps});
+  void join_shares(Run& run, float* windows) const {
+    constexpr int64_t kLeastFloats = 8 << 10;
+    const int64_t grain = divide_up(kLeastFloats, shares_ * panels_ * kTaps * width_);
+    const int64_t peaks = WindowSums::kPeak * width_;
+    parallel_for(output_.channels, grain, [&](int64_t begin, int64_t end) {
+      for (int64_t panel = 0; panel < panels_; ++panel) {
+        for (int64_t filter = begin; filter < end; ++filter) {
+          const WindowSums sums = sums_of(windows, panel, filter);
+          for (int64_t i = 1; i < shares_; ++i) {
+            const float* share = sums.data + i * share_floats_;
+            kernels_.add(share, peaks, sums.data);
+            std::transform(share + peaks, share + peaks + width_, sums.data + peaks,
+                           sums.data + peaks, [](float a, float b) { return std::max(a, b); });
+          }
+          store_windows(sums, panel, filter, run);
+        }
+      }
+    });
   }
 
+  void store_windows(const WindowSums& sums, int64_t panel, int64_t filter, Run& run) const {
+    float* target = run.weight + (filter * input_.channels + panel * width_) * kTaps;
+    prefetch_rows(target + input_.channels * kTaps, 1, 0, width_ * kTaps);
+    if (!transforms_.clear_doubtful_taps(sums, channels_in(panel), parts_,
+                                         repairer_.doubts_of(run.doubts, filter, panel * width_))) {
+      run.is_finite = false;
+    }
+    kernels_.transpose({sums.data, kTaps, width_, channels_in(panel), target, kTaps});
+  }
+
+  WeightRepairer repairer_;
+  std::unique_ptr<Kernel> direct_;  // for what cannot be repaired
   const TileKernels& kernels_ = tile_kernels();
   const WinogradTransforms& transforms_;
   TileGrid input_;
@@ -376,6 +453,7 @@ class WinogradWeightGradient final : public Kernel {
   int64_t groups_;
   int64_t shares_;
   int64_t chunk_;
+  int64_t parts_;
   bool is_one_step_;  // so that windows are final as soon as they are made
   // Between points.
   int64_t patch_stride_;
@@ -388,6 +466,9 @@ class WinogradWeightGradient final : public Kernel {
   int64_t patches_;
   int64_t sums_;
   int64_t gradients_;
+  ScratchLayout scratch_;
+  int64_t threads_own_;
+  int64_t windows_;
 };
 
 // The time for each pair of channels, in units of one multiplication, when each of `points` weights
