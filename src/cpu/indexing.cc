@@ -2,8 +2,10 @@
 // scratch, and then moves whole rows: so positions and elements need no joint instantiation.
 #include "core/specs/indexing.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <type_traits>
 
 #include "core/axes.h"
 #include "core/element_types.h"
@@ -288,18 +290,32 @@ std::unique_ptr<Kernel> prepare_nonzero(const spec::NonZero& spec, const KernelR
   });
 }
 
+// Running sums of floats are kept in float64, so that they do not drift or stall on a long axis.
 template <class T>
 void accumulate_block(const T* x, int64_t length, int64_t width, T* sums) {
-  std::memcpy(sums, x, width * sizeof(T));
-  if constexpr (kIsHalf<T>) {
-    // As in MXNet and NumPy, the dtype is that of the running sum, so each step rounds.
-    for (int64_t i = width; i < length * width; ++i) sums[i] = T(sums[i - width] + x[i]);
-  } else if (width == 1) {
-    T sum = x[0];
-    for (int64_t i = 1; i < length; ++i) sums[i] = sum += x[i];
-  } else {
-    for (int64_t i = width; i < length * width; i += width) {
-      add_rows(sums + i - width, x + i, sums + i, width);
+  using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
+  if (width == 1) {
+    Total total = sums[0] = x[0];
+    for (int64_t i = 1; i < length; ++i) sums[i] = static_cast<T>(total += x[i]);
+    return;
+  }
+  constexpr int64_t kColumns = 1024;
+  constexpr int64_t kBlock = 8;  // a fixed length is vectorised at -O2
+  Total totals[kColumns];
+  for (int64_t first = 0; first < width; first += kColumns) {
+    const int64_t columns = std::min(kColumns, width - first);
+    std::copy_n(x + first, columns, totals);
+    std::copy_n(x + first, columns, sums + first);
+    for (int64_t row = first + width; row < length * width; row += width) {
+      int64_t i = 0;
+      for (; i + kBlock <= columns; i += kBlock) {
+        T block[kBlock];
+#pragma GCC unroll 8
+        for (int64_t j = 0; j < kBlock; ++j)
+          block[j] = static_cast<T>(totals[i + j] += x[row + i + j]);
+        std::memcpy(sums + row + i, block, sizeof(block));
+      }
+      for (; i < columns; ++i) sums[row + i] = static_cast<T>(totals[i] += x[row + i]);
     }
   }
 }
@@ -310,7 +326,7 @@ std::unique_ptr<Kernel> prepare_cumulative_sum(const spec::CumulativeSum& spec,
   const int64_t blocks = extent_product(x.shape, 0, spec.axis);
   const int64_t length = x.shape[spec.axis];
   const int64_t width = extent_product(x.shape, spec.axis + 1, x.rank());
-  const auto prepare = [&]<class T>() {
+  return visit_addable(x.dtype, [&]<class T>() {
     return make_kernel([=](const KernelArguments& arguments) {
       const int64_t size = length * width;
       parallel_for(blocks, kGrain / size, [&](int64_t begin, int64_t end) {
@@ -319,20 +335,13 @@ std::unique_ptr<Kernel> prepare_cumulative_sum(const spec::CumulativeSum& spec,
         }
       });
     });
-  };
-  return x.dtype == DType::kFloat16 ? prepare.operator()<Float16>()
-                                    : visit_addable(x.dtype, prepare);
-}
-
-bool supports_cumulative_sum(const KernelRequest& request) {
-  return request.input(0).dtype != DType::kBFloat16;
+  });
 }
 
 const Registration<spec::Gather> kGather(prepare_gather, any_dtype);
 const Registration<spec::Scatter> kScatter(prepare_scatter, supports_scatter);
 const Registration<spec::NonZero> kNonZero(prepare_nonzero, any_dtype);
-const Registration<spec::CumulativeSum> kCumulativeSum(prepare_cumulative_sum,
-                                                       supports_cumulative_sum);
+const Registration<spec::CumulativeSum> kCumulativeSum(prepare_cumulative_sum, no_halves);
 
 }  // namespace
 }  // namespace glueball::cpu

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "core/axes.h"
 #include "core/specs/layers.h"
@@ -25,7 +26,7 @@ namespace {
 // The matrix as a sequence of spans of whole rows, which are shared out among tasks. Scratch holds
 // tables that are one span long: first a few of per-channel values, then two of sums for each task.
 struct Spans {
-  static constexpr int kValueTables = 5;
+  static constexpr int kValueTables = 6;
 
   // One row in each span.
   static Spans of_rows(const Layout& layout, int axis) {
@@ -123,6 +124,21 @@ struct Spans {
   int64_t tasks;
 };
 
+// The mean and variance of one channel, for when float32 cannot hold its squares. It stops at an
+// element that is not finite.
+std::pair<double, double> wide_moments(const Spans& spans, const float* x) {
+  double total = 0;
+  double squares = 0;
+  for (int64_t i = 0; i < spans.size && std::isfinite(total); i += spans.channels) {
+    const double term = double{x[i]} - x[0];
+    total += term;
+    squares += term * term;
+  }
+  const int64_t rows = spans.size / spans.channels;
+  const double offset = total / static_cast<double>(rows);
+  return {x[0] + offset, std::max(squares / static_cast<double>(rows) - offset * offset, 0.0)};
+}
+
 void batch_moments(const Spans& spans, const KernelArguments& arguments) {
   const float* x = arguments.input<float>(0);
   float* mean = arguments.output<float>(0);
@@ -144,20 +160,32 @@ void batch_moments(const Spans& spans, const KernelArguments& arguments) {
     const FloatVec offset = load(mean + c, part) / count;
     const FloatVec spread = hn::NegMulAdd(offset, offset, load(variance + c, part) / count);
     store(load(origin + c, part) + offset, mean + c, part);
-    store(at_least(spread, splat(0.0f)), variance + c, part);
+    // Adding 0 * spread keeps an overflow to minus infinity from passing for zero.
+    store(hn::MulAdd(spread, splat(0.0f), at_least(spread, splat(0.0f))), variance + c, part);
   });
+  for (int64_t c = 0; c < spans.channels; ++c) {
+    if (std::isfinite(variance[c])) continue;
+    const auto [wide_mean, wide_variance] = wide_moments(spans, x + c);
+    mean[c] = static_cast<float>(wide_mean);
+    variance[c] = static_cast<float>(wide_variance);
+  }
 }
 
 // Both directions compute the output through this, so that they agree on a ReLU's mask.
 struct ChannelTransform {
-  // The mean, variance, gamma and beta are consecutive inputs.
+  // The data, mean, variance, gamma and beta are consecutive inputs.
   ChannelTransform(const Spans& spans, const KernelArguments& arguments, int first, float epsilon) {
-    const float* variance = arguments.input<float>(first + 1);
-    const float* gamma = arguments.input<float>(first + 2);
-    mean = spans.tabulate(arguments.scratch, 0, arguments.input<float>(first));
-    shift = spans.tabulate(arguments.scratch, 1, arguments.input<float>(first + 3));
-    scale = spans.tabulate(arguments.scratch, 2,
-                           [=](int64_t c) { return gamma[c] / std::sqrt(variance[c] + epsilon); });
+    const float* x = arguments.input<float>(first);
+    const float* variance = arguments.input<float>(first + 2);
+    const float* gamma = arguments.input<float>(first + 3);
+    mean = spans.tabulate(arguments.scratch, 0, arguments.input<float>(first + 1));
+    shift = spans.tabulate(arguments.scratch, 1, arguments.input<float>(first + 4));
+    deviation = spans.tabulate(arguments.scratch, 5, [=](int64_t c) {
+      if (HWY_LIKELY(!std::isinf(variance[c]))) return std::sqrt(variance[c] + epsilon);
+      return static_cast<float>(std::sqrt(wide_moments(spans, x + c).second));
+    });
+    scale =
+        spans.tabulate(arguments.scratch, 2, [&](int64_t c) { return gamma[c] / deviation[c]; });
   }
 
   template <class Part>
@@ -170,12 +198,13 @@ struct ChannelTransform {
   }
 
   const float* mean;
+  const float* deviation;
   const float* scale;
   const float* shift;
 };
 
 void batch_norm(const spec::BatchNorm& spec, const Spans& spans, const KernelArguments& arguments) {
-  const ChannelTransform transform(spans, arguments, 1, static_cast<float>(spec.epsilon));
+  const ChannelTransform transform(spans, arguments, 0, static_cast<float>(spec.epsilon));
   const float* x = arguments.input<float>(0);
   const float* residual = spec.has_residual ? arguments.input<float>(5) : nullptr;
   float* y = arguments.output<float>();
@@ -193,11 +222,9 @@ HWY_INLINE FloatVec where_positive(FloatVec output, FloatVec gradient) {
 
 void batch_norm_gradient(const spec::BatchNormGradient& spec, const Spans& spans,
                          const KernelArguments& arguments) {
-  const auto epsilon = static_cast<float>(spec.norm.epsilon);
-  const ChannelTransform transform(spans, arguments, 2, epsilon);
+  const ChannelTransform transform(spans, arguments, 1, static_cast<float>(spec.norm.epsilon));
   const float* dy = arguments.input<float>(0);
   const float* x = arguments.input<float>(1);
-  const float* variance = arguments.input<float>(3);
   const float* y = spec.reads_output() ? arguments.input<float>(6) : nullptr;
   float* dx = arguments.output<float>(0);
   float* dgamma = arguments.output<float>(1);
@@ -221,9 +248,9 @@ void batch_norm_gradient(const spec::BatchNormGradient& spec, const Spans& spans
   const float share = 1 / spans.rows();
   const float* mean_gradient =
       spans.tabulate(arguments.scratch, 3, [=](int64_t c) { return dbeta[c] * share; });
+  for (int64_t c = 0; c < spans.channels; ++c) dgamma[c] /= transform.deviation[c];
   const float* slope = spans.tabulate(
-      arguments.scratch, 4, [=](int64_t c) { return dgamma[c] * share / (variance[c] + epsilon); });
-  for (int64_t c = 0; c < spans.channels; ++c) dgamma[c] /= std::sqrt(variance[c] + epsilon);
+      arguments.scratch, 4, [&](int64_t c) { return dgamma[c] * share / transform.deviation[c]; });
 
   const float* incoming = dresidual != nullptr ? dresidual : dy;
   spans.sweep_all([=](int64_t i, int64_t j, auto part) HWY_ATTR {
@@ -235,25 +262,89 @@ void batch_norm_gradient(const spec::BatchNormGradient& spec, const Spans& spans
   });
 }
 
-// The mean and the reciprocal deviation of one row. Backward finds them again while the row is in
-// the nearest cache, which costs less than keeping them.
-struct RowMoments {
-  static HWY_INLINE RowMoments of(const float* x, int64_t length, float epsilon) {
-    const auto count = static_cast<float>(length);
-    FloatVec total = splat(0.0f);
-    for_each_vector(length, [&](int64_t i, auto part) HWY_ATTR { total += load(x + i, part); });
-    const FloatVec mean = splat(sum_of_lanes(total) / count);
-    FloatVec squares = splat(0.0f);
-    for_each_vector(length, [&](int64_t i, auto part) HWY_ATTR {
-      const FloatVec centered = first_lanes(load(x + i, part), part, mean) - mean;
-      squares = hn::MulAdd(centered, centered, squares);
+// The mean of `term(vector)` over a row. Blocks keep a long row from drifting.
+template <class Term>
+HWY_INLINE float mean_of_row(const float* x, int64_t length, const Term& term) {
+  constexpr int64_t kBlock = 256 * kLanes;
+  const FloatVec zero = splat(0.0f);
+  double total = 0;
+  for (int64_t i = 0; i < length;) {
+    const int64_t end = std::min(length, i + kBlock);
+    FloatVec sums[4] = {zero, zero, zero, zero};
+    for (; i + 4 * kLanes <= end; i += 4 * kLanes) {
+#pragma GCC unroll 4
+      for (int j = 0; j < 4; ++j) sums[j] += term(load(x + i + j * kLanes));
+    }
+    for_each_vector(end - i, [&](int64_t j, auto part) HWY_ATTR {
+      sums[0] += first_lanes(term(load(x + i + j, part)), part, zero);
     });
-    return {mean, splat(1 / std::sqrt(sum_of_lanes(squares) / count + epsilon))};
+    total += sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    i = end;
   }
-  HWY_INLINE FloatVec standardize(FloatVec x) const { return (x - mean) * precision; }
+  return static_cast<float>(total) / static_cast<float>(length);
+}
 
-  FloatVec mean;
-  FloatVec precision;
+// How to standardise one row. Backward finds this again while the row is in the nearest cache,
+// which costs less than keeping it.
+class RowMoments {
+ public:
+  HWY_INLINE RowMoments(const float* x, int64_t length, float epsilon) {
+    constexpr float kFarthestMean = 4;  // in deviations; beyond that, its rounding shows
+    const float spread = measure(x, length, [](FloatVec v) HWY_ATTR { return v; }) + epsilon;
+    precision_ = 1 / std::sqrt(spread);
+    gain_ = precision_;
+    if (HWY_UNLIKELY(!std::isnormal(spread) || std::abs(mean_) * precision_ > kFarthestMean)) {
+      *this = measured_again(*this, x, length, epsilon);
+    }
+  }
+
+  HWY_INLINE FloatVec standardize(FloatVec x) const {
+    return (moved(x) - splat(mean_)) * splat(precision_);
+  }
+  // One over the deviation of the row as it was given.
+  float gain() const { return gain_; }
+
+ private:
+  HWY_INLINE FloatVec moved(FloatVec x) const {
+    return hn::MulSub(x, splat(scale_), splat(origin_));
+  }
+
+  // Sets the mean of `read(vector)`, and returns the variance.
+  template <class Read>
+  HWY_INLINE float measure(const float* x, int64_t length, const Read& read) {
+    mean_ = mean_of_row(x, length, read);
+    return mean_of_row(x, length, [&](FloatVec v) HWY_ATTR {
+      const FloatVec centered = read(v) - splat(mean_);
+      return centered * centered;
+    });
+  }
+
+  // Measures from near the mean, in units near the largest element. Both changes are exact.
+  static HWY_NOINLINE RowMoments measured_again(RowMoments row, const float* x, int64_t length,
+                                                float epsilon) {
+    if (std::isnormal(row.precision_) && std::abs(row.mean_) < 0x1p40f) {
+      row.origin_ = row.mean_;
+    } else {
+      FloatVec largest = splat(std::numeric_limits<float>::min());
+      for_each_vector(length, [&](int64_t i, auto part) HWY_ATTR {
+        largest = hn::Max(largest, hn::Abs(load(x + i, part)));
+      });
+      row.scale_ = std::ldexp(1.0f, -std::clamp(std::ilogb(max_of_lanes(largest)), -100, 100));
+      row.origin_ = mean_of_row(x, length, [&](FloatVec v) HWY_ATTR { return row.moved(v); });
+    }
+    const double variance =
+        row.measure(x, length, [&](FloatVec v) HWY_ATTR { return row.moved(v); });
+    const double precision = 1 / std::sqrt(variance + double{epsilon} * row.scale_ * row.scale_);
+    row.precision_ = static_cast<float>(precision);
+    row.gain_ = static_cast<float>(precision * row.scale_);
+    return row;
+  }
+
+  float scale_ = 1;
+  float origin_ = 0;
+  float mean_ = 0;
+  float precision_;
+  float gain_;
 };
 
 void layer_norm_rows(const KernelArguments& arguments, int64_t length, float epsilon, int64_t first,
@@ -263,7 +354,7 @@ void layer_norm_rows(const KernelArguments& arguments, int64_t length, float eps
   for (int64_t row = first; row < end; ++row) {
     const float* x = arguments.input<float>(0) + row * length;
     float* y = arguments.output<float>() + row * length;
-    const RowMoments moments = RowMoments::of(x, length, epsilon);
+    const RowMoments moments(x, length, epsilon);
     for_each_vector(length, [&](int64_t i, auto part) HWY_ATTR {
       const FloatVec standard = moments.standardize(load(x + i, part));
       store(hn::MulAdd(standard, load(gamma + i, part), load(beta + i, part)), y + i, part);
@@ -283,11 +374,12 @@ void layer_norm_gradient_task(const Spans& spans, const KernelArguments& argumen
     const float* dy = arguments.input<float>(0) + row * length;
     const float* x = arguments.input<float>(1) + row * length;
     float* dx = arguments.output<float>() + row * length;
-    const RowMoments moments = RowMoments::of(x, length, epsilon);
+    const RowMoments moments(x, length, epsilon);
     FloatVec offset = splat(0.0f);
     FloatVec slope = splat(0.0f);
     for_each_vector(length, [&](int64_t i, auto part) HWY_ATTR {
-      const FloatVec standard = moments.standardize(load(x + i, part));
+      const FloatVec standard =
+          first_lanes(moments.standardize(load(x + i, part)), part, splat(0.0f));
       const FloatVec gradient = load(dy + i, part);
       const FloatVec scaled = gradient * load(gamma + i, part);
       offset += scaled;
@@ -300,7 +392,7 @@ void layer_norm_gradient_task(const Spans& spans, const KernelArguments& argumen
     for_each_vector(length, [&](int64_t i, auto part) HWY_ATTR {
       const FloatVec common = hn::MulAdd(moments.standardize(load(x + i, part)), slope, offset);
       const FloatVec own = hn::MulSub(load(dy + i, part), load(gamma + i, part), common);
-      store(own * moments.precision, dx + i, part);
+      store(own * splat(moments.gain()), dx + i, part);
     });
   }
 }

@@ -184,10 +184,14 @@ Array binary_gradient(ElementOp op, bool of_a, const Array& g, const Array& a, c
       return routed(g, map(kGreaterEqual, a, b), of_a);
     case kMinimum:
       return routed(g, map(kLessEqual, a, b), of_a);
+    // At the origin these two have no gradient, and give 0.
     case kHypot:
-      return g * (of_a ? a : b) / y;
-    case kArctan2:
-      return g * (of_a ? b : -a) / (square(a) + square(b));
+      return g * ((of_a ? a : b) / select(y, y, 1));
+    case kArctan2: {
+      const Array distance = map(kHypot, a, b);
+      const Array divisor = select(distance, distance, 1);
+      return g * ((of_a ? b : -a) / divisor / divisor);
+    }
     case kCopysign:
       return of_a ? g * map(kCopysign, 1, a) * map(kCopysign, 1, b) : Array();
     case kLeakyRelu:

@@ -25,10 +25,6 @@ struct Moments {
   Array mean;
   Array variance;  // biased
 };
-// The reduced axes keep extent 1.
-Moments moments(const Array& x, const Ints& axes);
-// (x - mean) / sqrt(variance + epsilon).
-Array standardize(const Array& x, const Moments& moments, double epsilon);
 
 struct NormalizedBatch {
   Array output;

@@ -8,6 +8,7 @@
 #include "primitives/layers.h"
 #include "primitives/primitive.h"
 #include "primitives/reduce.h"
+#include "primitives/statistics.h"
 
 namespace glueball {
 namespace {
@@ -32,11 +33,15 @@ Array arrange_data(const Array& x, const Array& gamma, const Array& beta, int ax
   return with_strides_of(x, Layout::in_order(x.shape(), order, x.dtype()));
 }
 
+Array standardize(const Array& x, const Statistics& statistics) {
+  return center_and_scale(x, statistics, 1 / statistics.deviation, scalar_like(0, x));
+}
+
 // Standardises over `axes`, then scales and shifts along `axis`. The result has gamma's dtype.
 Array normalize(const Array& x, const Array& gamma, const Array& beta, const Ints& axes, int axis,
                 double epsilon) {
   const Array wide = cast(x, gamma.dtype());
-  return multiply_add(standardize(wide, moments(wide, axes), epsilon),
+  return multiply_add(standardize(wide, statistics_of(wide, axes, epsilon)),
                       along_axis(gamma, axis, x.rank()), along_axis(beta, axis, x.rank()));
 }
 
@@ -45,13 +50,13 @@ ArrayList normalize_gradients(const Array& given, const Array& data, const Array
                               const Ints& axes, int axis, double epsilon) {
   const Array gradient = cast(given, gamma.dtype());
   const Array x = cast(data, gamma.dtype());
-  const Moments statistics = moments(x, axes);
-  const Array standard = standardize(x, statistics, epsilon);
+  const Statistics statistics = statistics_of(x, axes, epsilon);
+  const Array standard = standardize(x, statistics);
   const Array scaled = gradient * along_axis(gamma, axis, x.rank());
   const Array centered =
       scaled - mean(scaled, axes, true) - standard * mean(scaled * standard, axes, true);
   const Ints shared_axes = other_axes({axis}, x.rank());
-  return {cast(centered * rsqrt(statistics.variance + epsilon), data.dtype()),
+  return {cast(centered / statistics.deviation, data.dtype()),
           sum(gradient * standard, shared_axes), sum(gradient, shared_axes)};
 }
 
@@ -72,7 +77,7 @@ struct Rules<spec::BatchMoments> {
   }
 
   static ArrayList decompose(const spec::BatchMoments& spec, Arrays inputs) {
-    const Moments result = moments(inputs[0], other_axes({spec.axis}, inputs[0].rank()));
+    const Statistics result = statistics_of(inputs[0], other_axes({spec.axis}, inputs[0].rank()));
     const Shape shape = {inputs[0].extent(spec.axis)};
     return {reshape(result.mean, shape), reshape(result.variance, shape)};
   }
@@ -170,15 +175,6 @@ struct Rules<spec::LayerNorm> {
                  inputs[0].dtype())};
   }
 };
-
-Moments moments(const Array& x, const Ints& axes) {
-  const Array center = mean(x, axes, true);
-  return {center, mean(square(x - center), axes, true)};
-}
-
-Array standardize(const Array& x, const Moments& moments, double epsilon) {
-  return (x - moments.mean) * rsqrt(moments.variance + epsilon);
-}
 
 Array apply_batch_norm(const spec::BatchNorm& spec, Arrays inputs) {
   return apply_one(spec, inputs);

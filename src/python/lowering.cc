@@ -6,9 +6,11 @@
 // for each use, so that two lowerings of a node have the same steps even if numbers happen to be
 // equal in only one. The key of a sampler is a step too.
 #include "core/check.h"
+#include "core/specs/statistics.h"
 #include "glueball/autograd.h"
 #include "ops/spelling.h"
 #include "plan/program.h"
+#include "plan/rewriter.h"
 #include "primitives/assemble.h"
 #include "python/attributes.h"
 #include "python/module.h"
@@ -165,9 +167,26 @@ Graph trace(const Operation& operation, const nb::list& inputs, const Shape& sha
   return graph;
 }
 
+// Other formats have no operators that are as careful as these.
+Graph with_statistics_decomposed(Graph graph) {
+  plan::Program program{.argument_count = graph.inputs.size(),
+                        .result_count = graph.outputs.size(),
+                        .is_constant = std::vector<bool>(graph.inputs.size())};
+  program.graph = std::move(graph);
+  plan::Rewriter rewriter(program);
+  rewriter.rewrite([&](const Graph::Node& node) {
+    const Primitive& primitive = *node.primitive;
+    if (!primitive.as<spec::Statistics>() && !primitive.as<spec::EuclideanNorm>()) return false;
+    const ArrayList results = primitive.decompose(rewriter.arrays(node.inputs));
+    for (size_t i = 0; i < results.size(); ++i) rewriter.replace(node.outputs[i], results[i]);
+    return true;
+  });
+  return std::move(program.graph);
+}
+
 nb::tuple lower_operator(const Symbol& node, const nb::list& inputs, const Shape& shape) {
   try {
-    return Listing(trace(operation_of(node), inputs, shape)).finish();
+    return Listing(with_statistics_decomposed(trace(operation_of(node), inputs, shape))).finish();
   } catch (const NeedsValues&) {
     fail(ErrorKind::kNotImplemented, "what it does depends on the values of arrays");
   }

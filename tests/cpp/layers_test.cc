@@ -7,6 +7,7 @@
 #include "primitives/elementwise.h"
 #include "primitives/normalization.h"
 #include "primitives/sequences.h"
+#include "primitives/statistics.h"
 #include "simd_targets.h"
 
 namespace glueball::testing {
@@ -91,10 +92,28 @@ TEST(Layers, NormsMatchTheirDecompositions) {
   }
 }
 
+TEST(Layers, StatisticsMatchTheirDecompositions) {
+  const std::vector<std::pair<Shape, Ints>> cases = {
+      {{40'003}, {0}},           {{700, 3}, {1}},
+      {{300, 131}, {0}},         {{9, 1030}, {0}},
+      {{3, 21, 5, 7}, {1, 3}},   {{2, 400, 3, 41}, {1, 3}},
+      {{2, 3, 4, 5}, {0, 1, 3}}, {{2, 3, 2, 3, 2}, {0, 2, 4}}};
+  for (const auto& c : cases) {
+    expect_kernels_match(
+        [&](Arrays in) {
+          const Statistics all = statistics_of(in[0], c.second, 0.1);
+          return ArrayList{all.mean, all.variance, all.deviation,
+                           center_and_scale(in[0], all, all.deviation, all.variance),
+                           euclidean_norm(in[0], c.second, 0.1)};
+        },
+        {c.first});
+  }
+}
+
 TEST(Layers, BatchMomentsSurviveALargeMean) {
   const Array x = random_floats({5000, 3}, 0) + 1e4;
   const Array ones = floats({1, 1, 1}, {3});
-  const Array exact = moments(cast(x, DType::kFloat64), {0}).variance;
+  const Array exact = statistics_of(cast(x, DType::kFloat64), {0}).variance;
   expect_near(batch_norm(x, ones, ones, 1, 0).moments.variance,
               cast(reshape(exact, {3}), DType::kFloat32));
 }

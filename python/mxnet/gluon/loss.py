@@ -70,7 +70,15 @@ def _softplus(F: Any, x: Any) -> Any:
 
 def _logistic_loss(F: Any, logit: Any, target: Any) -> Any:
     """The cross-entropy of `sigmoid(logit)`, in a form that stays exact where it is tiny."""
-    return F.relu(logit) - logit * target + _softplus(F, -F.abs(logit))
+    # Written with `abs`, it would have the wrong gradient at a logit of 0.
+    positive = F.relu(logit)
+    return positive - logit * target + _softplus(F, logit - 2 * positive)
+
+
+def _finite_log(F: Any, x: Any, epsilon: float = _TINY) -> Any:
+    """`log(x + epsilon)`. float16 rounds `epsilon` away, so there 0 counts as the least value."""
+    x = x + epsilon
+    return F.log(x + (x == 0) * 2.0**-24 if epsilon else x)
 
 
 class Loss(HybridBlock):
@@ -131,7 +139,8 @@ class HuberLoss(Loss):
     @for_both_front_ends
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         rho, distance = self._rho, F.abs(_reshape_like(F, label, pred) - pred)
-        loss = F.where(distance > rho, distance - rho / 2, F.square(distance) * (0.5 / rho))
+        near = F.minimum(distance, rho)
+        loss = F.square(near) * (0.5 / rho) + (distance - near)
         return self._sample_means(F, loss, sample_weight)
 
 
@@ -159,7 +168,7 @@ class SigmoidBinaryCrossEntropyLoss(Loss):
         if not self._from_sigmoid and pos_weight is None:
             return self._sample_means(F, _logistic_loss(F, pred, label), sample_weight)
         if self._from_sigmoid:
-            if_true, if_false = -F.log(pred + _TINY), -F.log(1 - pred + _TINY)
+            if_true, if_false = -_finite_log(F, pred), -_finite_log(F, 1 - pred)
         else:
             if_true, if_false = _softplus(F, -pred), _softplus(F, pred)
         positive = label if pos_weight is None else F.broadcast_mul(label, pos_weight)
@@ -208,7 +217,7 @@ SoftmaxCELoss = SoftmaxCrossEntropyLoss
 
 
 def _divergence(F: Any, log_p: Any, target: Any) -> Any:
-    return target * (F.log(target + _TINY) - log_p)
+    return target * (_finite_log(F, target) - log_p)
 
 
 class KLDivLoss(Loss):
@@ -367,7 +376,7 @@ class PoissonNLLLoss(Loss):
         if self._from_logits:
             loss = F.exp(pred) - target * pred
         else:
-            loss = pred - target * F.log(pred + epsilon)
+            loss = pred - target * _finite_log(F, pred, epsilon)
         if self._compute_full:
             count = F.maximum(target, 1)  # a target of 0 would make the unused estimate NaN
             estimate = (count + 0.5) * F.log(count) - count + math.log(2 * math.pi) / 2
@@ -375,10 +384,17 @@ class PoissonNLLLoss(Loss):
         return F.mean(self._weighted(F, loss, sample_weight))
 
 
+def _direction(F: Any, x: Any) -> Any:
+    """Unit vectors along the last axis. A zero vector stays zero, and gets no gradient."""
+    length = F.norm(x, axis=-1, keepdims=True)
+    is_zero = length == 0
+    return F.broadcast_mul(F.broadcast_div(x, length + is_zero), 1 - is_zero)
+
+
 class CosineEmbeddingLoss(Loss):
     """For a pair of vectors, `1 - cos` if the label is 1, and `max(0, cos - margin)` if it is -1.
 
-    The result is a column, with one row for each pair.
+    The result is a column, with one row for each pair. A zero vector gives `cos = 0`.
     """
 
     def __init__(
@@ -391,9 +407,9 @@ class CosineEmbeddingLoss(Loss):
     def hybrid_forward(
         self, F: Any, input1: Any, input2: Any, label: Any, sample_weight: Any = None
     ) -> Any:
-        input1 = _reshape_like(F, input1, input2)
-        lengths = F.norm(input1, axis=-1) * F.norm(input2, axis=-1)
-        cosine = F.sum(input1 * input2, axis=-1) / F.maximum(lengths, _TINY)
+        cosine = F.sum(
+            _direction(F, _reshape_like(F, input1, input2)) * _direction(F, input2), axis=-1
+        )
         cosine = F.reshape(cosine, shape=(-1, 1))
         label = _reshape_like(F, label, cosine)
         loss = (label == 1) * (1 - cosine) + (label == -1) * F.relu(cosine - self._margin)

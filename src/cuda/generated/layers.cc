@@ -172,7 +172,7 @@ void write_layer_norm_gradient(const spec::LayerNormGradient& gradient,
   const Layout& layout = request.input(0);
   const Lines rows(layout, gradient.norm.axis, gradient.norm.epsilon, recipe);
   const Matrix matrix(layout, gradient.norm.axis, gradient.norm.epsilon, recipe);
-  const Address moments = recipe.reserve(rows.p.lines * matrix.pair_bytes());
+  const Address moments = recipe.reserve(rows.p.lines * 2 * matrix.pair_bytes());
   recipe.launch({kNorms, instance("layer_norm_gradient", layout.dtype, rows.width)}, rows.grid(),
                 rows.p, {input(0), input(1), input(2), output(0), moments});
   matrix.sum_gradients(matrix.kernel("sum_layer_norm_gradients"), {input(0), input(1), moments},

@@ -8,6 +8,7 @@
 #include "primitives/elementwise.h"
 #include "primitives/layers.h"
 #include "primitives/reduce.h"
+#include "primitives/statistics.h"
 #include "primitives/write.h"
 
 namespace glueball {
@@ -71,11 +72,9 @@ ArrayList batch_norm_layer(Arrays inputs, const BatchNormOptions& options) {
     output = move_statistics_on_backward(batch.output, inputs.subspan(3),
                                          {used.mean, used.variance}, options.momentum);
   } else {
-    // In this form a plan folds it into the product before it.
-    const Array scale = gamma * rsqrt(used.variance + options.eps);
-    const Array shift = beta - used.mean * scale;
-    output = multiply_add(widened(data), along_axis(scale, axis, data.rank()),
-                          along_axis(shift, axis, data.rank()));
+    const auto spread = [&](const Array& vector) { return along_axis(vector, axis, data.rank()); };
+    output = center_and_scale(widened(data), spread(used.mean),
+                              spread(gamma * rsqrt(used.variance + options.eps)), spread(beta));
   }
   output = cast(output, data.dtype());
   if (options.spread == Spread::kNone) return {output};
@@ -148,9 +147,9 @@ ArrayList layer_norm_layer(const Array& data, const Array& gamma, const Array& b
   ArrayList results = {layer_norm(data, layer_vector("gamma", gamma, length, data),
                                   layer_vector("beta", beta, length, data), axis, eps)};
   if (output_mean_var) {
-    const Moments statistics = moments(widened(stop_gradient(data)), {axis});
+    const Statistics statistics = statistics_of(widened(stop_gradient(data)), {axis}, eps);
     results.push_back(statistics.mean);
-    results.push_back(sqrt(statistics.variance + eps));
+    results.push_back(statistics.deviation);
   }
   for (Array& result : results) result = cast(result, data.dtype());
   return results;
@@ -165,14 +164,12 @@ ArrayList normalize_groups(const Array& data, const Array& gamma, const Array& b
     return along_axis(layer_vector(name, vector, x.extent(1), data), 1, x.rank());
   };
   const Ints axes = axis_range(2, x.rank());
-  const Array center = mean(x, axes, true);
-  const Array centered = x - center;
-  const Array deviation = sqrt(mean(square(centered), axes, true) + eps);
-  ArrayList results = {
-      multiply_add(centered, per_group("gamma", gamma) / deviation, per_group("beta", beta))};
+  const Statistics statistics = statistics_of(x, axes, eps);
+  const Array scale = per_group("gamma", gamma) / statistics.deviation;
+  ArrayList results = {center_and_scale(x, statistics, scale, per_group("beta", beta))};
   if (output_mean_var) {
-    results.push_back(squeeze(stop_gradient(center), axes));
-    results.push_back(squeeze(stop_gradient(deviation), axes));
+    results.push_back(squeeze(stop_gradient(statistics.mean), axes));
+    results.push_back(squeeze(stop_gradient(statistics.deviation), axes));
   }
   for (Array& result : results) result = cast(result, data.dtype());
   return results;
@@ -202,7 +199,7 @@ Array l2_normalization(const Array& data, double eps, const std::string& mode) {
   const Ints axes =
       mode == "channel" ? Ints{1} : axis_range(mode == "spatial" ? 2 : 1, data.rank());
   const Array x = widened(data);
-  return cast(x * rsqrt(sum(square(x), axes, true) + eps), data.dtype());
+  return cast(x / euclidean_norm(x, axes, eps), data.dtype());
 }
 
 Array local_response_norm(const Array& data, double alpha, double beta, double knorm,

@@ -5,12 +5,14 @@
 
 #include "core/axes.h"
 #include "core/check.h"
+#include "glueball/autograd.h"
 #include "ops/table.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/indexing.h"
 #include "primitives/products.h"
 #include "primitives/reduce.h"
+#include "primitives/statistics.h"
 
 namespace glueball {
 namespace {
@@ -186,8 +188,7 @@ Array as_floating(const Array& x) { return is_floating(x.dtype()) ? x : cast(x, 
 // A root whose gradient at 0 is 0, as that of a norm should be.
 Array root(const Array& x, double degree) {
   if (degree < 0) return power(x, 1 / degree);
-  const Array safe = select(x, x, 1);
-  return select(x, degree == 2 ? sqrt(safe) : power(safe, 1 / degree), 0);
+  return select(x, power(select(x, x, 1), 1 / degree), 0);
 }
 
 Array extreme(double order, const Array& x, const Ints& axes) {
@@ -198,7 +199,15 @@ Array vector_norm(const Array& x, double order, const Ints& axes) {
   if (std::isinf(order)) return extreme(order, abs(x), axes);
   if (order == 0) return sum(map(ElementOp::kNotEqual, x, 0), axes, true);
   if (order == 1) return sum(abs(x), axes, true);
-  return root(sum(order == 2 ? square(x) : power(abs(x), order), axes, true), order);
+  if (order == 2) return euclidean_norm(x, axes);
+  if (x.size() == 0) return root(sum(x, axes, true), order);
+  // Powers of the elements themselves may overflow or vanish.
+  const Array magnitudes = abs(cast(x, is_half(x.dtype()) ? DType::kFloat32 : x.dtype()));
+  const Array leader = extreme(order, stop_gradient(magnitudes), axes);
+  const Array scale = select(test(ElementOp::kIsFinite, {1 / leader + leader}), leader, 1);
+  const Array ratios = magnitudes / scale;
+  const Array powers = order < 0 ? power(ratios, order) : root(ratios, 1 / order);
+  return cast(root(sum(powers, axes, true), order) * scale, x.dtype());
 }
 
 // How `np.linalg.norm` is stored in a graph. With any other flag, `ord` decides.

@@ -9,6 +9,7 @@
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/reduce.h"
+#include "primitives/statistics.h"
 #include "primitives/wide_reduce.h"
 
 namespace glueball {
@@ -39,11 +40,8 @@ int64_t count_over(const Array& x, const Ints& axes) {
   return count;
 }
 
-// Around the mean, which is `center`, so that a large mean costs no accuracy.
-Array variance(const Array& x, const Array& center, const Ints& axes, bool keep_axes,
-               int64_t ddof = 0) {
-  const double freedom = static_cast<double>(count_over(x, axes)) - static_cast<double>(ddof);
-  return sum_of_squares(x - center, axes, keep_axes) / std::max(freedom, 0.0);
+Array kept_if(bool keep_axes, const Array& x, const Ints& axes) {
+  return keep_axes ? x : squeeze(x, axes);
 }
 
 // int64 positions; without an axis, in the flattened array.
@@ -77,45 +75,22 @@ Definition define_classic(Table& table, std::string_view name, std::string_view 
       });
 }
 
-// Whether no square can have overflowed, nor any that matters have vanished.
-bool is_trustworthy(const Array& norms) {
-  constexpr double kSmallest = 1e-14;
-  if (norms.is_abstract()) return false;
-  const auto is_safe = [](double x) { return x >= kSmallest && std::isfinite(x); };
-  if (norms.size() == 1) return is_safe(norms.item().real());
-  const Array values = stop_gradient(norms);
-  const Ints all = axis_range(0, norms.rank());
-  return is_safe(reduce(kMin, values, all).item().real()) &&
-         is_safe(reduce(kMax, values, all).item().real());
-}
-
-// Squares need twice the exponent, so very large or small elements are scaled first.
-Array euclidean_norm(const Array& x, const Ints& axes, bool keep_axes) {
-  if (!x.is_abstract() || x.size() == 0) {
-    Array plain = sqrt(sum_of_squares(x, axes, keep_axes));
-    if (x.size() == 0 || is_trustworthy(plain)) return plain;
-  }
-  const Array largest = reduce(kMax, abs(stop_gradient(x)), axes, true);
-  const Array scale = select(map(ElementOp::kIsFinite, {1 / largest + largest}), largest, 1);
-  const Array norms = sqrt(sum_of_squares(x / scale, axes, true)) * scale;
-  return keep_axes ? norms : squeeze(norms, axes);
-}
-
 Array norm(const Array& data, int64_t ord, const Axes& axis, std::optional<DType> out_dtype,
            bool keepdims) {
   require(ord == 1 || ord == 2, "expected ord 1 or 2, got {}", ord);
   const DType result = out_dtype.value_or(data.dtype());
   const Array x = cast(data, promoted(working_float(data.dtype()), result));
   const Ints axes = classic_axes(x, axis);
-  return cast(ord == 1 ? sum(abs(x), axes, keepdims) : euclidean_norm(x, axes, keepdims), result);
+  const Array norms = ord == 1 ? sum(abs(x), axes, true) : euclidean_norm(x, axes);
+  return cast(kept_if(keepdims, norms, axes), result);
 }
 
 ArrayList mean_and_variance(const Array& data, const Axes& axes, bool keepdims) {
   const Array x = cast(data, working_float(data.dtype()));
   const Ints over = classic_axes(x, axes);
-  const Array center = mean(x, over, true);
-  return {cast(keepdims ? center : squeeze(center, over), data.dtype()),
-          cast(variance(x, center, over, keepdims), data.dtype())};
+  const Statistics statistics = statistics_of(x, over);
+  return {cast(kept_if(keepdims, statistics.mean, over), data.dtype()),
+          cast(kept_if(keepdims, statistics.variance, over), data.dtype())};
 }
 
 template <Reduction kExtreme>
@@ -215,8 +190,15 @@ Array spread(const Array& a, const Axes& axis, std::optional<DType> dtype, int64
              bool keepdims) {
   const Array x = for_statistics(a, dtype);
   const Ints axes = numpy_axes(a, axis);
-  const Array squared = variance(x, mean(x, axes, true), axes, keepdims, ddof);
-  return cast(kTakesRoot ? sqrt(squared) : squared, dtype.value_or(as_floating(a.dtype())));
+  const Statistics statistics = statistics_of(x, axes);
+  Array result = kTakesRoot ? statistics.deviation : statistics.variance;
+  if (ddof != 0) {
+    const auto count = static_cast<double>(count_over(x, axes));
+    const Array correction =
+        scalar_like(count, x) / std::max(count - static_cast<double>(ddof), 0.0);
+    result = result * (kTakesRoot ? sqrt(correction) : correction);
+  }
+  return cast(kept_if(keepdims, result, axes), dtype.value_or(as_floating(a.dtype())));
 }
 
 // A vector of weights lies along the one axis that is averaged.

@@ -231,26 +231,34 @@ void batch_norm_gradient(const ColumnParameters& p, const T* dy, const T* x, con
 
 template <class R>
 struct RowMoments {
-  R standardize(R x) const { return (x - mean) * precision; }
+  R standardize(R x) const { return (x - origin - offset) * precision; }
 
-  R mean;
+  R origin;
+  R offset;  // of the mean
   R precision;
+  R unused = 0;  // so that it can be loaded as one aligned vector
 };
 
+// It measures from the first element, so that a large mean costs no digits, and in units of the
+// usual distance from there, so that no square overflows.
 template <int kWidth, class T>
 RowMoments<Real<T>> moments_of(const Line& row, const LineParameters& p, const T* x) {
   using R = Real<T>;
-  const auto mean_of = [&](const auto& function) {
-    R total = 0;
+  const R origin = row.exists() ? R{load<kWidth>(x, row.start())[0]} : R{0};
+  const R share = R{1} / (p.length * kWidth);
+  const auto sum_of = [&](const auto& function) {
+    decltype(function(origin)) total = {};
     row.each([&](int64_t place, int64_t) { return load<kWidth>(x, place); },
              [&](int64_t, const Vector<T, kWidth>& values) {
-               for_each_lane<kWidth>([&](int lane) { total += function(values[lane]); });
+               for_each_lane<kWidth>([&](int lane) { total = total + function(R{values[lane]} - origin); });
              });
-    return row.sum(total) / (p.length * kWidth);
+    return row.sum(total);
   };
-  const R mean = mean_of([](R value) { return value; });
-  const R variance = mean_of([&](R value) { return scalar::square(value - mean); });
-  return {mean, scalar::rsqrt(variance + static_cast<R>(p.setting))};
+  const Pair<R> sums = sum_of([](R distance) { return Pair<R>{distance, larger(distance, -distance)}; });
+  const R offset = sums.first * share;
+  const R scale = 1 / larger(sums.second * share, R{1});
+  const R variance = sum_of([&](R distance) { return scalar::square((distance - offset) * scale); }) * share;
+  return {origin, offset, scalar::rsqrt(variance + static_cast<R>(p.setting) * scale * scale) * scale};
 }
 
 template <class T, int kWidth>

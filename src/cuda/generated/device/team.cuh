@@ -80,6 +80,7 @@ class Line : public Team {
   }
 
   bool exists() const { return length_ != 0; }
+  int64_t start() const { return start_; }
 
   // Calls `use(place, fetch(place, i))` for this member's share. The place is in the array, and i
   // is in the line. A line is short enough for passes after the first to find it in the cache.
