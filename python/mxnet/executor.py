@@ -22,10 +22,6 @@ from .symbol.numpy import _Symbol
 
 # In the order of the engine's numbers.
 _REQUESTS = ("null", "write", "add")
-_WITHOUT_HEAD_GRADIENT = {
-    *("BlockGrad", "MakeLoss", "make_loss", "argmax", "argmin", "argsort"),
-    *("shape_array", "size_array", "_contrib_Proposal", "_contrib_MultiProposal"),
-}
 
 
 def _by_name(names: Sequence[str], arrays: Sequence[Any]) -> dict[str, Any]:
@@ -62,35 +58,6 @@ def requests_for(names: Sequence[str], grad_req: Any) -> list[str]:
     if len(requests) != len(names) or not set(requests) <= set(_REQUESTS):
         raise ValueError(f"grad_req must give one of {_REQUESTS} for each argument: {grad_req!r}")
     return requests
-
-
-def _ignores_head_gradient(output: _core.SymbolGraph) -> bool:
-    """Whether the output is a loss, which makes its own gradient, or passes none back."""
-    op, settings = str(output._operator_name()), output._attributes()
-    if op == "topk":
-        return settings.get("ret_typ", "indices") in ("indices", "mask")
-    if op.endswith("Output"):
-        return not _is_set(output, "out_grad")
-    return op in _WITHOUT_HEAD_GRADIENT
-
-
-def _is_set(node: _core.SymbolGraph, attribute: str) -> bool:
-    return node._attributes().get(attribute, "False").lower() in ("true", "1")
-
-
-def _is_sparse_lookup(node: _core.SymbolGraph) -> bool:
-    op = node._operator_name()
-    return op == "_contrib_SparseEmbedding" or (op == "Embedding" and _is_set(node, "sparse_grad"))
-
-
-def _input_with_sparse_gradient(node: _core.SymbolGraph, stypes: list[str | None]) -> int | None:
-    """The place of the input to which an operator gives a row-sparse gradient."""
-    op = node._operator_name()
-    if op == "dot" and not (_is_set(node, "transpose_a") or _is_set(node, "transpose_b")):
-        return 1 if stypes[0] == "csr" else None
-    if op == "_sparse_retain" or (op == "_square_sum" and stypes[0] == "row_sparse"):
-        return 0
-    return 1 if _is_sparse_lookup(node) else None
 
 
 def _front_part(array: Any, shape: tuple[int, ...]) -> Any:
@@ -160,7 +127,7 @@ class Binder:
     @cached_property
     def has_sparse_lookup(self) -> bool:
         """Whether an embedding asks for a row-sparse gradient."""
-        return any(map(_is_sparse_lookup, self.symbol._nodes()))
+        return any(n._input_with_sparse_gradient([]) is not None for n in self.symbol._nodes())
 
     def gradient_stypes(self, stypes: Mapping[str, str]) -> dict[str, str]:
         """The storage types of gradients: row-sparse if each use of the variable makes it so."""
@@ -170,7 +137,7 @@ class Binder:
         for node in self.symbol._nodes():
             inputs = node._children()
             names = [str(inputs._output(i)._name()) for i in range(inputs._size())]
-            sparse = _input_with_sparse_gradient(node, [stypes.get(name) for name in names])
+            sparse = node._input_with_sparse_gradient([stypes.get(n, "default") for n in names])
             for place, name in enumerate(names):
                 if place == sparse:
                     result.setdefault(name, "row_sparse")
@@ -343,7 +310,7 @@ class Executor:
         del heads[len(self.outputs) :]
         for i, (head, output) in enumerate(zip(heads, self.outputs)):
             is_misfit = head is not None and output is not None and head.shape != output.shape
-            if is_misfit and _ignores_head_gradient(self._symbol._output(i)):
+            if is_misfit and self._symbol._output(i)._has_trait("ignores_head_gradient"):
                 heads[i] = None
         self._engine.backward(heads, bool(is_train))
 

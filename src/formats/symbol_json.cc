@@ -56,6 +56,11 @@ int64_t stated_output_count(const Json& graph, size_t node) {
   return static_cast<int64_t>(after.get<uint64_t>() - before.get<uint64_t>());
 }
 
+bool means_all_by_last_axis(std::string_view name) {
+  const Operator* op = find_operator(name);
+  return op != nullptr && op->traits.contains(Trait::kOldAxisMeansAll);
+}
+
 class GraphReader {
  public:
   explicit GraphReader(const Json& document)
@@ -121,7 +126,7 @@ class GraphReader {
       return;
     }
     if (find(entry, "param") != nullptr) mark_user_attributes(entry, op, node.attributes);
-    if (version_ < kFirstWithNegativeAxes && (op == "argmax" || op == "argmin")) {
+    if (version_ < kFirstWithNegativeAxes && means_all_by_last_axis(op)) {
       std::erase_if(node.attributes,
                     [](const auto& item) { return item.first == "axis" && item.second == "-1"; });
     }

@@ -10,7 +10,9 @@
 #include "core/check.h"
 #include "glueball/executor.h"
 #include "glueball/files.h"
+#include "ops/spelling.h"
 #include "primitives/copies.h"
+#include "primitives/sparse.h"
 #include "python/arrays.h"
 #include "python/binder.h"
 #include "python/interpreter.h"
@@ -65,6 +67,24 @@ nb::tuple infer_from_python(const Symbol& symbol, const nb::list& known, bool sh
   return nb::make_tuple(to_python(inferred.inputs), to_python(inferred.outputs));
 }
 
+bool has_trait(const Symbol& symbol, const std::string& name) {
+  const std::vector<std::string_view> names = split_list(names_of(Trait{}));
+  const auto found = std::ranges::find(names, name);
+  require(found != names.end(), "expected one of the traits {}, got '{}'", names_of(Trait{}), name);
+  return symbol.outputs().at(0).node->has(static_cast<Trait>(found - names.begin()));
+}
+
+std::optional<size_t> input_with_sparse_gradient(const Symbol& symbol,
+                                                 const std::vector<std::string>& stypes) {
+  const SymbolNode& node = *symbol.outputs().at(0).node;
+  if (node.is_variable() || !node.operation->op().sparse_gradient) return std::nullopt;
+  std::vector<StorageKind> kinds(node.inputs.size(), StorageKind::kDense);
+  for (size_t i = 0; i < std::min(kinds.size(), stypes.size()); ++i) {
+    kinds[i] = storage_kind_named(stypes[i]);
+  }
+  return node.operation->op().sparse_gradient(node.operation->attributes(), kinds);
+}
+
 void bind_graph(nb::module_& module) {
   nb::class_<Symbol>(module, "SymbolGraph")
       .def(nb::init<const Symbol&>())
@@ -89,6 +109,8 @@ void bind_graph(nb::module_& module) {
       .def("_output", &Symbol::operator[])
       .def("_name", &Symbol::name)
       .def("_operator_name", &Symbol::operator_name)
+      .def("_has_trait", &has_trait)
+      .def("_input_with_sparse_gradient", &input_with_sparse_gradient)
       .def("_attributes", &Symbol::attributes)
       .def("_set_attributes", &Symbol::set_attributes)
       .def("_input_names", [](const Symbol& self) { return self.input_names(); })

@@ -9,16 +9,11 @@
 namespace glueball {
 namespace {
 
-// MXNet's layers name their inputs, and its functions of one array mostly do not.
 bool has_unnamed_input(const Operation& operation) {
-  constexpr std::string_view kExceptions[] = {
-      "Activation",        "BlockGrad", "Cast",        "Flatten", "Reshape",
-      "SoftmaxActivation", "diag",      "log_softmax", "repeat",  "reverse",
-      "softmax",           "squeeze",   "tile"};
-  const std::string& name = operation.op().name;
-  const bool is_layer = name[0] >= 'A' && name[0] <= 'Z';
-  return operation.inputs().size() == 1 && !operation.list_size() &&
-         is_layer == (std::ranges::find(kExceptions, name) != std::end(kExceptions));
+  if (operation.inputs().size() != 1 || operation.list_size()) return false;
+  const Operator& op = operation.op();
+  const bool is_layer = op.name[0] >= 'A' && op.name[0] <= 'Z';
+  return op.traits.contains(Trait::kUnnamedInput) ? operation.has(Trait::kUnnamedInput) : !is_layer;
 }
 
 // Shows the observer a step's inputs, and has the tape show it their gradients.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "glueball/symbol.h"
+#include "ops/traits.h"
 
 namespace glueball {
 
@@ -32,6 +33,7 @@ class Operation {
 
   const Operator& op() const { return *op_; }
   Attributes attributes() const { return {*op_, pointers_}; }
+  bool has(Trait trait) const { return op_->has(trait, attributes()); }
   const std::vector<Slot>& inputs() const { return slots_; }
   bool is_auxiliary(size_t input) const {
     return op_->parameters[slots_[input].parameter].is_auxiliary;
@@ -69,6 +71,7 @@ struct SymbolNode {
   ~SymbolNode();
 
   bool is_variable() const { return operation == nullptr; }
+  bool has(Trait trait) const { return !is_variable() && operation->has(trait); }
   int output_count() const { return is_variable() ? 1 : operation->output_count(); }
   std::string output_name(int output) const;
   // Makes a variable, with the node's annotations, for each input that is null.

@@ -74,14 +74,8 @@ size_t declared_list_size(const TextAttributes& attributes) {
   return size;
 }
 
-bool infers_its_range(const Operator& op, const Attributes& attributes) {
-  return op.name == "_arange" && op.find_parameter("infer_range") >= 0 &&
-         attributes.get<bool>("infer_range") && attributes.is_none("stop");
-}
-
-double real_of(const Argument& number) {
-  if (const auto* scalar = std::get_if<Scalar>(&number)) return scalar->real();
-  return std::get<double>(number);
+bool has_open_length(const Operator& op, const Attributes& attributes) {
+  return op.setting_for_length && op.setting_for_length(attributes, 1).has_value();
 }
 
 }  // namespace
@@ -131,14 +125,10 @@ void Operation::assume_output_count(int64_t count) {
   if (made_by_factory_ && !op_->count_outputs) set_output_count(count);
 }
 
-// Two operators give names of their own to the members of their list.
 std::vector<std::string> Operation::list_names(size_t count) const {
-  if (op_->name == "UpSampling" && attributes().get<std::string>("sample_type") == "bilinear") {
-    return {"data", "weight"};
-  }
-  if (op_->name == "Crop" && count == 2) return {"data", "crop_like"};
-  if (op_->name == "Crop" && count == 1) return {"data"};
   std::vector<std::string> names;
+  if (op_->name_list) names = op_->name_list(attributes(), count);
+  if (!names.empty()) return names;
   for (size_t i = 0; i < count; ++i) names.push_back(text("arg{}", i));
   return names;
 }
@@ -186,14 +176,14 @@ std::string Operation::output_suffix(int output) const {
 }
 
 std::optional<Shape> Operation::open_shape() const {
-  if (infers_its_range(*op_, attributes())) return Shape{PartialArray::kUnknown};
+  if (has_open_length(*op_, attributes())) return Shape{PartialArray::kUnknown};
   const auto* shape = std::get_if<Ints>(&attributes()["shape"]);
   return shape != nullptr ? partial_shape(*shape) : std::nullopt;
 }
 
 bool Operation::has_open_shape() const {
   if (!slots_.empty() || op_->numpy_semantics) return false;
-  if (op_->find_parameter("shape") < 0) return infers_its_range(*op_, attributes());
+  if (op_->find_parameter("shape") < 0) return has_open_length(*op_, attributes());
   return !PartialArray{open_shape()}.has_full_shape();
 }
 
@@ -220,18 +210,11 @@ ArrayList Operation::call(Arrays inputs) const {
 
 ArrayList Operation::create(const Shape& decided_shape) const {
   std::vector<const Argument*> arguments = pointers_;
-  const Attributes settings = attributes();
-  Argument decided = decided_shape;
-  int parameter = op_->find_parameter("shape");
-  if (infers_its_range(*op_, settings)) {
-    const int64_t steps = decided_shape[0] / std::max<int64_t>(settings.get<int64_t>("repeat"), 1);
-    // Half a step short, so that rounding cannot add an element.
-    const double stop = real_of(settings["start"]) + real_of(settings["step"]) * (steps - 0.5);
-    parameter = op_->find_parameter("stop");
-    const bool is_scalar = op_->parameters[parameter].type == ArgumentType::kScalar;
-    decided = is_scalar ? Argument(Scalar(stop)) : Argument(stop);
+  std::pair<std::string_view, Argument> decided = {"shape", decided_shape};
+  if (has_open_length(*op_, attributes())) {
+    decided = *op_->setting_for_length(attributes(), decided_shape[0]);
   }
-  arguments[parameter] = &decided;
+  arguments[op_->find_parameter(decided.first)] = &decided.second;
   return op_->call(arguments);
 }
 

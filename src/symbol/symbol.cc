@@ -61,20 +61,6 @@ std::vector<Symbol::Output> place_inputs(Operation& operation,
   return placed;
 }
 
-const char* suggested_initializer(const Operation& operation, size_t input) {
-  const std::string& op = operation.op().name;
-  if (operation.is_auxiliary(input)) {
-    const std::string& name = operation.inputs()[input].name;
-    if (name == "moving_var") return R"(["one", {}])";
-    if (name == "moving_mean" || name == "moving_avg") return R"(["zero", {}])";
-  }
-  if (input == 1 && op == "LeakyReLU") return R"(["Constant", {"value": 0.25}])";
-  if (input == 1 && op == "UpSampling" && operation.inputs()[1].name == "weight") {
-    return R"(["bilinear", {}])";
-  }
-  return nullptr;
-}
-
 std::vector<bool> variables_used_as(const Symbol& symbol, bool (Operation::*role)(size_t) const) {
   const std::vector<NodePointer> nodes = sorted_nodes(symbol);
   std::unordered_set<const SymbolNode*> used;
@@ -146,9 +132,10 @@ void SymbolNode::add_missing_variables() {
 
 void SymbolNode::suggest_initializers() const {
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const char* initializer = suggested_initializer(*operation, i);
-    if (initializer != nullptr && inputs[i].node->is_variable()) {
-      inputs[i].node->attributes.emplace("__init__", initializer);
+    const auto& initializers = operation->op().initializers;
+    const auto suggested = initializers.find(operation->inputs()[i].name);
+    if (suggested != initializers.end() && inputs[i].node->is_variable()) {
+      inputs[i].node->attributes.emplace("__init__", suggested->second);
     }
   }
 }

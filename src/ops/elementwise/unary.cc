@@ -7,6 +7,7 @@
 #include "glueball/autograd.h"
 #include "ops/promotion.h"
 #include "ops/table.h"
+#include "ops/traits.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 
@@ -350,10 +351,13 @@ void define_identities(Table& table) {
               })
       .infer_shapes(same_shapes);
   define_classic(table, "BlockGrad", "A copy through which no gradient flows.", stop_gradient)
-      .aliases("stop_gradient");
+      .aliases("stop_gradient")
+      .trait(Trait::kIgnoresHeadGradient)
+      .trait(Trait::kUnnamedInput);
   define_classic(table, "make_loss", "A copy whose gradient is one, whatever follows it.",
                  make_loss)
-      .output_names("loss");
+      .output_names("loss")
+      .trait(Trait::kIgnoresHeadGradient);
   table
       .define(
           "_contrib_gradientmultiplier", "data, scalar=1",
@@ -370,7 +374,8 @@ void define_casts(Table& table) {
   table.define("Cast", "data, dtype", "Converts to another dtype; floats round toward zero.", cast)
       .infer_shapes(same_shapes)
       .aliases("cast, _npi_cast, _npx_cast")
-      .expose("npx.cast");
+      .expose("npx.cast")
+      .trait(Trait::kUnnamedInput);
   table
       .define(
           "amp_cast", "data, dtype", "Converts floats to another dtype, and copies integers.",
@@ -380,7 +385,8 @@ void define_casts(Table& table) {
         if (const std::optional<DType> own = inference.inputs[0].dtype) {
           inference.outputs[0].refine(amp_dtype(*own, inference.attributes.get<DType>("dtype")));
         }
-      });
+      })
+      .trait(Trait::kPrecisionCast);
   table
       .define("amp_multicast", "*data, num_outputs, cast_narrow=False",
               "Converts floats to the widest of their dtypes, or to the narrowest.", amp_multicast)
@@ -388,7 +394,8 @@ void define_casts(Table& table) {
         return static_cast<int>(attributes.get<int64_t>("num_outputs"));
       })
       .infer_shapes(infer_multicast_shapes)
-      .infer_dtypes(infer_multicast_dtypes);
+      .infer_dtypes(infer_multicast_dtypes)
+      .trait(Trait::kPrecisionCast);
 }
 
 const Family kFunctions(define_functions);

@@ -6,6 +6,7 @@
 #include "glueball/autograd.h"
 #include "ops/layers/support.h"
 #include "ops/table.h"
+#include "ops/traits.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/layers.h"
@@ -135,7 +136,8 @@ void define_softmax_family(Table& table) {
       .infer_shapes(infer_softmax)
       .infer_dtypes(infer_softmax_dtypes)
       .method()
-      .expose("npx.softmax");
+      .expose("npx.softmax")
+      .trait(Trait::kUnnamedInput, false);
 
   table
       .define("log_softmax", "data, axis=-1, temperature=None, dtype=None, use_length=False",
@@ -150,7 +152,8 @@ void define_softmax_family(Table& table) {
       .infer_shapes(same_shapes)
       .infer_dtypes(infer_softmax_dtypes)
       .method()
-      .expose("npx.log_softmax");
+      .expose("npx.log_softmax")
+      .trait(Trait::kUnnamedInput, false);
 
   table
       .define("softmin", "data, axis=-1, temperature=None, dtype=None, use_length=False",
@@ -172,7 +175,8 @@ void define_softmax_family(Table& table) {
               [](const Array& data, const std::string& mode) {
                 return softmax(data, mode == "channel" ? 1 : -1);
               })
-      .infer_shapes(same_shapes);
+      .infer_shapes(same_shapes)
+      .trait(Trait::kUnnamedInput);
 }
 
 void define_activations(Table& table) {
@@ -180,7 +184,8 @@ void define_activations(Table& table) {
       .define("Activation", "data, act_type{relu|sigmoid|tanh|softrelu|softsign}",
               "Applies an activation function to each element.", activation)
       .infer_shapes(same_shapes)
-      .expose("npx.activation");
+      .expose("npx.activation")
+      .trait(Trait::kUnnamedInput);
 
   table
       .define(
@@ -195,7 +200,8 @@ void define_activations(Table& table) {
                   return attributes.get<std::string>("act_type") == "prelu";
                 })
       .infer_shapes(infer_leaky_relu)
-      .expose("npx.leaky_relu");
+      .expose("npx.leaky_relu")
+      .initializer("gamma", R"(["Constant", {"value": 0.25}])");
 
   table
       .define("Dropout", "data, p=0.5, mode{training|always}=training, axes=(), ~cudnn_off",

@@ -5,6 +5,7 @@
 #include "glueball/autograd.h"
 #include "ops/layers/support.h"
 #include "ops/table.h"
+#include "ops/traits.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/indexing.h"
@@ -159,7 +160,8 @@ void define_regression(Table& table, std::string_view name, std::string_view doc
       .infer_shapes(infer_label([](const Shape& data, const Attributes&) {
         return data.size() == 2 && data[1] == 1 ? Shape{data[0]} : data;
       }))
-      .infer_dtypes(infer_label_dtypes);
+      .infer_dtypes(infer_label_dtypes)
+      .trait(Trait::kIgnoresHeadGradient);
 }
 
 Array svm_output(const Array& data, const Array& label, double margin, double coefficient,
@@ -258,7 +260,8 @@ void define_losses(Table& table) {
               softmax_output)
       .aliases("Softmax")
       .infer_shapes(infer_label(softmax_label_shape))
-      .infer_dtypes(infer_label_dtypes);
+      .infer_dtypes(infer_label_dtypes)
+      .trait_if(Trait::kIgnoresHeadGradient, when_set("out_grad", false));
 
   define_regression(table, "LinearRegressionOutput",
                     "Returns the data, and sends back the gradient of half its mean squared error.",
@@ -277,7 +280,8 @@ void define_losses(Table& table) {
               "which is squared unless `use_linear`.",
               svm_output)
       .infer_shapes(infer_label(without_last_axis))
-      .infer_dtypes(infer_label_dtypes);
+      .infer_dtypes(infer_label_dtypes)
+      .trait(Trait::kIgnoresHeadGradient);
 
   table
       .define("MakeLoss",
@@ -285,7 +289,8 @@ void define_losses(Table& table) {
               "Returns the data, and sends back `grad_scale`: divided by the batch size, or by the "
               "number of elements above `valid_thresh`, if `normalization` asks.",
               make_loss)
-      .infer_shapes(same_shapes);
+      .infer_shapes(same_shapes)
+      .trait(Trait::kIgnoresHeadGradient);
 
   table
       .define("softmax_cross_entropy", "data, label",

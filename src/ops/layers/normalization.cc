@@ -4,6 +4,7 @@
 #include "glueball/autograd.h"
 #include "ops/layers/support.h"
 #include "ops/table.h"
+#include "ops/traits.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/layers.h"
@@ -136,6 +137,9 @@ Definition with_statistics(Definition definition, std::string_view output_names)
 Definition as_batch_norm(Definition definition, InferenceRule shapes) {
   return with_statistics(definition, "output, mean, var")
       .auxiliary("moving_mean, moving_var")
+      .initializer("moving_mean", R"(["zero", {}])")
+      .initializer("moving_var", R"(["one", {}])")
+      .trait(Trait::kFloat32Vectors)
       .infer_shapes(std::move(shapes))
       .infer_dtypes(infer_batch_norm_dtypes);
 }
@@ -348,6 +352,7 @@ void define_normalization_layers(Table& table) {
               "draws each unit's moving average toward the target.",
               attach_sparseness_penalty)
       .auxiliary("moving_avg")
+      .initializer("moving_avg", R"(["zero", {}])")
       .infer_shapes(infer_channel_vectors);
 }
 

@@ -235,6 +235,7 @@ Array crop(Arrays inputs, const Ints& offset, const Ints& h_w, bool center_crop)
 }
 
 void define_resizing_layers(Table& table) {
+  using Names = std::vector<std::string>;
   table.define("_contrib_AdaptiveAvgPooling2D", "data, output_size=()",
                "Averages over a grid of `output_size` windows that cover the image.",
                adaptive_average);
@@ -257,7 +258,11 @@ void define_resizing_layers(Table& table) {
               "Enlarges images by a whole factor. 'nearest' brings all inputs to the size of the "
               "first and joins them; 'bilinear' takes data and a weight for each channel.",
               upsampling)
-      .infer_shapes(infer_upsampling);
+      .infer_shapes(infer_upsampling)
+      .name_list([](const Attributes& a, size_t /*count*/) {
+        return a.get<std::string>("sample_type") == "bilinear" ? Names{"data", "weight"} : Names();
+      })
+      .initializer("weight", R"(["bilinear", {}])");
 
   table
       .define("Pad", "data, mode{constant|edge|reflect}, pad_width, constant_value=0",
@@ -266,8 +271,12 @@ void define_resizing_layers(Table& table) {
       .aliases("pad")
       .expose("NDArray.pad");
 
-  table.define("Crop", "*data, offset=(0, 0), h_w=(0, 0), center_crop=False",
-               "Cuts images to the size `h_w`, or to that of a second input.", crop);
+  table
+      .define("Crop", "*data, offset=(0, 0), h_w=(0, 0), center_crop=False",
+              "Cuts images to the size `h_w`, or to that of a second input.", crop)
+      .name_list([](const Attributes&, size_t count) {
+        return count == 1 ? Names{"data"} : count == 2 ? Names{"data", "crop_like"} : Names();
+      });
 }
 
 const Family kResizingLayers(define_resizing_layers);

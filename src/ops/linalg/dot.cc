@@ -82,14 +82,19 @@ void infer_summed_extent(Inference& inference) {
 
 void define_dot(Table& table) {
   const std::string operands = "lhs, rhs, transpose_a=False, transpose_b=False, ";
-  table.define("dot", operands + "forward_stype{csr|default|row_sparse}=None",
-               "Sums products over the last axis of `lhs` and the first of `rhs`. Transposing an "
-               "operand uses its other end. `forward_stype` is the result's storage type.",
-               [](const Array& lhs, const Array& rhs, bool transpose_a, bool transpose_b,
-                  const std::optional<std::string>& stype) {
-                 const Array result = classic_dot(lhs, rhs, transpose_a, transpose_b);
-                 return stype ? with_storage_kind(result, storage_kind_named(*stype)) : result;
-               });
+  table
+      .define("dot", operands + "forward_stype{csr|default|row_sparse}=None",
+              "Sums products over the last axis of `lhs` and the first of `rhs`. Transposing an "
+              "operand uses its other end. `forward_stype` is the result's storage type.",
+              [](const Array& lhs, const Array& rhs, bool transpose_a, bool transpose_b,
+                 const std::optional<std::string>& stype) {
+                const Array result = classic_dot(lhs, rhs, transpose_a, transpose_b);
+                return stype ? with_storage_kind(result, storage_kind_named(*stype)) : result;
+              })
+      .sparse_gradient([](const Attributes& a, std::span<const StorageKind> kinds) {
+        const bool is_plain = !a.get<bool>("transpose_a") && !a.get<bool>("transpose_b");
+        return is_plain && kinds[0] == StorageKind::kCsr ? std::optional<size_t>(1) : std::nullopt;
+      });
   table
       .define("batch_dot", operands + "~forward_stype",
               "Multiplies each pair of matrices of two batches.", batch_dot)

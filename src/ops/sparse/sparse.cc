@@ -337,7 +337,8 @@ void define_sparse(Table& table) {
       .define("_sparse_retain", "data, indices", "Keeps only the given rows of a row-sparse array.",
               retain_rows)
       .infer_shapes(shape_of_first_input)
-      .infer_dtypes(dtype_of_input(0));
+      .infer_dtypes(dtype_of_input(0))
+      .sparse_gradient([](const Attributes&, std::span<const StorageKind>) { return size_t{0}; });
   table
       .define("_scatter_plus_scalar", "data, scalar, ~is_int", "Adds to the stored values only.",
               [](const Array& data, double scalar) { return data + scalar; })

@@ -41,6 +41,15 @@ Array range(Scalar start, std::optional<Scalar> stop, Scalar step, int64_t repea
   return repeats == 1 ? values : repeat(values, repeats, 0);
 }
 
+std::optional<std::pair<std::string_view, Argument>> stop_for_length(const Attributes& attributes,
+                                                                     int64_t length) {
+  if (!attributes.get<bool>("infer_range") || !attributes.is_none("stop")) return std::nullopt;
+  const int64_t count = length / std::max<int64_t>(attributes.get<int64_t>("repeat"), 1);
+  // Half a step short, so that rounding cannot add an element.
+  const double span = attributes.get<Scalar>("step").real() * (static_cast<double>(count) - 0.5);
+  return {{"stop", Scalar(attributes.get<Scalar>("start").real() + span)}};
+}
+
 Array range_like(const Array& data, Scalar start, Scalar step, int64_t repeats,
                  std::optional<int64_t> axis) {
   require(repeats > 0, "expected a positive repeat, got {}", repeats);
@@ -88,7 +97,8 @@ void define_creation(Table& table) {
                 require(stop || !infer_range, "only a graph can infer where the range stops");
                 return range(start, stop, step, repeats, ctx, dtype);
               })
-      .infer_dtypes(declared);
+      .infer_dtypes(declared)
+      .setting_for_length(stop_for_length);
   table
       .define("_linspace", "start, stop, num, endpoint=True, ctx=None, dtype=float32",
               "`num` evenly spaced values from `start` to `stop`.",

@@ -5,6 +5,7 @@
 #include "core/check.h"
 #include "ops/table.h"
 #include "ops/tensor/creation.h"
+#include "ops/traits.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/indexing.h"
@@ -103,7 +104,10 @@ void define_lookups(Table& table) {
       .aliases("_npx_embedding")
       .expose("npx.embedding")
       .infer_shapes(infer_table_shape)
-      .infer_dtypes(infer_table_dtype);
+      .infer_dtypes(infer_table_dtype)
+      .sparse_gradient([](const Attributes& a, std::span<const StorageKind>) {
+        return a.get<bool>("sparse_grad") ? std::optional<size_t>(1) : std::nullopt;
+      });
   table
       .define("_contrib_SparseEmbedding",
               "data, weight, input_dim, output_dim, dtype=float32, ~deterministic",
@@ -112,7 +116,8 @@ void define_lookups(Table& table) {
                 return embedding(data, weight, rows, width, dtype, true);
               })
       .infer_shapes(infer_table_shape)
-      .infer_dtypes(infer_table_dtype);
+      .infer_dtypes(infer_table_dtype)
+      .sparse_gradient([](const Attributes&, std::span<const StorageKind>) { return size_t{1}; });
   table
       .define("gather_nd", "data, indices",
               "Indexes the leading axes of `data` by `indices[0]`, `indices[1]` and so on.",
@@ -226,7 +231,8 @@ void define_orderings(Table& table) {
               [](const Array& data, OptionalAxis axis, bool is_ascend, DType dtype) {
                 return top_k(data, axis, 0, "indices", is_ascend, dtype);
               })
-      .method();
+      .method()
+      .trait(Trait::kIgnoresHeadGradient);
   table
       .define("topk",
               "data, axis=-1, k=1, ret_typ{indices|value|both|mask}=indices, is_ascend=False, "
@@ -237,7 +243,11 @@ void define_orderings(Table& table) {
       .expose("npx.topk")
       .method()
       .outputs([](const Attributes& a) { return a.get<std::string>("ret_typ") == "both" ? 2 : 1; })
-      .infer_dtypes(infer_top_k_dtypes);
+      .infer_dtypes(infer_top_k_dtypes)
+      .trait_if(Trait::kIgnoresHeadGradient, [](const Attributes& a) {
+        const auto& returned = a.get<std::string>("ret_typ");
+        return returned == "indices" || returned == "mask";
+      });
   table
       .define("_np_cumsum", "a, axis=None, dtype=None",
               "Running sums along an axis, or else over the flattened array.",

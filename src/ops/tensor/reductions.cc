@@ -6,6 +6,7 @@
 #include "glueball/autograd.h"
 #include "ops/promotion.h"
 #include "ops/table.h"
+#include "ops/traits.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/reduce.h"
@@ -107,7 +108,10 @@ void define_classic_reductions(Table& table) {
   define_classic(table, "nansum", "The sum of all but NaN", reduced_without_nan<kSum>).method();
   define_classic(table, "nanprod", "The product of all but NaN", reduced_without_nan<kProduct>)
       .method();
-  define_classic(table, "_square_sum", "The sum of squares", sum_of_squares);
+  define_classic(table, "_square_sum", "The sum of squares", sum_of_squares)
+      .sparse_gradient([](const Attributes&, std::span<const StorageKind> kinds) {
+        return kinds[0] == StorageKind::kRowSparse ? std::optional<size_t>(0) : std::nullopt;
+      });
 
   table
       .define("norm", "data, ord=2, axis=None, out_dtype=None, keepdims=False",
@@ -125,11 +129,15 @@ void define_classic_reductions(Table& table) {
   table
       .define("argmax", kSignature, "The position of the first maximum, in the data's dtype.",
               classic_position<kMax>)
-      .method();
+      .method()
+      .trait(Trait::kIgnoresHeadGradient)
+      .trait(Trait::kOldAxisMeansAll);
   table
       .define("argmin", kSignature, "The position of the first minimum, in the data's dtype.",
               classic_position<kMin>)
-      .method();
+      .method()
+      .trait(Trait::kIgnoresHeadGradient)
+      .trait(Trait::kOldAxisMeansAll);
   table
       .define("argmax_channel", "data", "argmax along axis 1.",
               [](const Array& data) { return classic_position<kMax>(data, 1, false); })

@@ -5,6 +5,7 @@
 #include "core/check.h"
 #include "glueball/autograd.h"
 #include "ops/table.h"
+#include "ops/traits.h"
 #include "primitives/copies.h"
 #include "primitives/indexing.h"
 #include "primitives/reduce.h"
@@ -216,7 +217,8 @@ void define_reshaping(Table& table) {
               "With `reverse`, axes are matched from the right.",
               classic_reshape)
       .aliases("reshape")
-      .infer_shapes(infer_from_size);
+      .infer_shapes(infer_from_size)
+      .trait(Trait::kUnnamedInput);
   table
       .define("reshape_like",
               "lhs, rhs, lhs_begin=None, lhs_end=None, rhs_begin=None, rhs_end=None",
@@ -235,13 +237,15 @@ void define_reshaping(Table& table) {
           })
       .aliases("flatten, _npx_batch_flatten")
       .expose("NDArray.flatten, npx.batch_flatten")
-      .infer_shapes(infer_from_size);
+      .infer_shapes(infer_from_size)
+      .trait(Trait::kUnnamedInput);
   table.define("expand_dims", "data, axis", "Inserts an axis of extent 1.", expand_dims)
       .method()
       .infer_shapes(infer_from_size);
   table
       .define("squeeze", "data, axis=None", "Drops axes of extent 1, by default all.", squeeze_axes)
-      .method();
+      .method()
+      .trait(Trait::kUnnamedInput, false);
 
   table
       .define("_np_reshape", "a, newshape, order{C|F|A}=C",
@@ -273,12 +277,14 @@ void define_reshaping(Table& table) {
       .aliases("_npx_shape_array")
       .expose("npx.shape_array")
       .method()
-      .infer_dtypes(fixed_dtype(DType::kInt64));
+      .infer_dtypes(fixed_dtype(DType::kInt64))
+      .trait(Trait::kIgnoresHeadGradient);
   table
       .define("size_array", "data", "The number of elements, as an int64 array of shape (1,).",
               [](const Array& data) { return to_int64_array({data.size()}, data.device()); })
       .method()
-      .infer_dtypes(fixed_dtype(DType::kInt64));
+      .infer_dtypes(fixed_dtype(DType::kInt64))
+      .trait(Trait::kIgnoresHeadGradient);
 }
 
 void define_permutations(Table& table) {
@@ -295,7 +301,8 @@ void define_permutations(Table& table) {
   table.define("reverse", "data, axis", "Reverses the order along one or more axes.", flip)
       .aliases("flip")
       .expose("NDArray.flip")
-      .infer_shapes(same_shapes);
+      .infer_shapes(same_shapes)
+      .trait(Trait::kUnnamedInput, false);
   table
       .define("depth_to_space", "data, block_size",
               "Spreads the channels of (batch, channels, height, width) over square blocks.",
@@ -310,7 +317,8 @@ void define_permutations(Table& table) {
       .define("diag", "data, k=0, axis1=0, axis2=1",
               "Takes the diagonal `k` places above the main one, or builds a matrix from a vector.",
               diag)
-      .method();
+      .method()
+      .trait(Trait::kUnnamedInput, false);
 
   table
       .define("_np_transpose", "a, axes=None", "Permutes the axes. By default it reverses them.",
@@ -336,7 +344,8 @@ void define_repetitions(Table& table) {
                         "expected positive repetitions, got {}", reps);
                 return tile(data, reps);
               })
-      .method();
+      .method()
+      .trait(Trait::kUnnamedInput, false);
   table
       .define("_npi_tile", "data, reps", "Repeats the whole array `reps[i]` times along each axis.",
               tile)
@@ -348,7 +357,8 @@ void define_repetitions(Table& table) {
                 return repeat(axis ? data : reshape(data, {data.size()}), repeats,
                               axis.value_or(0));
               })
-      .method();
+      .method()
+      .trait(Trait::kUnnamedInput, false);
   table
       .define("broadcast_to", "data, shape=()",
               "Repeats axes of extent 1 to reach `shape`, in which 0 keeps an axis as it is.",

@@ -9,6 +9,7 @@
 #include "ops/table.h"
 #include "ops/tensor/creation.h"
 #include "ops/tensor/indexing.h"
+#include "ops/traits.h"
 #include "primitives/copies.h"
 #include "primitives/detection.h"
 #include "primitives/elementwise.h"
@@ -479,7 +480,8 @@ void define_boxes(Table& table) {
         .outputs([](const Attributes& a) { return a.get<bool>("output_score") ? 2 : 1; })
         .output_names("output, score")
         .stored_outputs(2)
-        .infer_shapes(infer_proposal_inputs);
+        .infer_shapes(infer_proposal_inputs)
+        .trait(Trait::kIgnoresHeadGradient);
   }
 }
 

@@ -148,6 +148,6 @@ def _infer_dtypes(variables: list[Symbol], graph: Symbol) -> dict[str, Any]:
 
 def _batch_norm_parameters(graph: Symbol) -> list[str]:
     """The variables that stay float32 beside float16 data."""
-    norms = (node for node in graph._nodes() if "BatchNorm" in str(node._operator_name()))
+    norms = (node for node in graph._nodes() if node._has_trait("float32_vectors"))
     inputs = (value for node in norms for value in Symbol(node._children())[1:])
     return [value.name for value in inputs if value._operator_name() == "null"]
