@@ -142,6 +142,8 @@ class Pass {
     const ModeScope training(&Modes::training, options_.training);
     for (auto visit = visits_.rbegin(); visit != visits_.rend(); ++visit) {
       if (!visit->leads_on) continue;
+      if (visit->node->effect != Effect::kNone)
+        visit->gradients.resize(visit->node->outputs.size());
       if (!visit->gradients.empty()) differentiate(*visit);
       if (!visit->is_wanted) visit->gradients.clear();
       // Other results may share a view that an operator made of its input, such as transposed
@@ -228,7 +230,12 @@ class Pass {
     }
     // NOLINTNEXTLINE(modernize-loop-convert): the list grows
     for (size_t next = 0; next < nodes.size(); ++next) {
-      for (const TapeEdge& edge : nodes[next]->edges) reach(edge.node.get());
+      const TapeNode& node = *nodes[next];
+      for (size_t i = 0; i < node.edges.size(); ++i) {
+        TapeNode* source = node.edges[i].node.get();
+        // Nothing is owed to what is only tied on, so another pass may have had it.
+        if (i < node.inputs.size() || !source->is_released) reach(source);
+      }
     }
     std::sort(nodes.begin(), nodes.end(),
               [](const TapeNode* a, const TapeNode* b) { return a->sequence < b->sequence; });
@@ -277,7 +284,8 @@ class Pass {
   }
 
   void pass_on(const TapeNode& node, Backward& backward, size_t input) {
-    if (Array& gradient = backward.results()[input]; backward.needs(input) && gradient) {
+    if (!backward.needs(input)) return;
+    if (Array& gradient = backward.results()[input]) {
       accumulate(node.edges[input], conform(std::move(gradient), node.inputs[input]));
     }
   }
@@ -305,7 +313,7 @@ class Pass {
   void differentiate(const Visit& visit) {
     TapeNode& node = *visit.node;
     SmallVector<bool, 16> needed;
-    for (const TapeEdge& edge : node.edges) needed.push_back(is_needed(edge));
+    for (size_t i = 0; i < node.inputs.size(); ++i) needed.push_back(is_needed(node.edges[i]));
 
     // Saved arrays are not tracked, or outputs would own their own node. Higher orders need it.
     ArrayList tracked_inputs;
@@ -368,6 +376,7 @@ TapeNode::~TapeNode() {
 
 void TapeNode::release_saved() {
   is_released = true;
+  effect_behind = Effect::kNone;
   edges.clear();
   inputs.clear();
   outputs.clear();
@@ -408,6 +417,7 @@ Array stop_gradient(const Array& array) { return snapshot(array); }
 void record(const Ref<TapeNode>& node, Arrays inputs, Arrays outputs, Saves saves) {
   for (const Array& input : inputs) {
     node->edges.push_back(edge_of(input));
+    node->effect_behind = std::max(node->effect_behind, effect_behind(input));
     node->inputs.push_back(saved_form(input, saves == Saves::kInputs || saves == Saves::kBoth));
   }
   for (const Array& output : outputs) {
@@ -427,11 +437,39 @@ Array track(const Array& array) {
   return copy;
 }
 
-ArrayList with_gradient(Arrays inputs, Arrays outputs, Saves saves, GradientRule rule) {
+ArrayList with_effect(Effect effect, Arrays inputs, Arrays outputs, Saves saves,
+                      GradientRule rule) {
   ArrayList results;
   for (const Array& output : outputs) results.push_back(snapshot(output));
-  if (modes().recording && any_tracked(inputs)) record(std::move(rule), inputs, results, saves);
+  if (modes().recording && any_tracked(inputs)) {
+    const auto node = make_ref<RuleNode>(std::move(rule));
+    node->effect = node->effect_behind = effect;
+    record(node, inputs, results, saves);
+  }
   return results;
+}
+
+ArrayList with_gradient(Arrays inputs, Arrays outputs, Saves saves, GradientRule rule) {
+  return with_effect(Effect::kNone, inputs, outputs, saves, std::move(rule));
+}
+
+void tie(Array& result, const Array& source) {
+  if (!is_tracked(result)) {
+    result = snapshot(result);
+    record(GradientRule(), {}, {result}, Saves::kNothing);
+  }
+  TapeNode& node = *node_of(result);
+  // A second edge does no harm, so a long list is not searched.
+  constexpr size_t kMostSearched = 8;
+  const auto is_same = [&](const TapeEdge& edge) { return edge.node.get() == node_of(source); };
+  if (node.sequence <= node_of(source)->sequence ||
+      std::any_of(node.edges.begin(),
+                  node.edges.begin() + std::min<size_t>(node.edges.size(), kMostSearched),
+                  is_same)) {
+    return;
+  }
+  node.edges.push_back(edge_of(source));
+  node.effect_behind = std::max(node.effect_behind, effect_behind(source));
 }
 
 Array Backward::gradient(size_t output) const {
@@ -512,7 +550,7 @@ void differentiate_through(const std::function<ArrayList(Arrays)>& function, Bac
   ArrayList heads;
   ArrayList head_gradients;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (!backward.has_gradient(i)) continue;
+    if (!backward.has_gradient(i) && effect_behind(outputs[i]) == Effect::kNone) continue;
     heads.push_back(outputs[i]);
     head_gradients.push_back(backward.gradient(i));
   }

@@ -10,6 +10,11 @@ namespace glueball {
 
 class TapeNode;
 
+// What a node does besides passing gradients on. MXNet carries on with zeros where a gradient
+// stops. Only nodes with an effect can tell, so they alone run without a gradient. The later member
+// wins.
+enum class Effect : uint8_t { kNone, kUpdatesState, kStartsGradient };
+
 // One output of a node. It has no node if it stands for an array that is not tracked.
 struct TapeEdge {
   Ref<TapeNode> node;
@@ -33,8 +38,10 @@ class TapeNode : public RefCounted {
 
   const uint64_t sequence;  // greater than that of every node that it reads
   bool is_released = false;
-  bool is_view = false;            // so that it holds no values
-  SmallVector<TapeEdge, 4> edges;  // one for each input
+  bool is_view = false;  // so that it holds no values
+  Effect effect = Effect::kNone;
+  Effect effect_behind = Effect::kNone;  // the greatest of its own and of all that it leads to
+  SmallVector<TapeEdge, 4> edges;        // one for each input, and then those of `tie`
   ArrayList inputs;
   ArrayList outputs;
   Ref<RefCounted> call;  // of the operator whose result it made, if any: see `ops/history.h`
@@ -59,12 +66,21 @@ inline TapeNode* node_of(const Array& array) {
   return static_cast<TapeNode*>(array.annotations().tape_node.get());
 }
 
+inline Effect effect_behind(const Array& array) {
+  return array && node_of(array) != nullptr ? node_of(array)->effect_behind : Effect::kNone;
+}
+
 bool any_tracked(Arrays arrays);
 // The same values under a new handle that is not tracked. Later writes to `array` do not reach it.
 Array snapshot(const Array& array);
 // Makes `node` the producer of `outputs`, which must be handles that nobody else has yet.
 void record(const Ref<TapeNode>& node, Arrays inputs, Arrays outputs, Saves saves);
 void record(GradientRule rule, Arrays inputs, Arrays outputs, Saves saves);
+// `with_gradient` for a rule that runs whenever a backward pass reaches it, with zeros if need be.
+ArrayList with_effect(Effect effect, Arrays inputs, Arrays outputs, Saves saves, GradientRule rule);
+// Has a backward pass that reaches `result`, which was just made, go on to the tracked `source`,
+// although no gradient does.
+void tie(Array& result, const Array& source);
 // A tracked snapshot whose gradient flows on to `array`, if that is tracked.
 Array track(const Array& array);
 

@@ -62,14 +62,15 @@ bool check_argument(const Parameter& parameter, const Argument& argument) {
       result = reshape(result, result.shape());  // a copy, as writes to it must not reach the input
     }
 
-    // MXNet records every operator, and gives zero gradients through those that have none.
-    if (mode.recording && !is_tracked(result)) {
-      ArrayList tracked;
-      for_each_input(arguments, [&](const Array& input) {
-        if (is_tracked(input)) tracked.push_back(input);
-      });
-      if (!tracked.empty()) result = with_gradient(tracked, {result}, Saves::kNothing, nullptr)[0];
-    }
+    if (!mode.recording) continue;
+    // MXNet records every operator, and goes on with zeros to the inputs that get no gradient.
+    const bool is_cut_off = !is_tracked(result);
+    for_each_input(arguments, [&](const Array& input) {
+      if (is_cut_off ? is_tracked(input) : effect_behind(input) != Effect::kNone)
+        tie(result, input);
+    });
+    // A layer's statistics lead to its update, as its output does.
+    if (is_cut_off && effect_behind(results[0]) != Effect::kNone) tie(result, results[0]);
   }
   if (mode.recording) remember_call(op, arguments, results);
 }

@@ -26,6 +26,7 @@ class Builder {
     plan_.arena_size_ = place_blocks(blocks_);
     write_steps();
     write_outputs();
+    find_state_steps();
     if (!plan_.device_.is_host()) {
       add_replayer(Stage::kForward);
       add_replayer(Stage::kBackward);
@@ -238,6 +239,17 @@ class Builder {
       plan_.random_keys_.emplace_back(graph_.values[key].device, address(key).offset);
     }
     if (!graph_.outputs.empty()) plan_.device_ = graph_.values[graph_.outputs[0]].device;
+  }
+
+  void find_state_steps() {
+    const std::vector<bool> is_needed =
+        needed_nodes(graph_, std::span(graph_.outputs).last(program_.backward_writes.size()));
+    for (const Step& step : steps_) {
+      if (stage(*step.node) == Stage::kBackward && step.position != kNone &&
+          is_needed[step.node - graph_.nodes.data()]) {
+        plan_.state_steps_.push_back(step.position);
+      }
+    }
   }
 
   void add_replayer(Stage wanted) {

@@ -61,6 +61,7 @@ class CallNode final : public TapeNode {
         plan_(std::move(plan)),
         frame_(std::move(frame)),
         modes_(modes()) {
+    effect = effect_behind = plan_->program().effect;
     for (const size_t argument : plan_->program().backward_writes) {
       states_.push_back(arguments[argument]);
     }
@@ -80,6 +81,12 @@ class CallNode final : public TapeNode {
 
     const Program& program = plan_->program();
     ArrayList inputs = with_states(backward.inputs());
+    const auto has_gradient = [&](size_t head) { return backward.has_gradient(head); };
+    if (effect == Effect::kUpdatesState && std::ranges::none_of(program.heads, has_gradient)) {
+      const ArrayList values = plan_->new_states(*frame_, inputs, !is_last_use);
+      for (size_t i = 0; i < values.size(); ++i) assign(states_[i], values[i]);
+      return;
+    }
     for (const size_t head : program.heads) {
       const size_t input = inputs.size();
       inputs.push_back(

@@ -9,6 +9,13 @@
 #include "symbol/node.h"
 
 namespace glueball {
+namespace {
+
+const void* place_of(const Array& array) {
+  return array.sparse_form() != nullptr ? nullptr : array.data();
+}
+
+}  // namespace
 
 Executor::Executor(std::shared_ptr<const CompiledSymbol> symbol, std::vector<Input> inputs,
                    ArrayList outputs, Device device)
@@ -116,7 +123,11 @@ void Executor::forward(bool training) {
 }
 
 void Executor::backward(Arrays head_gradients, bool training) {
-  if (!has_gradients_) return;
+  const auto is_state = std::mem_fn(&Input::is_auxiliary);
+  // Without gradients, all there is to do is update statistics, which a GPU has done already.
+  const bool updates_states =
+      was_training_ && device_.is_host() && std::ranges::any_of(inputs_, is_state);
+  if (!has_gradients_ && !updates_states) return;
   if (heads_.empty()) {
     const RandomReplay replay(random_keys_);
     run(true, nullptr);
@@ -133,14 +144,20 @@ void Executor::backward(Arrays head_gradients, bool training) {
     gradients.push_back(is_given ? cast(to_device(head_gradients[i], device_), heads_[i].dtype())
                                  : Array());
   }
+  SmallVector<const void*, 32> places(inputs_.size());
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (inputs_[i].request != GradReq::kNull) set_fresh_gradient(leaves_[i], false);
+    if (inputs_[i].request == GradReq::kNull) continue;
+    set_fresh_gradient(leaves_[i], false);
+    places[i] = place_of(leaves_[i]);
   }
   if (!heads.empty()) {
     glueball::backward(heads, gradients, {.retain_graph = true, .training = training});
   }
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Input& input = inputs_[i];
+    if (input.request == GradReq::kNull) continue;
+    // A leaf shares its memory, so it has moved if the pass wrote to it, as `fix_gamma` does.
+    if (place_of(leaves_[i]) != places[i]) assign(input.value, leaves_[i]);
     if (input.request == GradReq::kWrite && !has_fresh_gradient(leaves_[i])) {
       assign(input.gradient, stored_zeros_like(input.gradient));
     }

@@ -184,6 +184,22 @@ ArrayList Plan::run_in_stages(const Direction& direction, Frame& frame, Arrays i
   return outputs;
 }
 
+ArrayList Plan::new_states(Frame& frame, Arrays inputs, bool keep_frame) const {
+  const Direction& direction = directions_[1];
+  const Ref<Buffer> arena =
+      keep_frame ? copy_of(*frame.arena, arena_size_.bytes, device_) : frame.arena;
+  bind_bases(direction, frame, inputs);
+  frame.bases[arena_base_] = arena->data();
+  resolve_addresses(direction, frame, frame.bases);
+  for (const size_t step : state_steps_) run_steps({&direction.steps[step], 1}, frame);
+  frame.held.clear();
+  ArrayList states;
+  for (const Place& state : std::span(direction.outputs).last(program_.backward_writes.size())) {
+    states.push_back(array_at(state, frame, inputs));
+  }
+  return states;
+}
+
 std::string Plan::describe() const {
   std::string listing;
   for (const Direction& direction : directions_) {

@@ -47,6 +47,9 @@ class Plan {
   ArrayList backward(Frame& frame, Arrays inputs, bool keep_frame,
                      const OutputListener& on_output = nullptr) const;
 
+  // The part of `backward` that gives the new values of `Program::backward_writes`.
+  ArrayList new_states(Frame& frame, Arrays inputs, bool keep_frame) const;
+
   // Its graph has kept only its inputs, which are its first values.
   const Program& program() const { return program_; }
   bool reads_input(size_t input) const { return reads_input_[input]; }
@@ -109,6 +112,7 @@ class Plan {
   Device device_;
   std::shared_ptr<Prologue> prologue_;
   std::array<Direction, 2> directions_;  // forward, backward
+  std::vector<size_t> state_steps_;      // those of the backward steps that `new_states` runs
   std::vector<bool> reads_input_;
   std::vector<std::pair<Device, int64_t>> random_keys_;  // and their offsets in the arena
   ArenaSize arena_size_;

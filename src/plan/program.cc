@@ -43,6 +43,7 @@ void trace_backward(Tracer& tracer, Arrays arguments, Arrays results, Program& p
     const Array& result = results[i];
     if (!is_tracked(result)) continue;
     program.heads.push_back(i);
+    program.effect = std::max(program.effect, effect_behind(result));
     heads.push_back(result);
     head_gradients.push_back(
         tracer.add_input(Layout::dense_like(result.layout(), result.dtype()), result.device()));
@@ -55,20 +56,6 @@ void trace_backward(Tracer& tracer, Arrays arguments, Arrays results, Program& p
     const ValueId value = tracer.value_of(gradients[i]);
     tracer.graph().outputs.push_back(value);
   }
-}
-
-// Which nodes the first `output_count` outputs depend on.
-std::vector<bool> needed_nodes(const Graph& graph, size_t output_count) {
-  std::vector<bool> needed(graph.nodes.size());
-  const auto need = [&](ValueId id) {
-    if (graph.values[id].source == Source::kNode) needed[graph.values[id].index] = true;
-  };
-  std::for_each_n(graph.outputs.begin(), output_count, need);
-  for (size_t node = graph.nodes.size(); node-- > 0;) {
-    const ValueIds& inputs = graph.nodes[node].inputs;
-    if (needed[node]) std::for_each(inputs.begin(), inputs.end(), need);
-  }
-  return needed;
 }
 
 bool changes_nothing(const Graph& graph, const Graph::Node& node) {
@@ -129,9 +116,23 @@ Program lower(const CompiledFunction::Function& function, Arrays arguments) {
   return program;
 }
 
+std::vector<bool> needed_nodes(const Graph& graph, std::span<const ValueId> values) {
+  std::vector<bool> needed(graph.nodes.size());
+  const auto need = [&](ValueId id) {
+    if (graph.values[id].source == Source::kNode) needed[graph.values[id].index] = true;
+  };
+  std::for_each(values.begin(), values.end(), need);
+  for (size_t node = graph.nodes.size(); node-- > 0;) {
+    const ValueIds& inputs = graph.nodes[node].inputs;
+    if (needed[node]) std::for_each(inputs.begin(), inputs.end(), need);
+  }
+  return needed;
+}
+
 std::vector<Stage> stages_of(const Program& program) {
   const Graph& graph = program.graph;
-  const std::vector<bool> is_forward = needed_nodes(graph, program.forward_output_count());
+  const std::vector<bool> is_forward =
+      needed_nodes(graph, std::span(graph.outputs).first(program.forward_output_count()));
   std::vector<Stage> stages;
   const auto is_constant = [&](ValueId id) {
     const Graph::Value& value = graph.values[id];
@@ -184,7 +185,7 @@ void simplify(Graph& graph) {
 }
 
 void prune(Graph& graph) {
-  const std::vector<bool> needed = needed_nodes(graph, graph.outputs.size());
+  const std::vector<bool> needed = needed_nodes(graph, graph.outputs);
   std::vector<Graph::Value> values;
   values.reserve(graph.values.size());
   std::vector<ValueId> new_ids(graph.values.size(), -1);

@@ -7,6 +7,7 @@
 
 #include <vector>
 
+#include "autograd/tape.h"
 #include "glueball/compiled_function.h"
 #include "trace/trace.h"
 
@@ -23,6 +24,7 @@ struct Program {
   std::vector<size_t> heads;
   std::vector<size_t> gradients;
   std::vector<size_t> backward_writes;
+  Effect effect = Effect::kNone;  // of its backward pass
 
   size_t forward_output_count() const { return result_count + forward_writes.size(); }
 };
@@ -37,6 +39,9 @@ Program lower(const CompiledFunction::Function& function, Arrays arguments);
 // When a node runs: whenever constants change, in the call, or in its backward pass.
 enum class Stage : uint8_t { kPrologue, kForward, kBackward };
 std::vector<Stage> stages_of(const Program& program);
+
+// Which nodes the values depend on.
+std::vector<bool> needed_nodes(const Graph& graph, std::span<const ValueId> values);
 
 // Merges equal nodes, and drops nodes that change nothing or that no output needs.
 void simplify(Graph& graph);

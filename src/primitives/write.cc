@@ -106,16 +106,21 @@ void update(const Array& target, ElementOp op, const Array& operand) {
 
 Array on_backward(const Array& x, Arrays states, Arrays values,
                   std::function<void(Arrays states, Arrays values)> action) {
-  if (!modes().recording || !is_tracked(x)) return x;
+  if (!modes().recording) return x;
+  if (!is_tracked(x)) {
+    const ModeScope paused(&Modes::recording, false);
+    action(states, values);
+    return x;
+  }
   ArrayList saved;
   for (const Array& value : values) saved.push_back(snapshot(value));
   auto rule = [states = states.to_list(), saved = std::move(saved),
                action = std::move(action)](Backward& backward) {
-    backward.set(0, backward.gradient());
+    if (backward.has_gradient(0)) backward.set(0, backward.gradient());
     const ModeScope paused(&Modes::recording, false);
     action(states, saved);
   };
-  return with_gradient({x}, {x}, Saves::kNothing, std::move(rule))[0];
+  return with_effect(Effect::kUpdatesState, {x}, {x}, Saves::kNothing, std::move(rule))[0];
 }
 
 }  // namespace glueball

@@ -21,7 +21,8 @@ void update(const Array& target, ElementOp op, const Array& operand);
 void check_writable(const Array& target);
 
 // Returns `x`. Each backward pass through the result calls `action` with recording paused, and with
-// `states` themselves and snapshots of `values`. The action may `assign` to the states.
+// `states` themselves and snapshots of `values`. The action may `assign` to the states. If `x`
+// is recorded but not tracked, no pass will come, so the action runs at once.
 Array on_backward(const Array& x, Arrays states, Arrays values,
                   std::function<void(Arrays states, Arrays values)> action);
 

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "autograd/tape.h"
 #include "core/backend.h"
 #include "core/check.h"
 #include "core/profiler.h"
@@ -58,7 +59,7 @@ ArrayList to_optional_arrays(const nb::list& objects) {
   return arrays;
 }
 
-// `rule(output_gradients)` returns the inputs' gradients.
+// `rule(output_gradients)` returns the inputs' gradients, which need not depend on those.
 nb::list with_python_gradient(const ArrayList& inputs, const ArrayList& outputs, nb::handle rule,
                               bool is_numpy) {
   const Flavor flavor = is_numpy ? Flavor::kNumpy : Flavor::kClassic;
@@ -82,7 +83,8 @@ nb::list with_python_gradient(const ArrayList& inputs, const ArrayList& outputs,
       backward.set(i, gradients[i]);
     }
   };
-  return wrap_all(with_gradient(inputs, outputs, Saves::kNothing, call_rule), flavor);
+  return wrap_all(with_effect(Effect::kStartsGradient, inputs, outputs, Saves::kNothing, call_rule),
+                  flavor);
 }
 
 void bind_autograd(nb::module_& module) {

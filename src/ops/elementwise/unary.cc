@@ -3,6 +3,7 @@
 #include <limits>
 #include <numbers>
 
+#include "autograd/tape.h"
 #include "core/check.h"
 #include "glueball/autograd.h"
 #include "ops/promotion.h"
@@ -212,9 +213,8 @@ Array straight_through(const Array& x) {
 }
 
 Array make_loss(const Array& data) {
-  return with_gradient({data}, {stop_gradient(data)}, Saves::kNothing, [](Backward& backward) {
-    backward.set(0, ones_like(backward.input(0)));
-  })[0];
+  return with_effect(Effect::kStartsGradient, {data}, {stop_gradient(data)}, Saves::kNothing,
+                     [](Backward& backward) { backward.set(0, ones_like(backward.input(0))); })[0];
 }
 
 Array identity(const Array& x) { return x; }

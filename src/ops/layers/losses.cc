@@ -1,5 +1,6 @@
 // Losses, and the output layers that end a graph. An output layer returns a prediction, and sends
 // back the gradient of a loss against its label, whatever gradient arrives.
+#include "autograd/tape.h"
 #include "core/axes.h"
 #include "core/check.h"
 #include "glueball/autograd.h"
@@ -24,12 +25,12 @@ Array output_layer(const Array& data, const Array& label,
   require_floating(data);
   Array output = predict(stop_gradient(data));
   if (!modes().recording) return output;
-  return with_gradient({data, label}, {output}, Saves::kBoth,
-                       [gradient = std::move(gradient)](Backward& backward) {
-                         const Array prediction = widened(backward.output());
-                         const Array target = cast(backward.input(1), prediction.dtype());
-                         backward.set(0, gradient(prediction, target, backward));
-                       })[0];
+  return with_effect(Effect::kStartsGradient, {data, label}, {output}, Saves::kBoth,
+                     [gradient = std::move(gradient)](Backward& backward) {
+                       const Array prediction = widened(backward.output());
+                       const Array target = cast(backward.input(1), prediction.dtype());
+                       backward.set(0, gradient(prediction, target, backward));
+                     })[0];
 }
 
 Array identity(const Array& x) { return x; }
@@ -188,9 +189,9 @@ Array make_loss(const Array& data, double grad_scale, double valid_thresh,
       normalization == "batch"
           ? grad_scale / static_cast<double>(extent_product(data.shape(), 0, data.rank() - 1))
           : grad_scale;
-  return with_gradient(
-      {data}, {stop_gradient(data)}, counts_valid ? Saves::kInputs : Saves::kNothing,
-      [=](Backward& backward) {
+  return with_effect(
+      Effect::kStartsGradient, {data}, {stop_gradient(data)},
+      counts_valid ? Saves::kInputs : Saves::kNothing, [=](Backward& backward) {
         const Array& x = backward.input(0);
         if (!counts_valid) return backward.set(0, full_like(x, scale));
         const Array is_valid = test(ElementOp::kGreater, x, valid_thresh);

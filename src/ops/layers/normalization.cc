@@ -1,4 +1,5 @@
 // Normalisation layers.
+#include "autograd/tape.h"
 #include "core/axes.h"
 #include "core/check.h"
 #include "glueball/autograd.h"
@@ -23,9 +24,14 @@ Array layer_vector(std::string_view name, const Array& vector, int64_t length, c
   return cast(vector, wide);
 }
 
-// Ones, whose gradient sets gamma's to zero.
-Array fixed_gamma(const Array& gamma) {
-  return with_gradient({gamma}, {ones_like(gamma)}, Saves::kNothing, [](Backward&) {})[0];
+// Ones, whose gradient sets gamma's to zero. Training puts them back into the stored gamma, which
+// weight decay would otherwise wear away: some readers of a checkpoint ignore `fix_gamma`.
+Array fixed_gamma(const Array& gamma, const Array& stored) {
+  Array ones = with_gradient({gamma}, {ones_like(gamma)}, Saves::kNothing, nullptr)[0];
+  if (!is_tracked(ones)) return ones;
+  return on_backward(ones, {stored}, {}, [](Arrays states, Arrays /*values*/) {
+    assign(states[0], ones_like(states[0]));
+  });
 }
 
 // MXNet moves the stored statistics in the backward pass on a CPU, and at once on a GPU.
@@ -62,7 +68,7 @@ ArrayList batch_norm_layer(Arrays inputs, const BatchNormOptions& options) {
   const int axis = normalize_axis(options.axis, data.rank());
   const int64_t channels = data.extent(axis);
   Array gamma = layer_vector("gamma", inputs[1], channels, data);
-  if (options.fix_gamma) gamma = fixed_gamma(gamma);
+  if (options.fix_gamma) gamma = fixed_gamma(gamma, inputs[1]);
   const Array beta = layer_vector("beta", inputs[2], channels, data);
   Moments used = {stop_gradient(layer_vector("moving_mean", inputs[3], channels, data)),
                   stop_gradient(layer_vector("moving_var", inputs[4], channels, data))};
@@ -285,8 +291,8 @@ Array attach_sparseness_penalty(const Array& data, const Array& moving_avg, doub
   const Array activity = mean(values, {0});
   const Array average = stop_gradient(moving_avg) * momentum + activity * (1 - momentum);
   const Array slope = ((1 - target) / (1 - average) - target / average) * penalty;
-  const Array output = with_gradient({data, slope}, {values}, Saves::kInputs,
-                                     [](Backward& b) { b.set(0, b.gradient() + b.input(1)); })[0];
+  const Array output = with_effect(Effect::kStartsGradient, {data, slope}, {values}, Saves::kInputs,
+                                   [](Backward& b) { b.set(0, b.gradient() + b.input(1)); })[0];
   return move_statistics_on_backward(output, {moving_avg}, {activity}, momentum);
 }
 
