@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/check.h"
+#include "core/interrupts.h"
 #include "primitives/copies.h"
 
 namespace glueball {
@@ -36,6 +37,7 @@ Rewriter::Rewriter(Program& program)
       stages_(stages_of(program)),
       readers_(graph().values.size()),
       is_output_(graph().values.size()) {
+  check_interrupts();
   for (const Graph::Node& node : graph().nodes) {
     for (const ValueId input : node.inputs) readers_[input].push_back(&node);
   }

@@ -1,11 +1,14 @@
 // The extension module `mxnet._core`.
 #include "python/module.h"
 
+#include <csignal>
 #include <cstring>
 
 #include "autograd/tape.h"
 #include "core/backend.h"
 #include "core/check.h"
+#include "core/interrupts.h"
+#include "core/locks.h"
 #include "core/profiler.h"
 #include "core/thread_pool.h"
 #include "cpu/lapack.h"
@@ -25,6 +28,20 @@ void acquire_gil(void* state) {
   ExitBarrier barrier;
   PyEval_RestoreThread(static_cast<PyThreadState*>(state));
   barrier.lift();
+}
+
+void check_signals() {
+  if (PyGILState_Check() == 0) return;
+  if (UninterruptedScope::is_open()) {
+    // No Python code may run here, so a handler of the user's own has to wait.
+    const nb::module_ signal = nb::module_::import_("_signal");
+    const bool is_usual = signal.attr("getsignal")(SIGINT).is(signal.attr("default_int_handler"));
+    if (!is_usual || PyOS_InterruptOccurred() == 0) return;
+    PyErr_SetNone(PyExc_KeyboardInterrupt);
+    throw nb::python_error();
+  }
+  acquire_gil(release_gil());  // only the main thread handles signals, and this may be another
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
 // The setter returns the mode's previous value.
@@ -167,6 +184,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);  // the native types last as long as the process
   initialize_conversions();
   glueball::BlockingScope::set_hooks({release_gil, acquire_gil});
+  glueball::set_interrupt_check(check_signals);
   bind_arrays(module);
   bind_operators(module);
   bind_optimizers(module);

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/check.h"
+#include "core/interrupts.h"
 #include "glueball/autograd.h"
 #include "glueball/compiled_function.h"
 #include "primitives/copies.h"
@@ -119,6 +120,7 @@ class LoopBody {
   size_t stacked_count() const { return body_.output_count() - carried_.size(); }
 
   void step(ArrayList& inputs, std::vector<ArrayList>& history) const {
+    check_interrupts();
     ArrayList outputs = body_(inputs);
     for (size_t i = 0; i < history.size(); ++i) history[i].push_back(std::move(outputs[i]));
     for (size_t i = 0; i < carried_.size(); ++i) {
