@@ -319,6 +319,27 @@ class GraphWriter {
   std::unordered_map<const SymbolNode*, int> writes_;
 };
 
+// JSON has no names for a node's inputs, so it cannot say that an optional one was skipped.
+void check_same_inputs(const Symbol& written, const Symbol& read) {
+  const std::vector<NodePointer> nodes = sorted_nodes(written);
+  const std::vector<NodePointer> copies = sorted_nodes(read);
+  for (size_t n = 0; n < std::min(nodes.size(), copies.size()); ++n) {
+    const SymbolNode& node = *nodes[n];
+    const SymbolNode& copy = *copies[n];
+    require(node.inputs.size() == copy.inputs.size(), "'{}' would lose its inputs", node.name);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const Operation::Slot& slot = node.operation->inputs()[i];
+      const Operation::Slot& read_as = copy.operation->inputs()[i];
+      require(slot.parameter == read_as.parameter ||
+                  find_operator(node.operation->op().name) == nullptr,
+              "the input '{}' of '{}' would be taken for '{}'", slot.name, node.name, read_as.name);
+    }
+    for (size_t i = 0; i < node.subgraphs.size(); ++i) {
+      check_same_inputs(node.subgraphs[i], copy.subgraphs[i]);
+    }
+  }
+}
+
 }  // namespace
 
 Symbol load_symbol(const std::string& path) {
@@ -336,9 +357,16 @@ Symbol parse_symbol(std::string_view json) {
 }
 
 std::string to_json(const Symbol& symbol) {
-  return text("{{\n{}, \n  \"attrs\": {{{}\"mxnet_version\": [\"int\", {}]}}\n}}",
-              GraphWriter().write(symbol, "  "),
-              modes().numpy_shapes ? R"("is_np_shape": ["int", 1], )" : "", kWrittenVersion);
+  std::string json =
+      text("{{\n{}, \n  \"attrs\": {{{}\"mxnet_version\": [\"int\", {}]}}\n}}",
+           GraphWriter().write(symbol, "  "),
+           modes().numpy_shapes ? R"("is_np_shape": ["int", 1], )" : "", kWrittenVersion);
+  try {
+    check_same_inputs(symbol, read_symbol(json));
+  } catch (const Error& error) {
+    fail(error.kind(), "Cannot save the symbol, since it would not load again: {}", error.what());
+  }
+  return json;
 }
 
 void save_symbol(const std::string& path, const Symbol& symbol) {
