@@ -90,6 +90,7 @@ class Signature::Parser {
       }
     }
     if (signature_.list_parameter_ >= 0) finish_list();
+    if (signature_.is_int_parameter_ >= 0) note_type_of_number();
     if (out_.is_valid() && is_array(out_)) take_defaults_from(array_of(out_));
     if ((signature_.required_ & ~given_) != 0) [[unlikely]] {
       report_missing(std::countr_zero(signature_.required_ & ~given_));
@@ -214,6 +215,14 @@ class Signature::Parser {
     const int count = signature_.count_parameter_;
     if (count >= 0 && (given_ & bit(count)) == 0 && list_size_ > 0) {
       store(count, &converted_.emplace_back(list_size_));
+    }
+  }
+
+  // MXNet spells every number as a float in a graph, so the spelling alone cannot tell 2 from 2.0.
+  void note_type_of_number() {
+    const int is_int = signature_.is_int_parameter_;
+    if ((given_ & bit(is_int)) == 0 && !std::get<Scalar>(*arguments_[is_int - 1]).is_integer()) {
+      store(is_int, &kFalse);
     }
   }
 
@@ -349,6 +358,7 @@ Signature::Signature(Calling calling, const Operator& op, std::span<const Exposu
     if (parameter.name == "num_args" && parameter.type == ArgumentType::kInt) {
       count_parameter_ = index;
     }
+    if (parameter.name == "is_int" && op.numpy_semantics) is_int_parameter_ = index;
   }
   for (const Exposure::Slot& slot : slots) {
     add_slot(slot.name, slot.parameter, slot.is_variadic);

@@ -73,7 +73,8 @@ class Signature {
   size_t fewest_plain_ = 1;
   size_t most_plain_ = 0;
   int list_parameter_ = -1;
-  int count_parameter_ = -1;  // `num_args`, which follows from the list
+  int count_parameter_ = -1;   // `num_args`, which follows from the list
+  int is_int_parameter_ = -1;  // of a NumPy operator, which follows from its `scalar` before it
 };
 
 // Chooses among the operators of a `BinaryFunction`.

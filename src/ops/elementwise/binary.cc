@@ -238,8 +238,8 @@ DType operand_dtype(const Numpy& row, DType dtype) {
   return row.integers == kMadeFloats ? as_floating(dtype) : dtype;
 }
 
-// A number with a fraction makes integers float64. MXNet does that in graphs, but outside them it
-// drops the fraction.
+// A float makes integers float64. MXNet does that in graphs, but outside them it drops the
+// fraction.
 DType operand_dtype(const Numpy& row, DType dtype, Scalar number, bool is_int) {
   dtype = operand_dtype(row, dtype);
   if (is_floating(dtype)) return dtype;
