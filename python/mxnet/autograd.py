@@ -129,10 +129,10 @@ def grad(
 
 
 def get_symbol(x: NDArray) -> Any:
-    """The graph of the operators that made `x` while recording, as a Symbol."""
-    from .symbol import Symbol
+    """The graph of the operators that made `x` inside this thread's latest `mx.sym.Recorder`."""
+    from .symbol.recorder import latest_symbol_of
 
-    return Symbol(_core.SymbolGraph._recorded(x))
+    return latest_symbol_of(*_arrays("x", [x]))
 
 
 def _like(model: NDArray, array: NDArray) -> NDArray:
@@ -168,6 +168,7 @@ class Function:
         with _Modes(False, None):
             returned = self.forward(*inputs)
         if not is_recording():
+            _core.note_own_gradient([x for x in _as_list(returned) if isinstance(x, NDArray)])
             return returned
 
         outputs = _arrays("the results of forward", returned)
@@ -177,4 +178,5 @@ class Function:
             lambda gradients: _as_list(self.backward(*gradients)),
             any(isinstance(output, _core.ndarray) for output in outputs),
         )
+        _core.note_own_gradient(recorded)
         return recorded[0] if isinstance(returned, NDArray) else tuple(recorded)

@@ -44,7 +44,6 @@ class TapeNode : public RefCounted {
   SmallVector<TapeEdge, 4> edges;        // one for each input, and then those of `tie`
   ArrayList inputs;
   ArrayList outputs;
-  Ref<RefCounted> call;  // of the operator whose result it made, if any: see `ops/history.h`
 };
 
 // While it lives, `backward` stores each of these gradient arrays as soon as nothing more can flow

@@ -4,7 +4,7 @@
 #include "core/check.h"
 #include "core/profiler.h"
 #include "glueball/autograd.h"
-#include "ops/history.h"
+#include "ops/listener.h"
 #include "ops/sparse/sparse.h"
 #include "primitives/copies.h"
 #include "primitives/sparse.h"
@@ -72,7 +72,6 @@ bool check_argument(const Parameter& parameter, const Argument& argument) {
     // A layer's statistics lead to its update, as its output does.
     if (is_cut_off && effect_behind(results[0]) != Effect::kNone) tie(result, results[0]);
   }
-  if (mode.recording) remember_call(op, arguments, results);
 }
 
 // Whether `finish_results` has nothing to do, as after most calls.
@@ -82,6 +81,14 @@ bool is_finished(const Operator& op, Arguments arguments, const ArrayList& resul
   bool is_taken = false;
   for_each_input(arguments, [&](const Array& input) { is_taken |= input.is(result); });
   return !is_taken && (op.numpy_semantics || result.rank() > 0);
+}
+
+[[gnu::noinline]] ArrayList call_and_tell(CallListener& listener, const Operator& op,
+                                          Arguments arguments) {
+  const ModeScope unheard(&Modes::tracing_calls, false);
+  ArrayList results = op.call(arguments);
+  listener.note_call(op, arguments, results);
+  return results;
 }
 
 std::string describe_arguments(const Operator& op, Arguments arguments) {
@@ -100,6 +107,9 @@ std::string describe_arguments(const Operator& op, Arguments arguments) {
 ArrayList Operator::call(Arguments arguments, const Array& out) const {
   require(arguments.size() == parameters.size(), "{}: expected {} arguments, got {}", name,
           parameters.size(), arguments.size());
+  if (CallListener* listener = CallListener::current()) [[unlikely]] {
+    return call_and_tell(*listener, *this, arguments);
+  }
   const profiler::Scope timed(profiler::kOperator, [this] { return name; });
   try {
     const Parameter* parameter = parameters.data();

@@ -5,6 +5,7 @@
 #include "autograd/tape.h"
 #include "core/check.h"
 #include "core/locks.h"
+#include "ops/listener.h"
 #include "plan/frame_pool.h"
 #include "plan/passes.h"
 #include "plan/plan.h"
@@ -168,6 +169,7 @@ class CompiledFunction::Cache {
   // Null if the call has to run eagerly.
   std::shared_ptr<const Plan> plan_for(Arrays arguments) {
     if (is_tracing() || std::any_of(arguments.begin(), arguments.end(), is_sparse)) return nullptr;
+    if (CallListener::current() != nullptr) return nullptr;
     thread_local Signature signature;
     write_signature(arguments, signature);
     {

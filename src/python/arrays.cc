@@ -9,7 +9,6 @@
 #include "autograd/tape.h"
 #include "core/check.h"
 #include "glueball/autograd.h"
-#include "ops/history.h"
 #include "ops/tensor/shapes.h"
 #include "ops/tensor/subscript.h"
 #include "primitives/copies.h"
@@ -19,6 +18,7 @@
 #include "python/interpreter.h"
 #include "python/module.h"
 #include "python/signature.h"
+#include "symbol/recorder.h"
 
 namespace glueball::python {
 
@@ -94,6 +94,19 @@ nb::object wrap_like(nb::handle self, Array array) {
   return wrap(std::move(array), flavor_of(self));
 }
 
+// For methods that bypass the table: `result` is what the operator would make of `input`.
+Array noted_as(std::string_view op, const Array& input, Array result) {
+  if (CallRecorder* recorder = CallRecorder::current()) recorder->note(op, {input}, {}, {result});
+  return result;
+}
+
+void write_part(const Array& target, Key key, const Array& value) {
+  CallRecorder* recorder = CallRecorder::current();
+  if (recorder != nullptr) recorder->expect_write(target);
+  assign_subscript(target, key, value);
+  if (recorder != nullptr) recorder->note_write(target, key, value);
+}
+
 // ---- Arithmetic
 
 enum Operation {
@@ -151,7 +164,8 @@ nb::object operate(Operation operation, nb::handle left, nb::handle right) {
 bool try_update(const Array& target, Operation operation, nb::handle other) {
   constexpr ElementOp kOps[] = {ElementOp::kAdd, ElementOp::kSubtract, ElementOp::kMultiply,
                                 ElementOp::kDivide};
-  if (operation > kDiv || !is_floating(target.dtype())) return false;
+  if (operation > kDiv || !is_floating(target.dtype()) || CallRecorder::current() != nullptr)
+    return false;
   if (is_array(other)) {
     const Array& operand = array_of(other);
     if (operand.dtype() != target.dtype() || operand.device() != target.device() ||
@@ -177,7 +191,7 @@ nb::object operate_in_place(Operation operation, nb::handle self, nb::handle oth
     fail(ErrorKind::kValue, "__i{}__: a result of shape {} does not fit in place of the shape {}",
          kOperationNames[operation], value.shape(), target.shape());
   }
-  assign_subscript(target, {}, value);
+  write_part(target, {}, value);
   return nb::borrow(self);
 }
 
@@ -251,13 +265,28 @@ SmallVector<Subscript, 4> to_key(nb::handle key, nb::handle self) {
 
 Array to_value(nb::handle value, const Array& target) {
   if (is_array(value)) return array_of(value);
-  if (const std::optional<Scalar> number = as_number(value)) return scalar_like(*number, target);
+  if (const std::optional<Scalar> number = as_number(value)) {
+    Array element = scalar_like(*number, target);
+    if (CallRecorder* recorder = CallRecorder::current()) {
+      const TextAttributes settings = {{"value", to_string(*number)},
+                                       {"dtype", to_string(target.dtype())}};
+      recorder->note("_npi_full", {}, settings, {element});
+    }
+    return element;
+  }
   if (value.is_none()) fail(ErrorKind::kType, "cannot assign None to the elements of an array");
   return copy_from_python(value, target.dtype(), target.device());
 }
 
 PyObject* get_row(PyObject* self, Py_ssize_t index) {
-  return guarded([&] { return wrap_like(self, row(array_of(self), index, allows_scalar(self))); });
+  return guarded([&] {
+    Array result = row(array_of(self), index, allows_scalar(self));
+    if (CallRecorder* recorder = CallRecorder::current()) {
+      const Subscript key[] = {{Subscript::Kind::kInteger, index}};
+      recorder->note_subscript(array_of(self), key, allows_scalar(self), result);
+    }
+    return wrap_like(self, std::move(result));
+  });
 }
 
 PyObject* get_item(PyObject* self, PyObject* key) {
@@ -271,7 +300,14 @@ PyObject* get_item(PyObject* self, PyObject* key) {
     const Array& x = array_of(self);
     const bool is_colon = PySlice_Check(key) && !parts[0].begin && !parts[0].end && !parts[0].step;
     if (is_colon && x.rank() > 0) return nb::borrow(self);
-    return wrap_like(self, subscript(x, parts, allows_scalar(self)));
+    Array result = subscript(x, parts, allows_scalar(self));
+    for (const Subscript& part : parts) {
+      if (effect_behind(part.array) != Effect::kNone && modes().recording) tie(result, part.array);
+    }
+    if (CallRecorder* recorder = CallRecorder::current()) {
+      recorder->note_subscript(x, parts, allows_scalar(self), result);
+    }
+    return wrap_like(self, std::move(result));
   });
 }
 
@@ -282,7 +318,7 @@ int set_item(PyObject* self, PyObject* key, PyObject* value) {
     auto parts = to_key(key, self);
     // `x[:] = value` is how MXNet fills an array of any rank.
     if (target.rank() == 0 && PySlice_Check(key) && !parts[0].begin && !parts[0].end) parts.clear();
-    assign_subscript(target, parts, to_value(value, target));
+    write_part(target, parts, to_value(value, target));
     return 0;
   } catch (const std::exception&) {
     restore_error();
@@ -332,7 +368,8 @@ nb::object get_transpose(nb::handle self) {
   if (x.rank() < 2 && flavor_of(self) == Flavor::kClassic) return nb::borrow(self);
   Ints axes;
   for (int axis = x.rank(); axis-- > 0;) axes.push_back(axis);
-  return wrap_like(self, remembered_as("transpose", x, axes, transpose(x, axes)));
+  return wrap_like(self, noted_as(flavor_of(self) == Flavor::kNumpy ? "_np_transpose" : "transpose",
+                                  x, transpose(x, axes)));
 }
 
 nb::object get_fresh_gradient(nb::handle self) {
@@ -391,13 +428,13 @@ int is_true(PyObject* self) {
 }
 
 // A copy that gradients flow through.
-Array copy_of(const Array& x) { return remembered_as("_copy", x, {}, reshape(x, x.shape())); }
+Array copy_of(const Array& x) { return noted_as("_copy", x, reshape(x, x.shape())); }
 
 nb::object copy(nb::handle self) { return wrap_like(self, copy_of(array_of(self))); }
 
 nb::object detach(nb::handle self) {
   const Array& x = array_of(self);
-  return wrap_like(self, x.alias(x.shape()));
+  return wrap_like(self, noted_as("BlockGrad", x, x.alias(x.shape())));
 }
 
 nb::object as_classic(nb::handle self) {
@@ -454,7 +491,16 @@ nb::object reshape_array(nb::handle self, const PythonArguments& arguments) {
   const Array& x = array_of(self);
   const Shape resolved = resolve_shape(x, *shape, kIsClassic, reverse);
   Array result = kIsClassic ? alias(x, resolved) : reshape(x, resolved);
-  return wrap_like(self, remembered_as("Reshape", x, resolved, std::move(result)));
+  if (CallRecorder* recorder = CallRecorder::current()) {
+    const std::string asked = to_string(Argument(*shape));
+    if (kIsClassic && !shape->empty()) {
+      recorder->note("Reshape", {x}, {{"shape", asked}, {"reverse", to_string(Argument(reverse))}},
+                     {result});
+    } else {
+      recorder->note("_np_reshape", {x}, {{"newshape", asked}}, {result});
+    }
+  }
+  return wrap_like(self, std::move(result));
 }
 
 template <Flavor kFlavor>
@@ -569,7 +615,12 @@ nb::object convert(nb::handle source, nb::handle dtype, nb::handle context, bool
   const Array& x = array_of(source);
   Array result = cast(x, asked.value_or(x.dtype()));
   if (!context.is_none()) result = glueball::to_device(result, to_device(context));
-  return wrap(result.is(x) ? copy_of(x) : result, flavor);
+  if (result.is(x)) result = reshape(x, x.shape());
+  if (CallRecorder* recorder = CallRecorder::current()) {
+    asked ? recorder->note("Cast", {x}, {{"dtype", to_string(*asked)}}, {result})
+          : recorder->note("_copy", {x}, {}, {result});
+  }
+  return wrap(std::move(result), flavor);
 }
 
 // Arrays in `cpu_shared` move to shared memory only here, so that temporaries take none.
@@ -619,15 +670,23 @@ void bind_arrays(nb::module_& module) {
             is_numpy ? Flavor::kNumpy : Flavor::kClassic);
       },
       nb::arg("shape"), nb::arg("dtype").none(), nb::arg("context").none(), nb::arg("is_numpy"));
-  module.def("zeros_like", [](const Array& like) { return zeros_like(like); });
-  module.def("nonzero", nonzero);
-  module.def("snapshot", snapshot);
   module.def("is_tracked", is_tracked);
+  module.def("zeros_like",
+             [](const Array& like) { return noted_as("zeros_like", like, zeros_like(like)); });
+  module.def("nonzero", [](const Array& x) { return noted_as("_npx_nonzero", x, nonzero(x)); });
+  module.def("snapshot", [](const Array& x) { return noted_as("BlockGrad", x, snapshot(x)); });
   module.def("alias", [](nb::handle array, const Shape& shape) {
     const Array& x = checked_array(array);
-    return wrap_like(array, alias(x, resolve_shape(x, shape, false, false)));
+    Array result = alias(x, resolve_shape(x, shape, false, false));
+    if (CallRecorder* recorder = CallRecorder::current()) {
+      recorder->note("_np_reshape", {x}, {{"newshape", to_string(Argument(shape))}}, {result});
+    }
+    return wrap_like(array, std::move(result));
   });
-  module.def("mark_parameter", [](const Array& array) { array.annotations().is_parameter = true; });
+  module.def("mark_parameter", [](const Array& array) {
+    array.annotations().is_parameter = true;
+    array.annotations().call_result = 0;  // a recorded graph leaves out how it was initialised
+  });
   module.def(
       "scalar_type", [](nb::handle dtype) { return to_dtype(dtype); }, nb::arg().none());
 }

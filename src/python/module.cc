@@ -110,6 +110,7 @@ void bind_autograd(nb::module_& module) {
   bind_mode<&Modes::numpy_shapes>(module, "is_np_shape", "set_np_shape", "active");
   module.def("mark_variable", [](const Array& variable, const Array& gradient, nb::handle request) {
     mark_variable(variable, gradient, to_grad_req(request));
+    variable.annotations().call_result = 0;  // a recorded graph starts here too
   });
   module.def("backward", [](const ArrayList& heads, const nb::list& head_gradients,
                             bool retain_graph, bool training) {
@@ -189,6 +190,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_operators(module);
   bind_optimizers(module);
   bind_symbols(module);
+  bind_recorder(module);
   bind_files(module);
   bind_custom_operators(module);
   bind_lowering(module);

@@ -15,6 +15,7 @@ void bind_lowering(nb::module_& module);
 void bind_memory(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_optimizers(nb::module_& module);
+void bind_recorder(nb::module_& module);
 void bind_symbols(nb::module_& module);
 
 // Creates a type, which is never released, and gives it to the module under its own name.

@@ -9,6 +9,7 @@
 #include "python/attributes.h"
 #include "python/binder.h"
 #include "python/interpreter.h"
+#include "symbol/recorder.h"
 
 namespace glueball::python {
 namespace {
@@ -304,6 +305,8 @@ class Signature::Parser {
       if (targets[i].is(results[i])) continue;
       const bool has_same_rank = targets[i].rank() == results[i].rank();
       assign(targets[i], has_same_rank ? results[i] : reshape(results[i], targets[i].shape()));
+      if (CallRecorder* recorder = CallRecorder::current())
+        recorder->note_write(targets[i], {}, results[i]);
     }
     return nb::borrow(out_);
   }

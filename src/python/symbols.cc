@@ -18,7 +18,6 @@
 #include "python/interpreter.h"
 #include "python/module.h"
 #include "symbol/node.h"
-#include "symbol/recorded.h"
 
 namespace glueball::python {
 namespace {
@@ -101,7 +100,6 @@ void bind_graph(nb::module_& module) {
                   })
       .def_static("_group", &Symbol::group)
       .def_static("_next_serial", &Symbol::next_serial)
-      .def_static("_recorded", &recorded_symbol)
       .def_static("_parse", [](const std::string& json) { return parse_symbol(json); })
       .def("_to_json", &to_json)
       .def("_become", [](Symbol& self, const Symbol& other) { self = other; })

@@ -5,6 +5,7 @@
 #include "core/check.h"
 #include "glueball/autograd.h"
 #include "symbol/node.h"
+#include "symbol/recorder.h"
 
 namespace glueball {
 namespace {
@@ -175,7 +176,12 @@ ArrayList SymbolFunction::operator()(Arrays inputs, const Observer& observer) co
     variables.push_back(inputs[sources_[i]]);
   }
   const DeviceScope beside_inputs(variables.empty() ? default_device() : variables[0].device());
-  return Evaluation(*graph_).run(std::move(variables), observer);
+  CallRecorder* recorder = CallRecorder::current();
+  if (recorder == nullptr) return Evaluation(*graph_).run(std::move(variables), observer);
+  const ModeScope unheard(&Modes::tracing_calls, false);
+  ArrayList results = Evaluation(*graph_).run(variables, observer);
+  recorder->note_graph(*graph_, variables, results);
+  return results;
 }
 
 }  // namespace glueball

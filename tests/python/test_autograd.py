@@ -144,23 +144,3 @@ def test_the_first_interface_still_differentiates():
     with first.train_section():
         assert first.set_is_training(False)
         assert not mx.autograd.is_recording()
-
-
-def test_the_recorded_graph_computes_the_same():
-    x, w = variable([[1, 2], [3, 4]]), variable([[0.5, -1]])
-    with autograd.record():
-        left, right = nd.split(nd.FullyConnected(x.T, w, no_bias=True, num_hidden=1), 2, axis=0)
-        y = nd.concat(left * left, 2 * right.copy() + nd.ones((1, 1)), dim=0).reshape(-1)
-    graph = autograd.get_symbol(y)
-    assert graph.list_arguments() == ["var0", "var1", "null0"]
-    assert graph.eval(var0=x, var1=w, null0=nd.ones((1, 1)))[0].asnumpy().tolist() == [6.25, -5]
-
-
-def test_get_symbol_refuses_what_no_operator_made():
-    x = variable([1, 2])
-    with autograd.record():
-        y = x[0] * 2
-    with pytest.raises(NotImplementedError, match="indexing"):
-        autograd.get_symbol(y)
-    with pytest.raises(mx.MXNetError, match="not in a computational graph"):
-        autograd.get_symbol(nd.ones(1))

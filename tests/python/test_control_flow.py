@@ -1,5 +1,9 @@
 """foreach, while_loop and cond, on arrays and in graphs."""
 
+import os
+import signal
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -95,3 +99,43 @@ def test_malformed_loops_are_refused(F, one):
         F.contrib.while_loop(lambda i: i, lambda i: (i, [i, i]), one, 3)
     with pytest.raises(TypeError, match="data must hold only"):
         F.contrib.foreach(lambda row, state: (row, state), [3], one)
+
+
+def test_a_graph_too_deep_to_load_is_not_saved(tmp_path):
+    x = sym.var("x")
+
+    def nested(depth):
+        if depth == 0:
+            return x + 1
+        return sym.contrib.cond(x > 0, lambda: nested(depth - 1), lambda: x * 2, f"if{depth}")
+
+    path = tmp_path / "graph.json"
+    nested(16).save(str(path))
+    with pytest.raises(mx.MXNetError, match=r"would not load.*16 deep"):
+        nested(17).save(str(path))
+    assert sym.load(str(path)).list_arguments() == ["x"]
+
+
+@pytest.mark.parametrize("loop", ["while_loop", "foreach"])
+def test_ctrl_c_stops_a_loop_and_spoils_no_later_call(loop):
+    def count(F, limit):
+        if loop == "foreach":
+            return F.contrib.foreach(lambda row, n: ([], n + row), limit, F.zeros(1))[1]
+        return F.contrib.while_loop(
+            lambda n: n < F.sum(limit), lambda n: ([], [n + 1]), [F.zeros(1)], 2**62
+        )[1][0]
+
+    block = mx.gluon.nn.HybridLambda(count)
+    block.hybridize()
+    assert block(nd.ones(2)).asscalar() == 2
+    endless = nd.full(200_000, np.inf)
+    # From another process, since no other thread runs while a graph is compiled.
+    command = ["sh", "-c", f"sleep 0.1; kill -INT {os.getpid()}"]
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), subprocess.Popen(command):
+            while True:
+                block(endless)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert block(nd.ones(3)).asscalar() == 3

@@ -197,12 +197,14 @@ def Custom(*data: NDArray, out: Any = None, name: str | None = None, **kwargs: A
     Keywords that are not arrays reach the constructor of its `CustomOpProp`, as strings.
     """
     named = {key: value for key, value in kwargs.items() if isinstance(value, NDArray)}
-    node = Node({key: str(value) for key, value in kwargs.items() if key not in named})
+    settings = {key: str(value) for key, value in kwargs.items() if key not in named}
+    node = Node(settings)
     inputs = node.order_inputs(data, named)
     for array in inputs:
         if not isinstance(array, NDArray):
             raise MXNetTypeError(f"nd.Custom: expected MXNet arrays, got {type(array).__name__}")
-    return deliver(node([array.as_nd_ndarray() for array in inputs]), out)
+    arrays = [array.as_nd_ndarray() for array in inputs]
+    return deliver(_core.call_as_operator("Custom", arrays, settings, lambda: node(arrays)), out)
 
 
 def deliver(results: list[NDArray], out: Any) -> Any:

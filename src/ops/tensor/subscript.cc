@@ -77,10 +77,14 @@ class Selection {
       return assign_gathered(target, positions_, first_gathered(), values);
     }
     check_writable(target);
-    const Array part = scatter(gather_source(target), positions_, first_gathered(), values,
-                               Combine::kReplace, Bounds::kRaise);
-    write_part(target,
-               are_arrays_adjacent() ? part : transpose(part, inverse_permutation(gather_order())));
+    write_part(target, scattered(target, values));
+  }
+
+  Array written(const Array& x, const Array& value) const {
+    const Array values = cast(value, x.dtype());
+    const Array part = positions_.empty() ? fitted(values, shape_)
+                                          : scattered(x, fitted(values, gathered_shape()));
+    return with_slice(x, ranges_, over_ranges(part));
   }
 
  private:
@@ -226,10 +230,22 @@ class Selection {
     return to_device(value.shape() == fitted_shape ? value : reshape(value, fitted_shape), device_);
   }
 
-  void write_part(const Array& target, const Array& value) const {
+  // The strided part, with `values` at the positions.
+  Array scattered(const Array& target, const Array& values) const {
+    const Array part = scatter(gather_source(target), positions_, first_gathered(), values,
+                               Combine::kReplace, Bounds::kRaise);
+    return are_arrays_adjacent() ? part : transpose(part, inverse_permutation(gather_order()));
+  }
+
+  // A value for the strided part, with an axis for each range.
+  Array over_ranges(const Array& value) const {
     Shape counts;
     for (const Range& range : ranges_) counts.push_back(range.count);
-    const Array part = counts == shape_ ? value : reshape(broadcast_to(value, shape_), counts);
+    return counts == shape_ ? value : reshape(broadcast_to(value, shape_), counts);
+  }
+
+  void write_part(const Array& target, const Array& value) const {
+    const Array part = over_ranges(value);
     is_whole() ? assign(target, part) : assign_slice(target, ranges_, part);
   }
 
@@ -242,6 +258,16 @@ class Selection {
   int positional_runs_ = 0;
   bool is_in_run_ = false;
 };
+
+// `x[x < 0] = 0` needs no list of positions.
+bool fills_mask(const Array& x, Key key, const Array& value) {
+  return key.size() == 1 && is_mask(key[0]) && key[0].array.shape() == x.shape() &&
+         value.rank() == 0;
+}
+
+Array filled_mask(const Array& x, const Array& mask, const Array& value) {
+  return select(to_device(mask, x.device()), to_device(cast(value, x.dtype()), x.device()), x);
+}
 
 }  // namespace
 
@@ -257,14 +283,14 @@ Array row(const Array& x, int64_t index, bool allows_scalar) {
   return alias(x, shape, position * element_count(shape));
 }
 
+Array with_subscript(const Array& x, Key key, const Array& value) {
+  if (fills_mask(x, key, value)) return filled_mask(x, key[0].array, value);
+  return Selection(x, key).written(x, value);
+}
+
 void assign_subscript(const Array& target, Key key, const Array& value) {
-  // `x[x < 0] = 0` needs no list of positions.
-  if (key.size() == 1 && is_mask(key[0]) && key[0].array.shape() == target.shape() &&
-      value.rank() == 0) {
-    const Array choice = to_device(cast(value, target.dtype()), target.device());
-    check_writable(target);
-    return assign(target, select(to_device(key[0].array, target.device()), choice, target));
-  }
+  if (fills_mask(target, key, value))
+    return assign(target, filled_mask(target, key[0].array, value));
   Selection(target, key).write(target, value);
 }
 

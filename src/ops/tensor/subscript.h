@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 
 #include "glueball/array.h"
 
@@ -27,5 +28,10 @@ Array subscript(const Array& x, Key key, bool allows_scalar);
 Array row(const Array& x, int64_t index, bool allows_scalar);
 // `value` broadcasts to the shape of `target[key]`, and may have extra leading axes of extent 1.
 void assign_subscript(const Array& target, Key key, const Array& value);
+// What `x` would be after that.
+Array with_subscript(const Array& x, Key key, const Array& value);
+
+// As the operators `_subscript` and `_subscript_assign` take it.
+std::string spelling_of(Key key);
 
 }  // namespace glueball

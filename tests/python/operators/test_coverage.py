@@ -23,6 +23,7 @@ TESTED_ELSEWHERE = {
     r"_(adadelta|adamax|adamw|dcasgd|multi_lamb|nadam|sparse_adagrad)_update": OPTIMIZERS,
     r"(ftml|ftrl|rmspropalex|signum)_update|reset_arrays": OPTIMIZERS,
     r"_sparse_retain|_contrib_getnnz|_scatter_(.*_scalar|elemwise_div)": "test_sparse.py",
+    r"_subscript(_assign)?": "test_recorder.py",
     r"_cvcopyMakeBorder|_cvimresize|_imrotate": IMAGES,
     r"_image_random_(flip_.*|color_jitter|lighting)": IMAGES,
 }
