@@ -15,6 +15,7 @@ _HOMES = {
     "ndarray.numpy": "numpy",
     "ndarray.numpy._op": "numpy",
     "ndarray.numpy_extension": "numpy_extension",
+    "ndarray.numpy_extension._op": "numpy_extension",
     "numpy.arrayprint": "numpy",
     "numpy.function_base": "numpy",
     "numpy.io": "numpy",
@@ -28,7 +29,7 @@ _HOMES = {
     **{
         f"{package}.gen_{name}": f"{package}.{name}"
         for package in ("ndarray", "symbol")
-        for name in ("_internal", "contrib", "image", "linalg", "op", "sparse")
+        for name in ("_internal", "contrib", "image", "linalg", "op", "random", "sparse")
     },
 }
 

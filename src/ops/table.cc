@@ -53,6 +53,9 @@ Parameter make_parameter(const Entry& entry, detail::ParameterType type) {
 std::vector<std::string> paths_for(std::string_view name) {
   if (!name.starts_with('_')) return {text("nd.{}", name)};
   std::vector<std::string> paths = {text("nd._internal.{}", name)};
+  if (constexpr std::string_view kNumpy = "_npi_"; name.starts_with(kNumpy)) {
+    paths.push_back(text("np._internal.{}", name.substr(kNumpy.size())));
+  }
   for (const std::string_view prefix :
        {"_contrib_", "_linalg_", "_random_", "_image_", "_sparse_"}) {
     if (name.starts_with(prefix)) {

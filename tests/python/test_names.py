@@ -56,6 +56,11 @@ except ModuleNotFoundError:
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "absent\n"
 
 
+def test_numpy_s_operators_have_their_private_names():
+    kept = mx.nd.np._internal.boolean_mask(mx.np.arange(3), mx.np.array([0, 1, 1]))
+    assert isinstance(kept, mx.np.ndarray) and kept.tolist() == [1, 2]
+
+
 def test_symbols_pickle_under_mxnet_s_name():
     assert pickle.loads(pickle.dumps(mx.sym.var("x") + 1)).list_arguments() == ["x"]
 

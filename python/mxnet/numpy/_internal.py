@@ -1,4 +1,4 @@
-"""The NumPy operators that have no public function."""
+"""The `_npi_` operators, exactly as the operator table defines them."""
 
 from .._operators import populate
 

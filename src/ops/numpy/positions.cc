@@ -297,7 +297,6 @@ void define_selections(Table& table) {
       .define("_npi_boolean_mask_assign_tensor", "data, mask, value, start_axis",
               "A copy with `value` where a mask over the axes from `start_axis` is true.",
               with_masked)
-      .expose("np._internal.boolean_mask_assign_tensor")
       .infer_shapes(shape_of_first_input)
       .infer_dtypes(dtype_of_input(0));
   table
@@ -306,7 +305,6 @@ void define_selections(Table& table) {
               [](const Array& data, const Array& mask, Scalar value, int64_t first_axis) {
                 return with_masked(data, mask, scalar_like(value, data), first_axis);
               })
-      .expose("np._internal.boolean_mask_assign_scalar")
       .infer_shapes(shape_of_first_input)
       .infer_dtypes(dtype_of_input(0));
   table

@@ -1,4 +1,4 @@
-"""The NumPy operators that have no public function, for symbols."""
+"""The `_npi_` operators, for symbols."""
 
 from ..._operators import populate
 
