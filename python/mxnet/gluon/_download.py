@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 import warnings
 from collections.abc import Iterator
 
@@ -13,6 +14,9 @@ Path = str | os.PathLike[str]
 _DEFAULT_REPO = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 _CHUNK_BYTES = 1 << 20
 _TIMEOUT_SECONDS = 30
+_FINAL_STATUSES = (401, 403, 404)
+_COME_BACK_STATUSES = (202, 429, 503)
+_FIRST_PAUSE_SECONDS = 0.25
 
 
 def _get_repo_url() -> str:
@@ -38,28 +42,21 @@ def check_sha1(filename: Path, sha1_hash: str) -> bool:
 def _fetch(url: str, label: str, sha1_hash: str | None, verify_ssl: bool) -> Iterator[bytes]:
     """The contents in pieces, after which it raises if they were not the whole, right file."""
     import hashlib
-    import ssl
-    import urllib.request
 
+    import requests
     from tqdm import tqdm
 
-    context = None
-    if not verify_ssl:
-        context = ssl.create_default_context()
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-    with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS, context=context) as response:
-        length = response.headers.get("Content-Length")
-        expected = int(length) if length and length.isdigit() else None
-        digest, received = hashlib.sha1(usedforsecurity=False), 0
-        with tqdm(desc=label, total=expected, unit="B", unit_scale=True) as progress:
-            while chunk := response.read(_CHUNK_BYTES):
+    digest = hashlib.sha1(usedforsecurity=False)
+    with requests.get(url, stream=True, timeout=_TIMEOUT_SECONDS, verify=verify_ssl) as response:
+        if response.status_code != 200:
+            status = f"the server answered {response.status_code} {response.reason}"
+            raise requests.HTTPError(status, response=response)
+        total = response.raw.length_remaining
+        with tqdm(desc=label, total=total, unit="B", unit_scale=True) as progress:
+            for chunk in response.iter_content(_CHUNK_BYTES):
                 yield chunk
                 digest.update(chunk)
-                received += len(chunk)
-                progress.update(len(chunk))
-    if expected is not None and received != expected:
-        raise OSError(f"the connection closed after {received} of {expected} bytes")
+                progress.update(response.raw.tell() - progress.n if total else len(chunk))
     if sha1_hash and digest.hexdigest() != sha1_hash.lower():
         raise OSError(f"its SHA-1 digest is not {sha1_hash}")
 
@@ -77,9 +74,6 @@ def download(
     A file that is already there is kept, unless `overwrite` is set or it fails `sha1_hash`. After
     `retries` more attempts, an `OSError` says where to put the file by other means.
     """
-    import http.client
-    import urllib.error
-
     if retries < 0:
         raise AssertionError(f"retries cannot be negative, got {retries}")
     target = os.path.expanduser(path) if path is not None else ""
@@ -98,14 +92,17 @@ def download(
         return target
     folder, name = os.path.split(os.path.abspath(target))
     os.makedirs(folder, exist_ok=True)
-    for _ in range(retries + 1):
+    for attempt in range(retries + 1):
         try:
             write_file(target, _fetch(url, name, sha1_hash, verify_ssl))
             return target
-        except (OSError, http.client.HTTPException) as error:
+        except OSError as error:  # which those of requests are
             failure = error
-            if isinstance(error, urllib.error.HTTPError) and error.code in (401, 403, 404):
-                break
+        status = getattr(getattr(failure, "response", None), "status_code", None)
+        if status in _FINAL_STATUSES:
+            break
+        if status in _COME_BACK_STATUSES and attempt < retries:
+            time.sleep(min(_FIRST_PAUSE_SECONDS * 2**attempt, _TIMEOUT_SECONDS))
     raise OSError(
         f"cannot download {url}: {failure}. Fetch it another way and save it as "
         f"{os.path.join(folder, name)}"

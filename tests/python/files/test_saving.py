@@ -7,6 +7,7 @@ import resource
 import signal
 import threading
 from functools import cached_property
+from unittest import mock
 
 import pytest
 
@@ -69,6 +70,10 @@ class Model:
         handler.train_begin(fitting)
         handler.epoch_end(fitting)
 
+    def download(self):
+        with mock.patch("mxnet.gluon._download._fetch", return_value=[b"x" * self.width]):
+            gluon.utils.download("http://127.0.0.1/a", "a", True, retries=0)
+
     def dump_a_profile(self):
         mx.profiler.set_config(filename="a", continuous_dump=False)
         mx.profiler.set_state("run")
@@ -91,7 +96,7 @@ SAVES = {
     "KVStore.save_optimizer_states": lambda m: m.store().save_optimizer_states("a"),
     "CheckpointHandler": Model.end_an_epoch,
     "profiler.dump": Model.dump_a_profile,
-    "download": lambda m: gluon.utils.download(f"data:,{'x' * m.width}", "a", True, retries=0),
+    "download": Model.download,
 }
 
 

@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import http.server
 import io
@@ -42,7 +43,9 @@ def server(monkeypatch):
             if not instance.replies.get(self.path):
                 return self.send_error(404)
             body = instance.replies[self.path].pop(0)
-            self.send_response(200)
+            self.send_response(200 if body else 202)
+            if body.startswith(b"\x1f\x8b"):
+                self.send_header("Content-Encoding", "gzip")
             self.send_header("Content-Length", len(body) + (body == b"cut"))
             self.end_headers()
             self.wfile.write(body)
@@ -75,7 +78,13 @@ def test_a_download_is_retried_verified_and_kept(server, tmp_path, capsys):
     assert "100%" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("replies", "cause"), [([], "404"), ([b"cut"], "3 of 4 bytes")])
+def test_a_download_is_the_file_and_not_its_wrapping(server, tmp_path):
+    server.replies["/mod%C3%A8le%20a"] = [b"", gzip.compress(b"weights")]
+    utils.download(f"{server.url}/modèle a", tmp_path)
+    assert (tmp_path / "modèle a").read_bytes() == b"weights"
+
+
+@pytest.mark.parametrize(("replies", "cause"), [([], "404"), ([b"cut"], "3 bytes read, 1 more")])
 def test_a_failed_download_leaves_the_old_file(server, tmp_path, replies, cause):
     server.replies["/file"] = list(replies)
     (tmp_path / "file").write_bytes(b"old")
