@@ -1,10 +1,13 @@
+import functools
 import gzip
+import itertools
 import multiprocessing
 import os
 import random
 import signal
 import tarfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -113,13 +116,87 @@ def test_a_dead_or_stuck_worker_is_an_error():
         list(data.DataLoader(stuck, 2, num_workers=1, timeout=0.05))
 
 
-def test_an_abandoned_pass_leaves_nothing_behind():
+def listed(batches):
+    return [x for batch in batches for x in batch.asnumpy().tolist()]
+
+
+def counter():
+    """Each sample is how many its worker had loaded before."""
+    count = itertools.count()
+    return computed(lambda _: next(count), 4)
+
+
+def test_workers_keep_their_state_from_pass_to_pass():
+    loader = data.DataLoader(counter(), 1, num_workers=2)
+    assert [listed(loader) for _ in range(2)] == [[0, 0, 1, 1], [2, 2, 3, 3]]
+    ahead = data.DataLoader(counter(), 1, num_workers=1, auto_reload=True)
+    assert listed(ahead) + listed(ahead) == list(range(8))
+    threads = computed(lambda _: threading.get_native_id())
+    loader = data.DataLoader(threads, 8, num_workers=1, thread_pool=True)
+    assert len(set(listed(loader) + listed(loader))) == 1
+
+
+@pytest.mark.parametrize("mode", WORKERS)
+def test_passes_may_overlap_or_be_abandoned(mode):
+    loader = data.DataLoader(np.arange(40), 2, **mode)
+    abandoned = iter(loader)
+    assert next(abandoned).asnumpy().tolist() == [0, 1]
+    assert [listed(side) for side in zip(*zip(loader, loader))] == [list(range(40))] * 2
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(listed, [loader] * 3)) == [list(range(40))] * 3
+    assert listed(abandoned) == list(range(2, 40))
+
+
+def test_abandoned_passes_leave_nothing_behind():
     before = set(multiprocessing.active_children()), len(os.listdir("/dev/fd"))
-    loader = data.DataLoader(np.arange(40), 2, num_workers=3)
-    for _ in range(2):
-        assert next(iter(loader)).asnumpy().tolist() == [0, 1]
+    loader = data.DataLoader(np.zeros((40, 1000)), 2, num_workers=2)
+    for _ in range(30):
+        next(zip(*[iter(loader)] * 2))
+    files = [worker.mailbox._file.fileno() for worker in loader._workers.members]
+    assert max(os.fstat(file).st_size for file in files) < 10 * 16384
+    del loader
     assert set(multiprocessing.active_children()) <= before[0]
     assert len(os.listdir("/dev/fd")) <= before[1]
+
+
+def test_a_deep_prefetch_takes_few_file_descriptors():
+    before = len(os.listdir("/dev/fd"))
+    loader = data.DataLoader(range(4000), 1, num_workers=1, prefetch=4000, batchify_fn=sum)
+    batches = iter(loader)
+    assert len(os.listdir("/dev/fd")) < before + 10
+    assert list(batches) == list(range(4000))
+
+
+def test_dead_workers_are_replaced_for_the_next_pass():
+    loader = data.DataLoader(computed(lambda _: os.getpid(), 2), 1, num_workers=2)
+    first = listed(loader)
+    os.kill(first[0], signal.SIGKILL)
+    os.waitid(os.P_PID, first[0], os.WEXITED | os.WNOWAIT)
+    assert len(set(first + listed(loader))) == 4
+
+
+def test_lasting_workers_follow_the_mode_and_the_batchify_function():
+    stacking = functools.partial(np.array, dtype="int8")
+    loader = data.DataLoader(range(2), 2, num_workers=1, batchify_fn=stacking)
+    assert next(iter(loader)).dtype == np.int8
+    stacking.keywords["dtype"] = "int16"
+    assert next(iter(loader)).dtype == np.int16
+    loader = data.DataLoader(range(2), 2, num_workers=1)
+    assert type(next(iter(loader))) is nd.NDArray
+    with mx.np_shape(), mx.np_array():
+        assert type(next(iter(loader))) is mx.np.ndarray
+
+
+def test_a_loader_can_be_built_from_the_queues():
+    parts = data.dataloader
+    keys, batches, found = parts.Queue(), parts.SimpleQueue(), {}
+    for request in [(7, [2, 0]), (None, None)]:
+        keys.put(request)
+    parts.worker_loop_v1([5, 6, 7], keys, batches, parts.default_mp_batchify_fn)
+    batches.put((None, None))
+    parts.fetcher_loop_v1(batches, found)
+    rebuild, arguments = parts.reduce_ndarray(found[7])
+    assert rebuild(*arguments).asnumpy().tolist() == [7, 5]
 
 
 def test_workers_draw_different_numbers_that_follow_from_the_seeds():

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pickle
 import weakref
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,10 +25,11 @@ default_mp_batchify_fn = default_batchify_fn
 
 
 def __getattr__(name: str) -> Any:
-    if name == "ForkingPickler":  # libraries import it from here
-        from multiprocessing.reduction import ForkingPickler
+    if not name.startswith("__"):
+        from . import queues  # which imports much of multiprocessing
 
-        return ForkingPickler
+        if name in queues.__all__:
+            return getattr(queues, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
@@ -107,6 +110,73 @@ class _MultiWorkerIter:
         return self.__next__()
 
 
+def _pickled(batchify_fn: Callable[[Any], Any]) -> bytes | None:
+    with contextlib.suppress(Exception):  # a lambda reaches workers only by being inherited
+        return pickle.dumps(batchify_fn)
+    return None
+
+
+def _load_in_modes(modes: tuple[bool, bool], *arguments: Any) -> Any:
+    """`_load_batch` in a worker, under the NumPy modes in which the pass was started."""
+    with np_shape(modes[0]), np_array(modes[1]):
+        try:
+            return _load_batch(*arguments)
+        except (SystemExit, KeyboardInterrupt) as error:  # these would end a thread
+            raise RuntimeError(f"the dataset raised {error!r}") from error
+
+
+def _answer(dataset: Any, inherited_fn: Callable[[Any], Any], request: Any) -> Any:
+    modes, indices, changed_fn = request
+    batchify_fn = inherited_fn if changed_fn is None else pickle.loads(changed_fn)
+    return _load_in_modes(modes, indices, batchify_fn, dataset)
+
+
+class _Threads:
+    """A pool of threads, which end when this object is dropped."""
+
+    def __init__(self, count: int) -> None:
+        from multiprocessing.pool import ThreadPool
+
+        self._owner = os.getpid()
+        pool = ThreadPool(count)
+        self.apply_async = pool.apply_async
+        weakref.finalize(self, pool.terminate)
+
+    @property
+    def are_usable(self) -> bool:
+        return self._owner == os.getpid()
+
+
+class _Pass:
+    """What iterating over a loader gives."""
+
+    def __init__(self, loader: DataLoader, batches: Iterator[Any]) -> None:
+        self._loader = loader
+        self._batches = batches
+        self._reloads = loader.auto_reload
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __iter__(self) -> _Pass:
+        return self
+
+    def __next__(self) -> Any:
+        loader = self._loader
+        try:
+            batch = next(self._batches)
+        except StopIteration:
+            if self._reloads and not loader._ahead:
+                loader.refresh()
+            self._reloads = False
+            raise
+        if loader._pin_memory:
+            return _as_in_context(batch, cpu_pinned(loader._pin_device_id))
+        return batch
+
+    next = __next__
+
+
 class DataLoader:
     """Iterates over batches of a dataset.
 
@@ -115,9 +185,10 @@ class DataLoader:
     `batchify_fn` makes a batch from a list of samples.
 
     With `num_workers`, that many processes (threads, with `thread_pool`) keep `prefetch` batches
-    ready, by default two each. Each process draws random numbers of its own, which follow from the
-    parent's seeds. Waiting `timeout` seconds for a batch is an error. With `auto_reload`, workers
-    start on each pass before it is asked for.
+    ready, by default two each. They start with the first pass and last as long as the loader, so
+    each process has its own copy of the dataset as it was then. Each draws random numbers of its
+    own, which follow from the parent's seeds. Waiting `timeout` seconds for a batch is an error.
+    With `auto_reload`, workers start on each pass before it is asked for.
     """
 
     def __init__(
@@ -158,81 +229,68 @@ class DataLoader:
         self._pin_device_id = pin_device_id
         self._thread_pool = thread_pool
         self._timeout = timeout
-        self._auto_reload = auto_reload
-        self._passes = 0
+        self.auto_reload = auto_reload
+        self._workers: Any = None
+        self._generations = 0
+        self._inherited_fn: bytes | None = None
         self._ahead: dict[int, Iterator[Any]] = {}  # by process, since a child cannot use it
-        self.refresh()
+        if auto_reload:
+            self.refresh()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_workers": None, "_ahead": {}}
 
     def __len__(self) -> int:
         return len(self._batch_sampler)
 
     def __iter__(self) -> Iterator[Any]:
-        current = self._ahead.get(os.getpid())
-        if current is None:
-            current = self._start_pass()
-        self.refresh()
-        return current
+        ahead = self._ahead.get(os.getpid())
+        self.clean()
+        return _Pass(self, ahead if ahead and self._workers.are_usable else self._start_pass())
 
     def refresh(self) -> None:
-        """With `auto_reload`, starts the next pass afresh, as after a change to the dataset."""
-        if self._auto_reload and self._num_workers:
+        """Has the workers start on the next pass now, in place of any that they had begun."""
+        if self._num_workers:
             self._ahead = {os.getpid(): self._start_pass()}
 
     def clean(self) -> None:
-        """Ends any pass that was started ahead of time."""
+        """Forgets any pass that was started ahead of time."""
         self._ahead = {}
 
     def _start_pass(self) -> Iterator[Any]:
-        dataset, batchify = self._dataset, self._batchify_fn
-        if self._num_workers and self._thread_pool:
-            return self._start_threads()
-
-        def load(indices: Any) -> Any:
-            return _load_batch(indices, batchify, dataset)
-
-        batches: Iterator[Any]
-        if self._num_workers:
-            from .workers import ForkedPass
-
-            self._passes += 1
-            batches = ForkedPass(
-                load,
-                self._batch_sampler,
-                self._num_workers,
-                max(self._prefetch, 1),
-                self._timeout,
-                self._passes,
+        dataset, batchify_fn, sampler = self._dataset, self._batchify_fn, self._batch_sampler
+        if not self._num_workers:
+            return (_load_batch(indices, batchify_fn, dataset) for indices in sampler)
+        modes = is_np_shape(), is_np_array()
+        must_start = self._workers is None or not self._workers.are_usable
+        if self._thread_pool:
+            if must_start:
+                self._workers = _Threads(self._num_workers)
+            return _MultiWorkerIter(
+                self._workers,
+                batchify_fn,
+                sampler,
+                worker_fn=partial(_load_in_modes, modes),
+                prefetch=self._prefetch,
+                dataset=dataset,
+                timeout=self._timeout,
             )
-        else:
-            batches = (load(indices) for indices in self._batch_sampler)
-        if not self._pin_memory:
-            return batches
-        pinned = cpu_pinned(self._pin_device_id)
-        return (_as_in_context(batch, pinned) for batch in batches)
+        from .workers import ForkedPass, ForkedWorkers
 
-    def _start_threads(self) -> Iterator[Any]:
-        from multiprocessing.pool import ThreadPool
+        prefetch, pickled_fn = max(self._prefetch, 1), _pickled(batchify_fn)
+        if must_start:
+            self._generations += 1
+            self._inherited_fn = pickled_fn
+            self._workers = ForkedWorkers(
+                partial(_answer, dataset, batchify_fn),
+                min(self._num_workers, prefetch),
+                self._generations,
+            )
+        # MXNet sends the function with each request, so programs change it between epochs.
+        changed_fn = None if pickled_fn == self._inherited_fn else pickled_fn
+        requests = ((modes, indices, changed_fn) for indices in sampler)
+        return ForkedPass(self._workers, requests, prefetch, self._timeout)
 
-        shapes, arrays = is_np_shape(), is_np_array()
 
-        def load(*arguments: Any) -> Any:
-            with np_shape(shapes), np_array(arrays):
-                try:
-                    return _load_batch(*arguments)
-                except (SystemExit, KeyboardInterrupt) as error:  # these would end the thread
-                    raise RuntimeError(f"the dataset raised {error!r}") from error
-
-        pool = ThreadPool(self._num_workers)
-        batches = _MultiWorkerIter(
-            pool,
-            self._batchify_fn,
-            self._batch_sampler,
-            self._pin_memory,
-            self._pin_device_id,
-            load,
-            self._prefetch,
-            self._dataset,
-            timeout=self._timeout,
-        )
-        weakref.finalize(batches, pool.terminate)
-        return batches
+class DataLoaderV1(DataLoader):
+    """The name of MXNet's earlier loader, whose arguments are the first of `DataLoader`'s."""

@@ -1,20 +1,22 @@
-"""Forked processes that load batches.
+"""Forked processes that load batches, and last from one pass to the next.
 
-The processes last for one pass, so an abandoned pass leaves nothing for the next to drain. Requests
-and batches travel through mailboxes: nameless files in memory, which vanish with their last user.
-The pipes carry only one-byte signals, so that neither side ever blocks on writing.
+- A worker answers every request, in order, even those of a pass that was abandoned. So what a
+  dataset's own generator gives never depends on timing, and several passes can be under way.
+- A thread of the worker takes requests in as they come, so the parent never waits to send one.
+- A worker takes the same few file descriptors however many batches it has ready.
+- A death, a time-out or an interrupt ends all the workers, and the next pass forks new ones.
 """
 
 from __future__ import annotations
 
 import contextlib
-import mmap
 import multiprocessing
 import os
 import pickle
+import queue
 import random
 import signal
-import tempfile
+import struct
 import threading
 import time
 import traceback
@@ -29,82 +31,11 @@ import numpy as np
 from ... import ndarray as nd
 from ... import random as mx_random
 from ...context import cpu
-from ...ndarray import NDArray
-from .batching import from_host
+from .mailbox import Letter, Mailbox
 
-_WORD = 8
+_NOTICE = struct.Struct("4q")  # a Letter
 # Pipes alone do not show that the other side has died, since any child of either may hold them too.
 _SECONDS_BETWEEN_CHECKS = 0.2
-
-
-class _BatchPickler(ForkingPickler):
-    """Leaves arrays out of the pickle, and notes where their elements are to follow it."""
-
-    def __init__(self, file: Any) -> None:
-        super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self.arrays: list[np.ndarray] = []
-        self._size = 0
-
-    def persistent_id(self, item: Any) -> Any:
-        if not isinstance(item, NDArray) or item.stype != "default":
-            return None
-        values, offset = item.asnumpy(), self._size
-        self.arrays.append(values)
-        self._size += _aligned(values.nbytes)
-        return offset, values.shape, values.dtype, type(item) is not NDArray
-
-
-class _BatchUnpickler(pickle.Unpickler):
-    def __init__(self, contents: Any) -> None:
-        contents.seek(0)
-        self._contents = contents
-        self._start = int.from_bytes(contents.read(_WORD), "little")
-        super().__init__(contents)
-
-    def persistent_load(self, entry: Any) -> NDArray:
-        offset, shape, dtype, is_numpy = entry
-        if 0 in shape:
-            values = np.empty(shape, dtype)
-        else:
-            values = np.ndarray(shape, dtype, self._contents, self._start + offset)
-        return from_host(values, is_numpy)
-
-
-class _Mailbox:
-    """Holds one object at a time: where its pickle ends, the pickle, and its arrays' elements."""
-
-    def __init__(self) -> None:
-        if hasattr(os, "memfd_create"):
-            self._file: Any = os.fdopen(os.memfd_create("glueball-batch"), "r+b")
-        else:
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._map: mmap.mmap | None = None
-
-    def put(self, message: Any) -> None:
-        file = self._file
-        file.seek(_WORD)
-        pickler = _BatchPickler(file)
-        pickler.dump(message)
-        start = file.seek(_aligned(file.tell()))
-        for array in pickler.arrays:
-            file.write(array.reshape(-1).view(np.uint8))
-            file.write(bytes(_aligned(array.nbytes) - array.nbytes))
-        file.seek(0)
-        file.write(start.to_bytes(_WORD, "little"))
-        file.flush()
-
-    def get(self) -> Any:
-        if self._map is None or len(self._map) < self._map.size():
-            self._map = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
-        return _BatchUnpickler(self._map).load()
-
-    def close(self) -> None:
-        self._map = None
-        self._file.close()
-
-
-def _aligned(size: int) -> int:
-    return -(-size // _WORD) * _WORD
 
 
 class _Failure:
@@ -131,6 +62,12 @@ def _reseed(python_state: Any, stream: tuple[int, int]) -> None:
     mx_random.seed(seed_from(nd.random.randint(0, 2**31 - 1, ctx=cpu()).asscalar()))
 
 
+def _listen(pipe: Any, requests: queue.SimpleQueue[bytes]) -> None:
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            requests.put(pipe.recv_bytes())
+
+
 def _exit_with(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(_SECONDS_BETWEEN_CHECKS)
@@ -146,77 +83,6 @@ def _interrupts_deferred() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
-class _Worker:
-    """Answers requests in order, and has at most `depth` of them at once."""
-
-    def __init__(self, load: Callable[[Any], Any], depth: int, stream: tuple[int, int]) -> None:
-        self._mailboxes = deque(_Mailbox() for _ in range(depth))
-        self._asked: deque[_Mailbox] = deque()
-        self._pipe, far_end = multiprocessing.Pipe()
-        self._parent = os.getpid()
-        self._process = multiprocessing.get_context("fork").Process(
-            target=self._serve, args=(load, far_end, random.getstate(), stream), daemon=True
-        )
-        with far_end, _interrupts_deferred():  # until the worker has come to ignore them
-            self._process.start()
-
-    def _serve(
-        self, load: Callable[[Any], Any], pipe: Any, python_state: Any, stream: tuple[int, int]
-    ) -> None:
-        self._pipe.close()
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and ends this
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-        threading.Thread(target=_exit_with, args=(self._parent,), daemon=True).start()
-        _reseed(python_state, stream)
-        with contextlib.suppress(EOFError, ConnectionError):
-            while pipe.recv_bytes():
-                mailbox = self._mailboxes[0]
-                self._mailboxes.rotate(-1)
-                try:
-                    mailbox.put(load(mailbox.get()))
-                except BaseException as error:
-                    mailbox.put(_Failure(error))
-                pipe.send_bytes(b".")
-
-    def ask(self, request: Any) -> None:
-        self._asked.append(self._mailboxes[0])
-        self._mailboxes.rotate(-1)
-        self._asked[-1].put(request)
-        with contextlib.suppress(ConnectionError):  # `answer` reports the death, in its turn
-            self._pipe.send_bytes(b".")
-
-    def answer(self, timeout: float) -> Any:
-        if os.getpid() != self._parent:
-            raise RuntimeError("this pass over a DataLoader belongs to another process: start one")
-        deadline = time.monotonic() + timeout
-        while (
-            not self._pipe.poll(min(timeout, _SECONDS_BETWEEN_CHECKS)) and self._process.is_alive()
-        ):
-            if time.monotonic() >= deadline:
-                raise timeout_error(timeout)
-        with contextlib.suppress(EOFError, ConnectionError):
-            if self._pipe.poll() and self._pipe.recv_bytes():
-                return self._asked.popleft().get()
-        self._process.join(timeout)
-        code = self._process.exitcode
-        cause = f"was killed by signal {-code}" if code and code < 0 else f"exited with code {code}"
-        raise RuntimeError(
-            f"a DataLoader worker {cause}: it may have run out of memory or crashed; "
-            "try num_workers=0"
-        )
-
-    def stop(self) -> None:
-        # Later workers inherit this object, and must not end their sibling.
-        if os.getpid() != self._parent:
-            return
-        self._process.kill()
-        self._process.join()
-        self._pipe.close()
-        for mailbox in self._mailboxes:
-            mailbox.close()
-
-
 def timeout_error(timeout: float) -> Exception:
     return multiprocessing.TimeoutError(
         f"a DataLoader worker gave no batch in {timeout} seconds: if loading takes that long, "
@@ -224,62 +90,194 @@ def timeout_error(timeout: float) -> Exception:
     )
 
 
-def _stop_all(workers: list[_Worker]) -> None:
-    for worker in workers:
-        worker.stop()
+class _Ticket:
+    """A claim to an answer. Dropping it frees the answer's memory, read or not."""
+
+    def __init__(self, worker: _Worker) -> None:
+        self.letter: Letter | None = None
+        self._finished = worker.finished
+
+    def __del__(self) -> None:
+        if self.letter is not None:
+            self._finished.append(self.letter)
+
+
+class _Worker:
+    def __init__(self, load: Callable[[Any], Any], stream: tuple[int, int]) -> None:
+        self.finished: deque[Letter] = deque()  # the next request tells the worker of these
+        self.mailbox = Mailbox()
+        self._unanswered: deque[_Ticket] = deque()
+        self._sending, self._receiving = threading.Lock(), threading.Lock()
+        requests, self._requests = multiprocessing.Pipe(duplex=False)
+        self._notices, notices = multiprocessing.Pipe(duplex=False)
+        arguments = (load, requests, notices, os.getpid(), random.getstate(), stream)
+        self.process = multiprocessing.get_context("fork").Process(
+            target=self._serve, args=arguments, daemon=True
+        )
+        with requests, notices, _interrupts_deferred():  # until the worker has come to ignore them
+            self.process.start()
+
+    def _serve(
+        self,
+        load: Callable[[Any], Any],
+        pipe: Any,
+        notices: Any,
+        parent: int,
+        python_state: Any,
+        stream: tuple[int, int],
+    ) -> None:
+        self._requests.close()
+        self._notices.close()
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and ends this
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        threading.Thread(target=_listen, args=(pipe, requests), daemon=True).start()
+        threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+        _reseed(python_state, stream)
+        with contextlib.suppress(ConnectionError):
+            while True:
+                finished, request = pickle.loads(requests.get())
+                for letter in finished:
+                    self.mailbox.release(letter)
+                try:
+                    letter = self.mailbox.put(load(pickle.loads(request)))
+                except BaseException as error:
+                    letter = self.mailbox.put(_Failure(error))
+                notices.send_bytes(_NOTICE.pack(*letter))
+
+    def ask(self, request: bytes) -> _Ticket:
+        ticket = _Ticket(self)
+        with self._sending:
+            finished = [self.finished.popleft() for _ in range(len(self.finished))]
+            self._unanswered.append(ticket)
+            with contextlib.suppress(OSError):  # `wait` reports the death, in its turn
+                self._requests.send_bytes(pickle.dumps((finished, request)))
+        return ticket
+
+    def _take_notice(self, seconds: float) -> bool:
+        with contextlib.suppress(EOFError, OSError):
+            if self._notices.poll(seconds):
+                letter = Letter(*_NOTICE.unpack(self._notices.recv_bytes()))
+                self._unanswered.popleft().letter = letter
+                return True
+            return False
+        self.process.join(seconds)
+        return False
+
+    def take_notices(self) -> None:
+        """Frees what abandoned passes have left."""
+        with self._receiving:
+            while self._take_notice(0):
+                pass
+
+    def wait(self, ticket: _Ticket, timeout: float) -> Letter:
+        """`timeout` is for each answer, since those to other passes may come first."""
+        deadline = time.monotonic() + timeout
+        while ticket.letter is None:
+            with self._receiving:
+                was_alive = self.process.is_alive()
+                if ticket.letter or self._take_notice(min(timeout, _SECONDS_BETWEEN_CHECKS)):
+                    deadline = time.monotonic() + timeout
+                elif not was_alive:
+                    raise self._death()
+                elif time.monotonic() >= deadline:
+                    raise timeout_error(timeout)
+        return ticket.letter
+
+    def _death(self) -> Exception:
+        code = self.process.exitcode
+        cause = f"was killed by signal {-code}" if code and code < 0 else f"exited with code {code}"
+        return RuntimeError(
+            f"a DataLoader worker {cause}: it may have run out of memory or crashed; "
+            "try num_workers=0"
+        )
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self._requests.close()
+        self._notices.close()
+        self.mailbox.close()
+
+
+def _stop_all(workers: list[_Worker], owner: int) -> None:
+    if os.getpid() == owner:  # a child inherits them, and must leave them alone
+        for worker in workers:
+            worker.stop()
+
+
+class ForkedWorkers:
+    """`count` processes that compute `load(request)`. They end when this object is dropped."""
+
+    def __init__(self, load: Callable[[Any], Any], count: int, generation: int) -> None:
+        self.owner = os.getpid()
+        self.members: list[_Worker] = []
+        self.stop = weakref.finalize(self, _stop_all, self.members, self.owner)
+        for number in range(count):
+            self.members.append(_Worker(load, (generation, number)))
+
+    @property
+    def are_usable(self) -> bool:
+        is_ours = self.owner == os.getpid() and self.stop.alive
+        return is_ours and all(worker.process.is_alive() for worker in self.members)
+
+    @contextlib.contextmanager
+    def talking(self) -> Iterator[None]:
+        """Ends the workers on any exception, since it may have left half a message in a pipe."""
+        try:
+            yield
+        except BaseException:
+            self.stop()
+            raise
 
 
 class ForkedPass:
-    """Iterates over `load(request)` for each request, with up to `prefetch` of them under way."""
+    """Iterates over the answer to each request, with up to `prefetch` of them under way."""
 
     def __init__(
-        self,
-        load: Callable[[Any], Any],
-        requests: Any,
-        count: int,
-        prefetch: int,
-        timeout: float,
-        epoch: int,
+        self, workers: ForkedWorkers, requests: Iterator[Any], prefetch: int, timeout: float
     ) -> None:
-        self._sampler = requests
-        self._requests: Iterator[Any] = iter(requests)
+        self._workers = workers
+        self._requests = requests
         self._timeout = timeout
-        self._workers: list[_Worker] = []
-        self._stop = weakref.finalize(self, _stop_all, self._workers)
-        count = min(count, prefetch)
-        for number in range(count):
-            self._workers.append(_Worker(load, -(-prefetch // count), (epoch, number)))
-        self._turns = deque(self._workers)
-        self._pending: deque[_Worker] = deque()
-        for _ in range(prefetch):
-            self._ask()
+        self._turns = deque(workers.members)
+        self._pending: deque[tuple[_Worker, _Ticket]] = deque()
+        with workers.talking():
+            for worker in workers.members:
+                worker.take_notices()
+        while len(self._pending) < prefetch and self._ask():
+            pass
 
-    def _ask(self) -> None:
+    def _ask(self) -> bool:
         request = next(self._requests, None)
-        if request is not None:
-            self._turns[0].ask(request)
-            self._pending.append(self._turns[0])
-            self._turns.rotate(-1)
-
-    def __len__(self) -> int:
-        return len(self._sampler)
+        if request is None:
+            return False
+        pickled = bytes(ForkingPickler.dumps(request))
+        with self._workers.talking():
+            self._pending.append((self._turns[0], self._turns[0].ask(pickled)))
+        self._turns.rotate(-1)
+        return True
 
     def __iter__(self) -> ForkedPass:
         return self
 
     def __next__(self) -> Any:
         if not self._pending:
-            self._stop()
             raise StopIteration
+        if os.getpid() != self._workers.owner:
+            raise RuntimeError("this pass over a DataLoader belongs to another process: start one")
+        if not self._workers.stop.alive:
+            raise RuntimeError("an earlier error ended this DataLoader's workers: start a new pass")
+        worker, ticket = self._pending[0]
+        with self._workers.talking():
+            letter = worker.wait(ticket, self._timeout)
+        self._pending.popleft()
         try:
-            batch = self._pending.popleft().answer(self._timeout)
+            batch = worker.mailbox.get(letter)
+        finally:
+            del ticket
             self._ask()
-        except BaseException:
-            self._pending.clear()
-            self._stop()
-            raise
         if isinstance(batch, _Failure):
             raise batch.error from RuntimeError(f"in a DataLoader worker:\n\n{batch.trace}")
         return batch
-
-    next = __next__
