@@ -83,36 +83,46 @@ class BucketSentenceIter(BatchSource):
             raise ValueError(f"no sentence fits the buckets {lengths}")
         self.data = []
         for length, group in zip(self.buckets, filter(None, groups)):
-            # One more column of padding is the label of the last word.
-            self.data.append(numpy.full((len(group), length + 1), invalid_label, dtype))
+            self.data.append(numpy.full((len(group), length), invalid_label, dtype))
             for row, sentence in zip(self.data[-1], group):
                 row[: len(sentence)] = sentence
+        self.idx = [
+            (bucket, start)
+            for bucket, rows in enumerate(self.data)
+            for start in range(0, len(rows) - batch_size + 1, batch_size)
+        ]
+        self.invalid_label = invalid_label
+        self.major_axis = layout.find("N")
         self.layout = layout
         self.default_bucket_key = self.buckets[-1]
-        self._names = data_name, label_name
-        self._dtype = numpy.dtype(dtype).type
+        self.data_name, self.label_name = data_name, label_name
+        self.dtype = dtype
         self.provide_data, self.provide_label = self._descriptions(self.default_bucket_key)
         self.reset()
 
     def _descriptions(self, length: int) -> list[list[DataDesc]]:
-        shape = (self.batch_size, length)[:: 1 if self.layout[0] == "N" else -1]
-        return [[DataDesc(name, shape, self._dtype, self.layout)] for name in self._names]
+        shape = (self.batch_size, length)[:: -1 if self.major_axis else 1]
+        dtype = numpy.dtype(self.dtype).type
+        names = self.data_name, self.label_name
+        return [[DataDesc(name, shape, dtype, self.layout)] for name in names]
 
     def reset(self) -> None:
-        self._left = []
+        # The shuffles compound, so that a seeded run gives MXNet's batches in MXNet's order.
+        self.curr_idx = 0
+        random.shuffle(self.idx)
         for rows in self.data:
             numpy.random.shuffle(rows)
-            starts = range(0, len(rows) - self.batch_size + 1, self.batch_size)
-            self._left += [rows[start : start + self.batch_size] for start in starts]
-        random.shuffle(self._left)
 
     def _read_batch(self) -> DataBatch | None:
-        if not self._left:
+        if self.curr_idx >= len(self.idx):
             return None
-        rows = self._left.pop()
-        length = rows.shape[1] - 1
+        bucket, start = self.idx[self.curr_idx]
+        self.curr_idx += 1
+        words = self.data[bucket][start : start + self.batch_size]
+        following = numpy.pad(words[:, 1:], [(0, 0), (0, 1)], constant_values=self.invalid_label)
         data, label = (
-            [nd.array(words if self.layout[0] == "N" else words.T, dtype=self._dtype)]
-            for words in (rows[:, :-1], rows[:, 1:])
+            [nd.array(rows.T if self.major_axis else rows, dtype=self.dtype)]
+            for rows in (words, following)
         )
+        length = self.buckets[bucket]
         return DataBatch(data, label, 0, None, length, *self._descriptions(length))
