@@ -13,8 +13,12 @@ find_package(Threads REQUIRED)
 need(hwy "Highway 1.0 or later: apt install libhwy-dev" 1.0)
 need(fmt "fmt 9 or later: apt install libfmt-dev" 9)
 need(nlohmann_json "nlohmann-json 3.10 or later: apt install nlohmann-json3-dev" 3.10)
+need(ZLIB "zlib: apt install zlib1g-dev")
+need(PNG "libpng 1.6 or later: apt install libpng-dev" 1.6)
+need(JPEG "libjpeg-turbo: apt install libjpeg-dev")
 # What a program that holds the engine links with.
-set(glueball_dependencies fmt::fmt hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
+set(glueball_dependencies fmt::fmt hwy::hwy JPEG::JPEG PNG::PNG ZLIB::ZLIB Threads::Threads
+    ${CMAKE_DL_LIBS})
 
 if(GLUEBALL_LAPACK)
   need(LAPACK "LAPACK: apt install libopenblas-dev, or do without it: -DGLUEBALL_LAPACK=OFF")

@@ -57,7 +57,7 @@ install(FILES "${PROJECT_BINARY_DIR}/glueball-config.cmake"
 # Its paths are relative to itself, so that `cmake --install --prefix` and moving the tree both work.
 file(RELATIVE_PATH pc_includedir "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
 if(NOT BUILD_SHARED_LIBS)
-  set(pc_requires "fmt libhwy")
+  set(pc_requires "fmt libhwy libjpeg libpng zlib")
   set(pc_libraries ${cxx_runtime} ${CMAKE_DL_LIBS})
   list(TRANSFORM pc_libraries PREPEND -l)
   list(PREPEND pc_libraries ${LAPACK_LINKER_FLAGS} ${LAPACK_LIBRARIES} -pthread)

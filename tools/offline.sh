@@ -6,10 +6,12 @@ carried=$PWD/build/carried
 carry_dependencies() {
   rm -rf "$carried"
   mkdir -p "$carried"
-  dpkg-query -W -f '${db:Status-Status} ${Package}\n' 'libhwy*' 'libfmt*' nlohmann-json3-dev |
+  # Links are followed, since zlib's leads to a version that the other machine may not have.
+  dpkg-query -W -f '${db:Status-Status} ${Package}\n' 'libhwy*' 'libfmt*' nlohmann-json3-dev \
+    'libjpeg*' 'libpng*-dev' 'libpng16*' zlib1g-dev |
     sed -n 's/^installed //p' | xargs dpkg-query --listfiles |
     grep -E '^/usr/(include|lib|share/cmake)/' | cut -c2- |
-    tar -C / --no-recursion -cf - -T - | tar -C "$carried" -xf -
+    tar -C / --no-recursion --dereference -cf - -T - | tar -C "$carried" -xf -
   .venv/bin/pip install --quiet --no-deps --target "$carried/python" \
     "$(grep nanobind requirements-dev.txt)"
   echo "Copy $carried with the checkout, and run ./dev there with GLUEBALL_OFFLINE=1"

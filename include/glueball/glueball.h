@@ -4,6 +4,7 @@
 #include "glueball/array.h"
 #include "glueball/autograd.h"
 #include "glueball/compiled_function.h"
+#include "glueball/data.h"
 #include "glueball/executor.h"
 #include "glueball/files.h"
 #include "glueball/model.h"

@@ -13,7 +13,7 @@ import numpy as np
 import mxnet as mx
 from mxnet import recordio
 from mxnet.base import MXNetError, printable
-from mxnet.io.files import read_image_list, read_record_index
+from mxnet.io.files import read_image_list
 
 from .output import bytes_text, counted, print_fields, print_table, shape_text, some
 
@@ -77,7 +77,7 @@ def _labels_text(labels: Report | None) -> str | list[str]:
 def _index_state(index: Path, offsets: list[int]) -> Report | None:
     if not index.is_file():
         return None
-    listed = [offset for _, offset in read_record_index(index, str)]
+    listed = [offset for _, offset in recordio._read_index(index, str)]
     return {"file": index, "keys": len(listed), "matches": sorted(listed) == offsets}
 
 
@@ -85,7 +85,7 @@ def _describe_records(path: Path) -> Report:
     from PIL import Image
 
     with recordio.MXRecordIO(path, "r") as reader:
-        offsets = list(reader._offsets())
+        offsets = reader._offsets()
         count = min(len(offsets), _MOST_RECORDS_READ)
         labels, pictures = [], []
         for i in range(count):
@@ -130,7 +130,7 @@ def _show_records(report: Report) -> None:
 
 
 def _describe_list(path: Path) -> Report:
-    labels = [image.label for image in read_image_list(path).values()]
+    labels = [image.label for _, image in read_image_list(path)]
     return {"kind": "list", "images": len(labels), "labels": _describe_labels(labels)}
 
 

@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 _HOMES = {
+    "io.io": "io",
     "ndarray.numpy": "numpy",
     "ndarray.numpy._op": "numpy",
     "ndarray.numpy_extension": "numpy_extension",

@@ -1,4 +1,4 @@
-"""The one place where Python opens the user's files, to read them or to replace them."""
+"""Where Python opens the user's files, to read them or to replace them."""
 
 from __future__ import annotations
 
@@ -62,36 +62,19 @@ def load_with(load: Callable[[bytes], Any], path: FilePath) -> Any:
             raise type(error)(str(error).replace(copy.name, os.fsdecode(path))) from None
 
 
-class RandomAccessFile:
-    """A file without a position, so that threads and forked processes can read it at once."""
-
-    def __init__(self, path: FilePath) -> None:
-        self._file = open_binary(path)
-        self._size = 0
-
-    def reaches(self, offset: int) -> bool:
-        """Whether the file has at least so many bytes. It may grow while it is read."""
-        if offset > self._size:
-            self._size = os.fstat(self._file.fileno()).st_size
-        return offset <= self._size
-
-    def read_at(self, offset: int, length: int) -> bytes:
-        """Fewer than `length` bytes if the file ends sooner."""
-        return os.pread(self._file.fileno(), length, offset) if self.reaches(offset) else b""
-
-    def close(self) -> None:
-        self._file.close()
-
-
-def open_random_access(path: FilePath) -> RandomAccessFile | _remote.RemoteFile:
-    with reading(path):
-        return _remote.RemoteFile(os.fsdecode(path)) if is_url(path) else RandomAccessFile(path)
-
-
 def explain(contents: bytes, otherwise: str) -> str:
     """Says what a file that cannot be read is, such as "it is a Git LFS pointer", if that shows."""
     kind = _core.recognise(bytes(contents[: _core.RECOGNISED_BYTES]))
     return f"it is {kind}" if kind else otherwise
+
+
+def as_text(contents: bytes, path: FilePath) -> str:
+    """Decodes all or part of a file, which is named if it is not UTF-8."""
+    try:
+        return contents.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        cause = explain(contents, "save it in that encoding")
+        raise MXNetError(f"{path} is not UTF-8 text: {cause}") from error
 
 
 def write_file(path: FilePath, contents: bytes | Iterable[bytes]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,23 +38,43 @@ def download(url: str) -> bytes:
 
 
 class RemoteFile:
-    """Like `RandomAccessFile`. Only the blocks that are read are fetched, to a temporary file."""
+    """A URL that the engine reads at any offset, from any thread or forked process.
 
-    def __init__(self, url: str) -> None:
-        self._url = url
+    Only the blocks that are read are fetched, to a temporary file. But without the file's size, as
+    from a server that sends no Content-Length, there are no blocks, and all is fetched at once.
+    """
+
+    def __init__(self, url: bytes) -> None:
+        self._url = os.fsdecode(url)
         self._by_process: dict[int, Any] = {}  # a forked child cannot use its parent's connection
-        with _fsspec_for(url) as fsspec:
-            system, path = fsspec.url_to_fs(url)
-            self._size = system.size(path)
+        self._whole: Any = None
+        with self._naming_errors(), _fsspec_for(self._url) as fsspec:
+            system, path = fsspec.url_to_fs(self._url)
+            self.size = system.size(path)
+            if self.size is None:
+                self._fetch_whole(system, path)
 
-    def reaches(self, offset: int) -> bool:
-        return offset <= self._size
+    def _fetch_whole(self, system: Any, path: str) -> None:
+        import tempfile
+
+        with tempfile.NamedTemporaryFile() as copy:
+            system.get_file(path, copy.name)
+            self._whole = os.open(copy.name, os.O_RDONLY)  # which outlasts the name
+        weakref.finalize(self, os.close, self._whole)
+        self.size = os.fstat(self._whole).st_size
+
+    @contextlib.contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise MXNetError(f"cannot read {self._url}: {error.strerror or error}") from error
 
     def read_at(self, offset: int, length: int) -> bytes:
-        try:
+        with self._naming_errors():
+            if self._whole is not None:
+                return os.pread(self._whole, length, offset)
             return self._read(offset, length)
-        except OSError as error:
-            raise MXNetError(f"cannot read {self._url}: {error}") from error
 
     def _read(self, offset: int, length: int) -> bytes:
         with _seeking, _fsspec_for(self._url) as fsspec:
@@ -62,11 +83,7 @@ class RemoteFile:
             if file is None:
                 system, path = fsspec.url_to_fs(self._url)
                 file = system.open(path, block_size=_BLOCK_BYTES, cache_type="mmap")
-            file.seek(min(offset, self._size))
+            file.seek(offset)
             contents = file.read(length)
             self._by_process[os.getpid()] = file
             return contents
-
-    def close(self) -> None:
-        if (file := self._by_process.pop(os.getpid(), None)) is not None:
-            file.close()

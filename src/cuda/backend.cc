@@ -12,6 +12,7 @@
 #include "cuda/memory_pool.h"
 #include "cuda/registry.h"
 #include "cuda/replayer.h"
+#include "cuda/use.h"
 
 namespace glueball::cuda {
 namespace {
@@ -275,6 +276,14 @@ CudaBackend& backend() {
 Gpu& gpu_numbered(int id) { return backend().machine().gpu(id); }
 
 bool is_forked() { return was_forked; }
+
+bool is_gpu_in_use() {
+  Machine& machine = backend().machine();
+  for (int id = 0; id < machine.started_bound(); ++id) {
+    if (machine.started(id) != nullptr) return true;
+  }
+  return false;
+}
 
 void add_kernel(int spec_number, GpuKernelFactory factory) {
   backend().add(spec_number, std::move(factory));

@@ -1,8 +1,10 @@
-// NumPy's npy, and the uncompressed zip of npy members that MXNet 2.0 saves parameters in.
+// NumPy's npy, and the zip of npy members that NumPy and MXNet 2.0 save parameters in.
 #include <algorithm>
 #include <map>
+#include <optional>
 
 #include "core/check.h"
+#include "formats/compression.h"
 #include "formats/file.h"
 
 namespace glueball {
@@ -60,9 +62,14 @@ struct Member {
   std::string name;
   uint64_t header_offset = 0;
   uint64_t size = 0;
-  bool is_plain = true;  // neither compressed nor encrypted
+  uint64_t packed_size = 0;
+  uint32_t crc = 0;
+  uint16_t method = 0;
+  bool is_encrypted = false;
 };
 
+constexpr uint16_t kStored = 0;
+constexpr uint16_t kDeflated = 8;
 constexpr uint32_t kSeeZip64 = 0xFFFFFFFF;
 
 void expect_signature(Reader& reader, std::string_view signature) {
@@ -103,11 +110,13 @@ uint64_t find_directory(Reader& reader) {
 Member read_directory_entry(Reader& reader) {
   expect_signature(reader, "PK\1\2");
   reader.skip(4);
-  const auto flags = reader.read<uint16_t>();
-  const auto method = reader.read<uint16_t>();
-  reader.skip(8);
-  uint64_t packed_size = reader.read<uint32_t>();
-  Member member{.size = reader.read<uint32_t>(), .is_plain = method == 0 && (flags & 1) == 0};
+  Member member;
+  member.is_encrypted = (reader.read<uint16_t>() & 1) != 0;
+  member.method = reader.read<uint16_t>();
+  reader.skip(4);
+  member.crc = reader.read<uint32_t>();
+  member.packed_size = reader.read<uint32_t>();
+  member.size = reader.read<uint32_t>();
   const auto name_bytes = reader.read<uint16_t>();
   const auto extra_bytes = reader.read<uint16_t>();
   const auto comment_bytes = reader.read<uint16_t>();
@@ -120,7 +129,7 @@ Member read_directory_entry(Reader& reader) {
     const bool is_zip64 = reader.read<uint16_t>() == 1;
     const auto bytes = reader.read<uint16_t>();
     const uint64_t next = reader.position() + bytes;
-    for (uint64_t* field : {&member.size, &packed_size, &member.header_offset}) {
+    for (uint64_t* field : {&member.size, &member.packed_size, &member.header_offset}) {
       if (is_zip64 && *field == kSeeZip64) *field = reader.read<uint64_t>();
     }
     reader.seek(next);
@@ -148,55 +157,79 @@ class Archive {
   bool has(const std::string& name) const { return members_.contains(name); }
 
   Array array(const std::string& name) {
-    const uint64_t end = open(name);
-    Array result = read_npy_array(reader_);
-    require(reader_.position() <= end, "it is damaged: '{}' is shorter than its shape says", name);
+    Array result;
+    read(name, [&](Reader& reader, uint64_t end) {
+      result = read_npy_array(reader);
+      require(reader.position() <= end, "it is damaged: '{}' is shorter than its shape says", name);
+    });
     return result;
   }
-  // The rest of a member whose elements are characters.
-  std::string word(const std::string& name) {
-    const uint64_t end = open(name);
-    read_npy_header(reader_);
-    std::string word = reader_.read_string(end - std::min(end, reader_.position()));
-    std::erase(word, '\0');
-    return word;
-  }
-  bool is_word(const std::string& name) {
+  // The rest of a member whose elements are characters; nothing if they are not.
+  std::optional<std::string> word(const std::string& name) {
+    if (!has(name)) return std::nullopt;
+    const auto [known, is_new] = words_.try_emplace(name);
+    std::optional<std::string>& word = known->second;
+    if (!is_new) return word;
     const uint64_t unread = unread_;
-    open(name);
-    unread_ = unread;
-    return read_npy_header(reader_).descr.find_first_of("SU") == 1;
+    read(name, [&](Reader& reader, uint64_t end) {
+      if (read_npy_header(reader).descr.find_first_of("SU") != 1) return;
+      word = reader.read_string(end - std::min(end, reader.position()));
+      std::erase(*word, '\0');
+    });
+    if (!word) unread_ = unread;  // it will be read again, as an array
+    return word;
   }
 
  private:
-  // Goes to the member's first byte, and returns where it ends.
-  uint64_t open(const std::string& name) {
+  // Gives `parse` a reader at the member's first byte, and the position at which it ends.
+  void read(const std::string& name, const std::function<void(Reader&, uint64_t)>& parse) {
     require(has(name), "it lacks the member '{}.npy'", name);
     const Member& member = members_[name];
-    require(member.is_plain,
-            "'{}' is compressed or encrypted; only what `numpy.savez` and MXNet "
-            "write is supported",
-            name);
+    require(!member.is_encrypted && (member.method == kStored || member.method == kDeflated),
+            "'{}' is encrypted, or compressed otherwise than NumPy does it", name);
     // Members that overlapped could make a small file fill all memory.
-    require(member.size <= unread_, "it is damaged: its members are larger than it is");
-    unread_ -= member.size;
+    require(member.packed_size <= unread_, "it is damaged: its members are larger than it is");
+    unread_ -= member.packed_size;
     reader_.seek(member.header_offset);
     expect_signature(reader_, "PK\3\4");
     reader_.skip(22);
     const auto name_bytes = reader_.read<uint16_t>();
     reader_.skip(name_bytes + reader_.read<uint16_t>());
-    return reader_.position() + member.size;
+
+    uint32_t crc = 0;
+    if (member.method == kDeflated) {
+      const std::string contents =
+          inflated(reader_.read_string(member.packed_size), Compression::kZipMember, member.size);
+      Reader unpacked = Reader::of_memory(contents);
+      parse(unpacked, contents.size());
+      crc = checksum(contents);
+    } else {
+      const uint64_t start = reader_.position();
+      parse(reader_, start + member.packed_size);
+      reader_.seek(start);
+      crc = checksum_of_next(member.packed_size);
+    }
+    require(crc == member.crc, "it is damaged: '{}' does not match its checksum", name);
+  }
+
+  uint32_t checksum_of_next(uint64_t bytes) {
+    constexpr uint64_t kStepBytes = 1 << 16;
+    uint32_t crc = 0;
+    for (uint64_t done = 0; done < bytes; done += kStepBytes) {
+      crc = checksum(reader_.read_string(std::min(kStepBytes, bytes - done)), crc);
+    }
+    return crc;
   }
 
   Reader& reader_;
   uint64_t unread_;
   std::vector<std::string> names_;
   std::map<std::string, Member> members_;
+  std::map<std::string, std::optional<std::string>> words_;
 };
 
 // A sparse array is a folder of parts, or a whole archive as SciPy saves it.
-StoredArray read_sparse(Archive& archive, const std::string& folder) {
-  const std::string format = archive.word(folder + "format");
+StoredArray read_sparse(Archive& archive, const std::string& folder, const std::string& format) {
   require(format == "csr" || format == "row_sparse",
           "the sparse format '{}' is not supported, only csr and row_sparse", format);
   StoredArray array{archive.array(folder + "data"),
@@ -223,12 +256,12 @@ ArrayFile read_npz(Reader& reader) {
   ArrayFile file;
   for (const std::string& name : archive.names()) {
     const std::string folder = name.substr(0, name.rfind('/') + 1);
-    const std::string format = folder + "format";
-    if (!archive.has(format) || !archive.is_word(format)) {
+    const std::optional<std::string> format = archive.word(folder + "format");
+    if (!format) {
       file.arrays.push_back({archive.array(name)});
       file.names.push_back(name);
-    } else if (name == format) {
-      file.arrays.push_back(read_sparse(archive, folder));
+    } else if (name == folder + "format") {
+      file.arrays.push_back(read_sparse(archive, folder, *format));
       file.names.push_back(folder.empty() ? "arr_0" : folder.substr(0, folder.size() - 1));
     }
   }

@@ -12,19 +12,11 @@
 
 #include "core/backend.h"
 #include "formats/file.h"
+#include "python/blocking.h"
 #include "python/module.h"
 
 namespace glueball::python {
 namespace {
-
-// For work on arrays that no other thread can reach.
-template <class Work>
-auto without_gil(const Work& work) {
-  const BlockingScope blocking;
-  return work();
-}
-
-std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 // A sparse array is (StorageKind's number, shape, values, index arrays) in Python.
 nb::object to_python(const StoredArray& array, bool is_numpy) {

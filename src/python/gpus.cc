@@ -1,6 +1,7 @@
 // What Python asks of GPUs.
 #include "core/accelerator.h"
 #include "core/check.h"
+#include "cuda/use.h"
 #include "python/module.h"
 
 namespace glueball::python {
@@ -40,6 +41,7 @@ void bind_gpus(nb::module_& module) {
 
   module.def("gpu_count", [] { return accelerator().device_count(); });
   module.def("gpu_status", [] { return nb::str(accelerator().status().c_str()); });
+  module.def("is_gpu_in_use", &cuda::is_gpu_in_use);
   module.def("gpu_facts", describe_gpu);
   module.def("gpu_stream",
              [](int id) { return reinterpret_cast<intptr_t>(accelerator().stream(id)); });

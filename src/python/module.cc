@@ -192,6 +192,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_symbols(module);
   bind_recorder(module);
   bind_files(module);
+  bind_data(module);
   bind_custom_operators(module);
   bind_lowering(module);
   bind_autograd(module);

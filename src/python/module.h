@@ -7,6 +7,7 @@ namespace glueball::python {
 
 void bind_arrays(nb::module_& module);
 void bind_custom_operators(nb::module_& module);
+void bind_data(nb::module_& module);
 void bind_distributed(nb::module_& module);
 void bind_dlpack(nb::module_& module);
 void bind_files(nb::module_& module);

@@ -8,7 +8,7 @@ flags := -std=c++20 -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined \
   -fno-sanitize=vptr,function -fno-sanitize-recover=all
 
 $(out)/fuzzer: $(instrumented:%=$(out)/%.o) $(wildcard $(plain:%=$(objects)/%.o))
-	@clang++ $(flags) $^ -lfmt -lhwy -lopenblas -ldl -o $@
+	@clang++ $(flags) $^ -lfmt -lhwy -ljpeg -lpng -lz -lopenblas -ldl -o $@
 
 $(out)/%.o: %
 	@mkdir -p $(@D)

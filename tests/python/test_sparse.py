@@ -338,9 +338,7 @@ def test_libsvm(tmp_path):
     check(part.label[0], [[0, 10, 0]], "csr")
 
 
-@pytest.mark.parametrize(
-    "line", ["label pairs", "1 3:1", "1 -1:1", "1 0:1 0:2", "1 0:1,5", "0:1 1:1"]
-)
+@pytest.mark.parametrize("line", ["label pairs", "1 3:1", "1 -1:1", "1 2", "1 0:1,5", "0,1 1:1"])
 def test_libsvm_names_a_bad_line(line, tmp_path):
     (tmp_path / "data").write_text(f"1 0:1\n{line}\n")
     with pytest.raises(MXNetError, match="data, line 2"):

@@ -11,7 +11,7 @@ import numpy
 import mxnet as mx
 
 # What the manylinux policy lets a wheel expect of the system.
-SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so|ld-linux")
+SYSTEM_LIBRARY = re.compile(r"lib(c|m|z|dl|rt|pthread|gcc_s|stdc\+\+)\.so|ld-linux")
 PACKAGE = Path(mx.__file__).parent
 
 
@@ -49,7 +49,17 @@ def check_libraries():
         assert SYSTEM_LIBRARY.match(name) or path.startswith(sys.prefix), f"{name} => {path}"
     files = importlib.metadata.files("glueball")
     notices = " ".join(file.name for file in files if "licenses" in file.parts)
-    for name in ("LICENSE", "hwy", "fmt", "openblas", "gfortran", "nlohmann", "nanobind"):
+    for name in (
+        "LICENSE",
+        "hwy",
+        "fmt",
+        "jpeg",
+        "png",
+        "openblas",
+        "gfortran",
+        "nlohmann",
+        "nanobind",
+    ):
         assert name in notices, f"no notice for {name} among {notices}"
     assert not any(file.name.startswith(("libcu", "libnv")) for file in files)
 

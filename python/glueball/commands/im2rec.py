@@ -15,15 +15,14 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 import mxnet as mx
-from mxnet import recordio
+from mxnet import _core, _pictures, recordio
 from mxnet._files import read_bytes, saved_together, write_file
-from mxnet.base import MXNetError
-from mxnet.image import codec
+from mxnet.base import MXNetError, printable
 from mxnet.io.files import ListedImage, read_image_list
 
 from .. import options
@@ -33,6 +32,8 @@ EXAMPLES = """\
 glueball im2rec pets photos/ --list --recursive --train-ratio 0.9
 glueball im2rec pets photos/ --resize 256 --num-thread 8
 glueball im2rec boxes images/ --pass-through --pack-label"""
+
+Listing = list[tuple[int, ListedImage]]
 
 _SHUFFLE_SEED = 100  # MXNet's, so that a folder gives the same lists and splits
 _UNLISTABLE = re.compile(r'[\t\r\n\ud800-\udfff]|^[\s"]')  # a list could not give the name back
@@ -80,7 +81,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _warn(message: str) -> None:
-    tqdm.write(f"glueball: warning: {message}", sys.stderr)
+    tqdm.write(f"glueball: warning: {printable(message)}", sys.stderr)
 
 
 def _images_by_folder(folder: Path, arguments: argparse.Namespace) -> Iterator[list[Path]]:
@@ -141,37 +142,42 @@ def _write_lists(arguments: argparse.Namespace) -> None:
     if arguments.recursive:
         print_table([(paths[0].parent.relative_to(root), i) for i, paths in enumerate(folders)])
     for path, part in lists.items():
-        print(f"{path}: {counted(len(part), 'image')}", file=sys.stderr)
+        print(f"{printable(path)}: {counted(len(part), 'image')}", file=sys.stderr)
 
 
 def _encode(path: Path, arguments: argparse.Namespace) -> bytes:
     if arguments.pass_through:
         return read_bytes(path)
-    pixels = codec.decode(read_bytes(path), arguments.color, str(path))
+    pixels = _pictures.decode(
+        read_bytes(path), arguments.color, str(path), keeps_depth=arguments.color < 0
+    )
     if arguments.center_crop:
         side = min(pixels.shape[:2])
         top, left = ((extent - side) // 2 for extent in pixels.shape[:2])
         pixels = pixels[top : top + side, left : left + side]
     if arguments.resize:
-        image = mx.nd.array(pixels, dtype=np.uint8)
-        pixels = mx.image.resize_short(image, arguments.resize, interp=1).asnumpy()
-    return codec.encode(pixels, arguments.encoding, arguments.quality)
+        pixels = mx.image.resize_short(pixels, arguments.resize, interp=1)
+    try:
+        return _pictures.encode(pixels.asnumpy(), arguments.encoding, arguments.quality)
+    except MXNetError as error:
+        raise MXNetError(f"{path}: {error}") from error
 
 
 def _encoded(
-    images: dict[int, ListedImage], arguments: argparse.Namespace
-) -> Iterator[tuple[int, Future[bytes]]]:
+    images: Listing, arguments: argparse.Namespace
+) -> Iterator[tuple[int, Any, Future[bytes]]]:
     """In the list's order. Only a few are ahead of the writer, so that memory stays small."""
     with ThreadPoolExecutor(arguments.num_thread) as pool:
-        ahead: deque[tuple[int, Future[bytes]]] = deque()
-        for key, image in images.items():
-            ahead.append((key, pool.submit(_encode, arguments.root / image.path, arguments)))
+        ahead: deque[tuple[int, Any, Future[bytes]]] = deque()
+        for key, image in images:
+            future = pool.submit(_encode, arguments.root / image.path, arguments)
+            ahead.append((key, image.label, future))
             if len(ahead) > 2 * arguments.num_thread:
                 yield ahead.popleft()
         yield from ahead
 
 
-def _pack(listing: Path, images: dict[int, ListedImage], arguments: argparse.Namespace) -> None:
+def _pack(listing: Path, images: Listing, arguments: argparse.Namespace) -> None:
     records, index = listing.with_suffix(".rec"), listing.with_suffix(".idx")
     entries: list[str] = []
 
@@ -182,15 +188,14 @@ def _pack(listing: Path, images: dict[int, ListedImage], arguments: argparse.Nam
         with tqdm(
             work, records.name, len(images), leave=False, unit=" images", disable=None
         ) as bar:
-            for key, future in bar:
+            for key, labels, future in bar:
                 try:
                     encoded = future.result()
                 except MXNetError as error:
                     _warn(f"{error}; it is left out")
                     continue
-                labels = images[key].label
                 label = labels if arguments.pack_label and len(labels) > 1 else labels[0]
-                record = recordio._framed(recordio.pack((0, label, key, 0), encoded))
+                record = _core.frame_record(recordio.pack((0, label, key, 0), encoded))
                 entries.append(f"{key}\t{offset}\n")
                 offset += len(record)
                 yield record
@@ -202,22 +207,22 @@ def _pack(listing: Path, images: dict[int, ListedImage], arguments: argparse.Nam
         write_file(index, "".join(entries).encode())
     left_out = f", {len(images) - len(entries)} left out" if len(entries) < len(images) else ""
     size = bytes_text(records.stat().st_size)
-    print(f"{records}: {counted(len(entries), 'image')}{left_out}, {size}")
+    print(f"{printable(records)}: {counted(len(entries), 'image')}{left_out}, {size}")
 
 
-def _read_list(listing: Path, arguments: argparse.Namespace) -> dict[int, ListedImage]:
+def _read_list(listing: Path, arguments: argparse.Namespace) -> Listing:
     """Checks all that can be checked before the long work starts."""
     images = read_image_list(listing)
-    if not 0 <= min(images) <= max(images) < 1 << 64:
-        raise MXNetError(f"{listing} has an index that is negative or does not fit in 64 bits")
-    sources = [arguments.root / image.path for image in images.values()]
+    if any(key < 0 for key, _ in images):
+        raise MXNetError(f"{listing} has an index that is negative")
+    sources = [arguments.root / image.path for _, image in images]
     if not any(path.is_file() for path in sources):
         raise MXNetError(
             f"none of the images in {listing} is in {arguments.root}: there is no {sources[0]}"
         )
     for suffix in (".rec", ".idx"):
         check_output(listing.with_suffix(suffix), [listing, *sources])
-    if not arguments.pack_label and any(len(image.label) > 1 for image in images.values()):
+    if not arguments.pack_label and any(len(image.label) > 1 for _, image in images):
         _warn(f"{listing} has several labels for an image; without --pack-label, one is kept")
     return images
 

@@ -17,11 +17,10 @@ from typing import Any
 import numpy as np
 
 import mxnet as mx
-from mxnet._files import read_bytes, write_file
+from mxnet import _pictures
+from mxnet._files import as_text, read_bytes, write_file
 from mxnet._network import ArrayType
 from mxnet.base import MXNetError, printable
-from mxnet.image import codec
-from mxnet.io.files import _lines
 
 from .. import options
 from ..files import kind_of
@@ -116,7 +115,8 @@ def _image_forms(path: Path, arguments: argparse.Namespace) -> Iterator[np.ndarr
     is_per_channel = any(np.size(getattr(arguments, name)) > 1 for name in ("scale", "mean", "std"))
     colors = [arguments.color] if arguments.color else ["rgb"] + ["grey"] * (not is_per_channel)
     for color in colors:
-        pixels = _framed(codec.decode(encoded, int(color != "grey"), str(path)), path, arguments)
+        decoded = _pictures.decode(encoded, int(color != "grey"), str(path))
+        pixels = _framed(decoded.asnumpy(), path, arguments)
         values = _normalized(pixels[..., ::-1] if color == "bgr" else pixels, arguments)
         for layout in [arguments.layout] if arguments.layout else ["nchw", "nhwc"]:
             yield (values.transpose(2, 0, 1) if layout == "nchw" else values)[None]
@@ -251,7 +251,8 @@ def run(arguments: argparse.Namespace) -> None:
     chosen = [f"--{name}" for name in _IMAGE_OPTIONS if getattr(arguments, name) is not None]
     if [path for path in files if _is_array(path)] == files and chosen:
         raise MXNetError(f"arrays are fed as they are, and only images take {some(chosen)}")
-    labels = [line.strip() for _, line in _lines(arguments.labels, "")] if arguments.labels else []
+    names = as_text(read_bytes(arguments.labels), arguments.labels) if arguments.labels else ""
+    labels = [line.strip() for line in names.splitlines() if line.strip()]
     if arguments.output:
         check_output(arguments.output, filter(None, [*model.files, *files, arguments.labels]))
     function, arguments_for = model.compile()

@@ -1,5 +1,7 @@
 """Reading and augmenting pictures, and iterators over them."""
 
+from .. import io, recordio
+from .. import ndarray as nd
 from . import augmenters, detection, functions, image
 from . import detection as det
 from .augmenters import *  # noqa: F403

@@ -17,6 +17,7 @@ from ..base import MXNetError
 from ..io.base import DataDesc
 from ..ndarray import NDArray
 from . import boxes
+from .augmenters import *  # noqa: F403  # programs also reach these through this module
 from .augmenters import (
     IMAGENET_MEAN,
     IMAGENET_STD,

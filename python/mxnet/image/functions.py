@@ -14,12 +14,10 @@ from typing import Any
 import numpy as np
 
 from .. import ndarray as nd
-from .._files import FilePath, read_bytes
+from .._files import FilePath
 from ..base import MXNetError
-from ..context import cpu
 from ..ndarray import NDArray
 from ..util import is_np_array
-from . import codec
 
 __all__ = [
     "imread",
@@ -53,28 +51,20 @@ def _apply(operator: Callable[..., NDArray], src: NDArray, *attributes: Any) -> 
     return result if type(src) is NDArray else result.as_np_ndarray()
 
 
-def _decoded(encoded: Any, flag: int, to_rgb: bool, out: NDArray | None, source: str) -> NDArray:
-    pixels = codec.decode(encoded, flag, source, turns_jfif=False)
-    array = nd.array(pixels if to_rgb else codec.swap_red_and_blue(pixels), cpu(), np.uint8)
-    return _delivered(array.as_np_ndarray() if is_np_array() else array, out)
+def _in_current_mode(pixels: NDArray, out: NDArray | None) -> NDArray:
+    return _delivered(pixels.as_np_ndarray() if is_np_array() else pixels, out)
 
 
 def imread(
     filename: FilePath, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None
 ) -> NDArray:
     """Reads a file as uint8: in colour, or with `flag=0` in grey. Without `to_rgb` it is BGR."""
-    return _decoded(read_bytes(filename), flag, to_rgb, out, str(filename))
+    return _in_current_mode(nd._internal._cvimread(filename, flag, to_rgb), out)
 
 
 def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:
     """`imread`, from a file's contents: bytes, or an array of them."""
-    if isinstance(buf, NDArray):
-        buf = buf.asnumpy()
-    if isinstance(buf, np.ndarray):
-        buf = buf.astype(np.uint8).tobytes()
-    if not isinstance(buf, bytes | bytearray | memoryview):
-        raise ValueError(f"expected the bytes of an image file, got {type(buf).__name__}")
-    return _decoded(buf, flag, to_rgb, out, "the image")
+    return _in_current_mode(nd._internal._cvimdecode(buf, flag, to_rgb), out)
 
 
 def _get_interp_method(interp: int, sizes: Sequence[int] = ()) -> int:

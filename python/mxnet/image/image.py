@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from .. import io, recordio  # noqa: F401
 from .. import ndarray as nd
 from .._files import read_bytes
 from ..base import MXNetError
 from ..io.base import BatchSource, DataBatch, DataDesc
-from ..io.files import ListedImage, read_image_list
+from ..io.files import ListedImage, by_distinct_keys, read_image_list
 from ..io.schedule import part_of
 from ..ndarray import NDArray
 from ..util import is_np_array
@@ -66,7 +67,7 @@ class ImageIter(BatchSource):
         self.check_data_shape(data_shape)
         self.imglist: Any = None
         if path_imglist:
-            self.imglist = read_image_list(path_imglist)
+            self.imglist = by_distinct_keys(read_image_list(path_imglist))
         elif imglist is not None:
             self.imglist = {
                 key: ListedImage(np.array(labels, np.float64).ravel(), path)

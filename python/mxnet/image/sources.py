@@ -7,7 +7,7 @@ from typing import Any
 from .. import recordio
 from .._files import FilePath
 from ..base import MXNetError
-from ..io.files import ListedImage
+from ..io.files import ListedImage, by_distinct_keys
 
 
 class RecordSource:
@@ -23,7 +23,7 @@ class RecordSource:
         if index_path:
             indexed = recordio.MXIndexedRecordIO(index_path, path, "r")
             self.reader: recordio.MXRecordIO = indexed
-            self.offsets = indexed.idx
+            self.offsets = by_distinct_keys(indexed._entries)
         else:
             self.reader = recordio.MXRecordIO(path, "r")
             self.offsets = dict(enumerate(self.reader._offsets()))

@@ -1,20 +1,22 @@
 """Iterators over batches of data, as `Module` takes them."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
-
+from . import utils
 from .arrays import NDArrayIter
-from .base import DataBatch, DataDesc, DataIter, MXDataIter
-from .tables import CSVIter, LibSVMIter, MNISTIter
+from .base import DataBatch, DataDesc, DataIter
+from .readers import (
+    CSVIter,
+    ImageDetRecordIter,
+    ImageRecordInt8Iter,
+    ImageRecordIter,
+    ImageRecordIter_v1,
+    ImageRecordUInt8Iter,
+    ImageRecordUInt8Iter_v1,
+    LibSVMIter,
+    MNISTIter,
+    MXDataIter,
+)
+from .utils import _getdata_by_idx, _has_instance, _init_data, _slice_along_batch_axis
 from .wrappers import PrefetchingIter, ResizeIter
-
-if TYPE_CHECKING:
-    from ..image.record_iterators import (
-        ImageDetRecordIter,
-        ImageRecordInt8Iter,
-        ImageRecordIter,
-        ImageRecordUInt8Iter,
-    )
 
 __all__ = [
     "DataBatch",
@@ -28,15 +30,9 @@ __all__ = [
     "ResizeIter",
     "PrefetchingIter",
     "ImageRecordIter",
+    "ImageRecordIter_v1",
     "ImageRecordUInt8Iter",
+    "ImageRecordUInt8Iter_v1",
     "ImageRecordInt8Iter",
     "ImageDetRecordIter",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    # These are built on `mx.image`, which is built on this package.
-    if name.removesuffix("_v1") in __all__:
-        module = importlib.import_module("..image.record_iterators", __name__)
-        return getattr(module, name.removesuffix("_v1"))
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

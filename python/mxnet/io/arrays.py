@@ -10,45 +10,7 @@ import numpy as np
 from .. import ndarray as nd
 from .base import BatchSource, DataBatch, DataDesc
 from .schedule import Schedule
-
-
-def _is_on_disk(source: Any) -> bool:
-    return type(source).__module__.startswith("h5py")
-
-
-def _named_arrays(sources: Any, default_name: str) -> list[tuple[str, Any]]:
-    """Names one array, a list or a dict of them, and sorts them by name."""
-    if sources is None:
-        return []
-    if hasattr(sources, "shape"):
-        sources = [sources]
-    if isinstance(sources, list | tuple):
-        names = [f"_{position}_{default_name}" for position in range(len(sources))]
-        sources = dict(zip([default_name] if len(names) == 1 else names, sources))
-    if not isinstance(sources, dict):
-        raise TypeError(
-            f"{default_name} must be an array, or a list or dict of arrays, "
-            f"not {type(sources).__name__}"
-        )
-    return [
-        (
-            name,
-            source if isinstance(source, nd.NDArray) or _is_on_disk(source) else nd.array(source),
-        )
-        for name, source in sorted(sources.items())
-    ]
-
-
-def _gather(source: Any, rows: np.ndarray, axis: int) -> Any:
-    if _is_on_disk(source):
-        # HDF5 reads only rows that increase.
-        distinct, positions = np.unique(rows, return_inverse=True)
-        return nd.array(source[(slice(None),) * axis + (distinct,)].take(positions, axis))
-    if source.stype != "default":
-        return nd.take(source, nd.array(rows, source.context, np.int64), axis)
-    if axis == 0 and (np.diff(rows) == 1).all():
-        return source[int(rows[0]) : int(rows[-1]) + 1].copy()
-    return source[(slice(None),) * axis + (rows,)]
+from .utils import _has_instance, _init_data, gather
 
 
 class NDArrayIter(BatchSource):
@@ -56,7 +18,8 @@ class NDArrayIter(BatchSource):
 
     With `last_batch_handle="pad"` a short last batch is filled up from the first examples, with
     "discard" it is left out, and with "roll_over" it opens the next epoch. Shuffling draws on
-    NumPy's global generator. The "N" of `layout` marks the axis that counts examples.
+    NumPy's global generator. The "N" of `layout` marks the axis that counts examples. Memory maps
+    and HDF5 data sets stay on disk, and are read a batch at a time.
     """
 
     def __init__(
@@ -71,13 +34,13 @@ class NDArrayIter(BatchSource):
         layout: str = "NCHW",
     ) -> None:
         super().__init__(batch_size)
-        self.data = _named_arrays(data, data_name)
-        self.label = _named_arrays(label, label_name)
+        self.data = _init_data(data, False, data_name)
+        self.label = _init_data(label, True, label_name)
         self.layout = layout
         self.shuffle = shuffle
         self.last_batch_handle = last_batch_handle
         self.data_list = [source for _, source in self.data + self.label]
-        is_csr = any(isinstance(x, nd.NDArray) and x.stype == "csr" for x in self.data_list)
+        is_csr = _has_instance(self.data + self.label, nd.sparse.CSRNDArray)
         if is_csr and last_batch_handle != "discard":
             raise NotImplementedError("as in MXNet, CSR arrays need last_batch_handle='discard'")
         self.num_source = len(self.data_list)
@@ -89,8 +52,6 @@ class NDArrayIter(BatchSource):
         self.reset()
 
     def _count_examples(self) -> int:
-        if not self.data:
-            raise ValueError("NDArrayIter needs at least one data array")
         shapes = {name: source.shape for name, source in self.data + self.label}
         counts = [shape[self._axis : self._axis + 1] for shape in shapes.values()]
         problem = (
@@ -109,7 +70,7 @@ class NDArrayIter(BatchSource):
             DataDesc(
                 name,
                 (*source.shape[:axis], self.batch_size, *source.shape[axis + 1 :]),
-                source.dtype,
+                np.float32 if isinstance(source, np.ndarray) else source.dtype,
                 self.layout,
             )
             for name, source in sources
@@ -127,6 +88,10 @@ class NDArrayIter(BatchSource):
     def cursor(self) -> int:
         """Where in the epoch the current batch starts."""
         return self._schedule.position - self.batch_size
+
+    @cursor.setter
+    def cursor(self, start: int) -> None:
+        self._schedule.position = start + self.batch_size
 
     def reset(self) -> None:
         self._start_epoch(carry_over=True)
@@ -146,5 +111,5 @@ class NDArrayIter(BatchSource):
         selection = self._schedule.next()
         if selection is None:
             return None
-        arrays = [_gather(source, selection.rows, self._axis) for source in self.data_list]
+        arrays = [gather(source, selection.rows, self._axis) for source in self.data_list]
         return DataBatch(arrays[: len(self.data)], arrays[len(self.data) :], selection.pad)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import namedtuple
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -143,23 +142,3 @@ class BatchSource(DataIter):
 
     def getpad(self) -> Any:
         return self._batch.pad
-
-
-class MXDataIter(BatchSource):
-    """An iterator over files, with one data array and one label array, which it gets unlisted."""
-
-    # Settings of MXNet's own loaders that change no batch.
-    _HINTS: ClassVar[set[str]] = {"ctx", "device_id", "prefetch_buffer", "silent", "verbose"}
-
-    def _check_other_settings(self, settings: Iterable[str]) -> None:
-        """MXNet passes over settings that it does not know, so working scripts contain some."""
-        if unknown := sorted(set(settings) - self._HINTS):
-            warnings.warn(
-                f"{type(self).__name__} has no setting {', '.join(unknown)}", stacklevel=3
-            )
-
-    def getdata(self) -> Any:
-        return self._batch.data[0]
-
-    def getlabel(self) -> Any:
-        return self._batch.label[0]

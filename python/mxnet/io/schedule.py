@@ -29,30 +29,27 @@ class Schedule:
 
     - "pad": filled up from the start of the epoch;
     - "discard": left out;
-    - "roll_over": held back to open the next epoch;
-    - "wrap": filled up from the start, and the next epoch goes on from there.
+    - "roll_over": held back to open the next epoch.
     """
 
     def __init__(self, batch_size: int, last_batch: str) -> None:
         if batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, not {batch_size}")
-        if last_batch not in ("pad", "discard", "roll_over", "wrap"):
+        if last_batch not in ("pad", "discard", "roll_over"):
             raise ValueError(
                 f"last_batch_handle must be 'pad', 'discard' or 'roll_over', not {last_batch!r}"
             )
         self._batch_size = batch_size
         self._last_batch = last_batch
-        self._order = self._held = np.empty(0, np.int64)
+        self._order = self._held = self._left_over = np.empty(0, np.int64)
         self.position = 0
 
     def start(self, order: np.ndarray, carry_over: bool = True) -> None:
         """Begins an epoch. Without `carry_over`, it owes nothing to the one before."""
-        overshoot = max(self.position - len(self._order), 0)
-        wraps = carry_over and self._last_batch == "wrap" and len(order) > 0
-        self.position = overshoot % len(order) if wraps else 0
+        self.position = 0
         self._order = order
-        if not carry_over:
-            self._held = self._held[:0]
+        # Examples are held for one epoch only, so a second reset starts afresh.
+        self._held, self._left_over = self._left_over if carry_over else order[:0], order[:0]
 
     def next(self) -> Selection | None:
         """The next batch, or None at the end of the epoch."""
@@ -68,7 +65,7 @@ class Schedule:
         if missing == 0:
             return Selection(rows, len(held))
         if self._last_batch == "roll_over":
-            self._held = rows
+            self._left_over = rows
         if self._last_batch in ("roll_over", "discard"):
             return None
         return Selection(np.concatenate([rows, np.resize(order, missing)]), missing)

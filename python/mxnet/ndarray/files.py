@@ -61,7 +61,7 @@ def save(fname: FilePath, data: Any) -> None:
 def load(fname: FilePath) -> Any:
     """Loads a dict of arrays, or a list if they have no names, on the CPU.
 
-    It reads what any release of MXNet has saved, and npy and uncompressed npz files.
+    It reads what any release of MXNet has saved, and npy and npz files.
     """
     return collect(*load_with(lambda path: _core.load_arrays(path, False), fname))
 

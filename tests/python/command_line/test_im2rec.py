@@ -31,7 +31,7 @@ def test_lists_label_folders_and_shuffle_as_mxnet_does(glueball):
     os.symlink("..", "photos/bee/circle")
     out = glueball("im2rec all photos --list --recursive")
     assert out.split() == ["ant", "0", "bee", "1", "bee/queen", "2"]
-    assert list(read_image_list("all.lst")) == ORDER
+    assert [key for key, _ in read_image_list("all.lst")] == ORDER
     glueball("im2rec ants photos/ant --list --no-shuffle --exts png")
     assert Path("ants.lst").read_text() == "".join(f"{i}\t0.000000\t{i}.PNG\n" for i in range(3))
 

@@ -137,6 +137,13 @@ def test_forked_workers_read_remote_records(tmp_path):
     assert [int(label) for _, labels in batches for label in labels] == list(range(COUNT))
 
 
+def test_a_file_of_unknown_size_is_read_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(Bucket, "size", lambda *_: None)
+    stem = write_records(tmp_path / "data", plain)
+    batches = mx.io.ImageRecordIter(path_imgrec=f"bucket://{stem}.rec", **PICTURE)
+    assert numbers_in(batches) == list(range(COUNT))
+
+
 def test_a_failed_fetch_can_be_tried_again(tmp_path):
     reader = recordio.MXRecordIO(f"bucket://{write_records(tmp_path / 'data', plain)}.rec", "r")
     fsspec.filesystem("bucket").failures.append(TimeoutError("too slow"))

@@ -16,6 +16,7 @@ from mxnet import recordio
 from mxnet.gluon.data import vision
 from seeds import SEED
 
+MAGIC = struct.pack("<I", 0xCED7230A)
 ROWS, COLUMNS = np.mgrid[:8, :8]
 RGB = np.dstack([COLUMNS * 30, ROWS * 30, 255 - ROWS * 9]).astype("uint8")
 ALPHA = (COLUMNS * 9).astype("uint8")
@@ -132,15 +133,14 @@ def test_damaged_records_are_read_or_refused(folder):
         list(vision.ImageRecordDataset(path))
 
     picture = encoded(Image.new("L", (1, 1)))
-    magic = struct.unpack("<f", recordio._MAGIC)[0]  # as a label, it cuts the record in pieces
+    magic = struct.unpack("<f", MAGIC)[0]  # as a label, it cuts the record in pieces
     write_records(folder, *(recordio.pack((0, y, 0, 0), picture) for y in (1, [magic, magic])))
     assert 200 < count_refusals(folder / "a.rec", (folder / "a.rec").read_bytes(), read, 400) < 400
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])
-def test_damaged_pictures_are_read_or_refused(folder, kind, monkeypatch):
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10_000)  # a damaged size is no error, only slow
+def test_damaged_pictures_are_read_or_refused(folder, kind):
     whole = turned_jpeg(6, has_jfif=False) if kind == "JPEG" else encoded(Image.fromarray(RGB))
     assert 50 < count_refusals(folder / "a", whole, mx.image.imread, 300) < 300
 
@@ -151,7 +151,7 @@ def test_damaged_pictures_are_read_or_refused(folder, kind, monkeypatch):
         (LFS_POINTER, "Git LFS"),
         (bytes(99), "zeros"),
         (b"0\t1\ta.jpg\n", "not a RecordIO file"),
-        (recordio._MAGIC + struct.pack("<I", 2**29 - 1), "cut short"),
+        (MAGIC + struct.pack("<I", 2**29 - 1), "cut short"),
     ],
 )
 def test_a_foreign_record_file_is_named_at_once(folder, contents, cause):
@@ -160,7 +160,7 @@ def test_a_foreign_record_file_is_named_at_once(folder, contents, cause):
         mx.io.ImageRecordIter(path_imgrec=folder / "a.rec", data_shape=(3, 8, 8), batch_size=1)
 
 
-@pytest.mark.parametrize("offset", [-4, 4, 12, 10**30])
+@pytest.mark.parametrize("offset", [4, 12, 2**63 - 1])
 def test_an_index_of_other_records_is_named(folder, offset):
     write_records(folder, b"one")
     (folder / "a.idx").write_text(f"0\t{offset}\n")

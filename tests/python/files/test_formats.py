@@ -178,7 +178,6 @@ def test_a_damaged_byte_gives_an_error_or_small_arrays(kind):
         (npy_with_shape((1,) * 1025), "limit is 1024"),
         (npy_with_shape((1 << 40,)), "cut short"),
         (b'{"nodes": []}', "JSON"),
-        (saved_by(np.savez_compressed, a=VALUES), "compressed"),
         (saved_by(np.save, VALUES.astype(">f4")), "'>f4'"),
         (
             array_list([struct.pack("<Ii", V2, 0) + packed_shape([1 << 40]) + bytes(12)]),
@@ -312,3 +311,15 @@ def test_bad_json_is_named_with_its_cause(tmp_path, text, cause):
     (tmp_path / "net.json").write_bytes(text if isinstance(text, bytes) else text.encode())
     with pytest.raises(mx.MXNetError, match=rf"net\.json.*{cause}"):
         mx.sym.load(tmp_path / "net.json")
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_npz_loads_whole_or_not_at_all(save):
+    values = np.arange(300_000, dtype="float32")
+    contents = saved_by(save, format=values, empty=values[:0])
+    loaded = mx.nd.load_frombuffer(contents)
+    np.testing.assert_array_equal(loaded["format"].asnumpy(), values)
+    changed = bytearray(contents)
+    changed[len(contents) // 2] ^= 1
+    with pytest.raises(mx.MXNetError, match="damaged"):
+        mx.nd.load_frombuffer(changed)

@@ -267,3 +267,14 @@ def test_scipy_and_the_engine_leave_each_other_alone_in_either_order():
         print([float(abs(each.asnumpy()).sum(dtype="float64")) for each in results])
 
     assert run(program, ["scipy.linalg", "mxnet"]) == run(program, ["mxnet", "scipy.linalg"])
+
+
+def test_a_child_cannot_write_to_its_parent_s_records(tmp_path):
+    paths = tmp_path / "a.idx", tmp_path / "a.rec"
+    with mx.recordio.MXIndexedRecordIO(*paths, "w") as writer:
+        writer.write_idx(0, b"first")
+        assert "another process" in str(in_child(lambda: writer.write_idx(1, b"child")))
+        in_child(writer.close)
+        writer.write_idx(2, b"last")
+    reader = mx.recordio.MXIndexedRecordIO(*paths, "r")
+    assert {key: reader.read_idx(key) for key in reader.keys} == {0: b"first", 2: b"last"}

@@ -1,3 +1,4 @@
+import itertools
 import random
 
 import numpy as np
@@ -135,6 +136,82 @@ def test_augmented_batches_depend_on_the_seed_and_not_on_threads(records):
 
     np.testing.assert_array_equal(run(preprocess_threads=1), run(preprocess_threads=4))
     assert not np.array_equal(run(), run(seed_aug=1))
+
+
+def test_reading_ahead_for_a_gpu_changes_no_batch(records, monkeypatch):
+    def run():
+        batches = mx.io.ImageRecordIter(path_imgrec=records, data_shape=(3, 8, 8), batch_size=2)
+        epochs = []
+        for count in (9, 9, 2, 1, 9):
+            epochs.append([batch.index.tolist() for batch in itertools.islice(batches, count)])
+            batches.reset()
+        return epochs
+
+    whole = [[0, 1], [2, 3], [4, 0]]
+    assert run() == [whole, [[1, 2], [3, 4]], whole[:2], whole[:1], whole]
+    expected = run()
+    monkeypatch.setattr(mx._core, "is_gpu_in_use", lambda: True)
+    assert run() == expected
+
+
+def planes_of(records, shape, **settings):
+    batches = mx.io.ImageRecordIter(path_imgrec=records, data_shape=shape, batch_size=5, **settings)
+    return next(batches).data[0].asnumpy().transpose(0, 2, 3, 1)
+
+
+@pytest.mark.parametrize("method", range(5))
+@pytest.mark.parametrize("border", [0, 1])
+def test_half_a_turn_is_about_opencv_s_centre(records, method, border):
+    turned = np.pad(PICTURES[:, :0:-1, :0:-1], [(0, 0), (1, 0), (1, 0), (0, 0)], constant_values=9)
+    settings = {"rotate_list": "180,180", "fill_value": 9, "inter_method": method, "pad": border}
+    np.testing.assert_array_equal(planes_of(records, (3, 12, 14), **settings), turned[:, :, 1:-1])
+
+
+def test_a_warp_between_pixels_blends_them(records):
+    doubled = planes_of(records, (3, 24, 32), min_random_scale=2, max_random_scale=2)
+    np.testing.assert_array_equal(doubled[:, ::2, ::2], PICTURES)
+    right = np.pad(PICTURES[:, :, 1:], [(0, 0), (0, 0), (0, 1), (0, 0)], constant_values=255)
+    np.testing.assert_array_equal(doubled[:, ::2, 1::2], (PICTURES.astype(int) + right + 1) // 2)
+
+
+@pytest.mark.parametrize("jitter", ["brightness", "contrast", "saturation"])
+def test_jitters_move_pixels_along_a_line_from_their_anchor(tmp_path, jitter):
+    pixels = PICTURES // 4 + 96
+    found = planes_of(write_records(tmp_path, pixels, range(5)), (3, 12, 16), **{jitter: 0.5})
+    grey = pixels @ np.array([[0.299], [0.587], [0.114]])
+    anchors = {"brightness": 0, "contrast": grey.mean((1, 2), keepdims=True), "saturation": grey}
+    before, after = pixels - anchors[jitter], found - anchors[jitter]
+    gains = (after * before).sum((1, 2, 3)) / (1.0 * before * before).sum((1, 2, 3))
+    np.testing.assert_allclose(after, before * gains.reshape(5, 1, 1, 1), atol=1)
+    assert np.ptp(gains) > 0.1 and abs(gains - 1).max() < 0.51
+
+
+def test_a_mean_picture_is_taken_away_before_mirroring(records, tmp_path):
+    mean = PICTURES[0] / 2
+    nd.save(tmp_path / "mean", [nd.array(mean.transpose(2, 0, 1))])
+    found = planes_of(records, (3, 12, 16), mean_img=tmp_path / "mean", mirror=True)
+    np.testing.assert_array_equal(found, (PICTURES - mean)[:, :, ::-1])
+    signed = planes_of(records, (3, 12, 16), mean_r=99.5, dtype="int8")
+    np.testing.assert_array_equal(signed, (PICTURES - [100, 0, 0]).clip(max=127))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"pad": 2**31 - 1},
+        {"resize": 2**31 - 1},
+        {"resize": 2**40},
+        {"max_aspect_ratio": float("nan")},
+        {"min_random_scale": 0, "max_random_scale": 0},
+        {"min_random_scale": 1e300, "max_random_scale": 1e300},
+        {"min_crop_size": 5, "max_crop_size": 99},
+        {"inter_method": 7},
+        {"num_parts": 9},
+    ],
+)
+def test_settings_that_cannot_work_are_refused(records, settings):
+    with pytest.raises(mx.MXNetError):
+        planes_of(records, (3, 8, 8), **settings)
 
 
 def test_record_iterator_names_what_is_wrong(records):

@@ -1,4 +1,5 @@
 import pickle
+import random
 
 import numpy as np
 import pytest
@@ -33,6 +34,34 @@ def test_last_batches():
         assert len(list(mx.io.NDArrayIter(np.zeros(4), np.zeros(5)))) == 4
 
 
+def test_examples_are_rolled_over_one_reset_only():
+    batches = numbers(last_batch_handle="roll_over")
+    epochs(batches, 1)
+    batches.reset()
+    assert epochs(batches, 1) == [[([0, 1, 2], 0)]]
+
+
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: np.asarray(x)[:]])
+def test_a_memory_map_is_read_a_batch_at_a_time(tmp_path, view):
+    mapped = np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.int16, (5,))
+    batches = mx.io.NDArrayIter(np.zeros(5), view(mapped), 3)
+    mapped[:] = range(5)
+    assert epochs(batches, 1) == [[([0, 1, 2], 0), ([3, 4, 0], 1)]]
+    assert batches.provide_label[0].dtype == batches.next().label[0].dtype == np.float32
+
+
+def test_buckets_come_in_the_order_of_python_s_shuffles():
+    lengths = [2, 2, 3, 3, 4, 4, 4]
+    random.seed(SEED)
+    batches = mx.rnn.BucketSentenceIter([range(n) for n in lengths], 1)
+    twin = random.Random(SEED)
+    for _ in range(2):
+        twin.shuffle(lengths)
+        labels = [batch.label[0].asnumpy().tolist() for batch in batches]
+        assert labels == [[[*range(1, n), -1]] for n in lengths]
+        batches.reset()
+
+
 def test_shuffling_keeps_examples_with_their_labels():
     np.random.seed(SEED)
     values = np.arange(12).reshape(2, 6)
@@ -56,7 +85,7 @@ def test_wrappers():
         list(mx.io.PrefetchingIter([numbers(3), numbers(6)]))
 
 
-@pytest.mark.parametrize("text", ["1,2\n3,4\n5,6", '\ufeff1, 2,\r\n\r\n ,\r\n"3",4 \r\n5,6e0\r\n'])
+@pytest.mark.parametrize("text", ["1,2\n3,4\n5,6", '\ufeff1, 2,\r\n\r\n \r\n"3",4 \r\n5,6e0\r\n'])
 def test_csv_reads_alike_however_it_was_saved(tmp_path, text):
     path = tmp_path / "table.csv"
     path.write_bytes(text.encode())
@@ -67,7 +96,8 @@ def test_csv_reads_alike_however_it_was_saved(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    ("text", "line"), [("x,y\n1,2", 1), ("\n1;2", 2), ("1,2\n3\n", 2), ("1,2\n,4", 2)]
+    ("text", "line"),
+    [("x,y\n1,2", 1), ("\n1;2", 2), ("1,2\n3\n", 2), ("1,2\n,4", 2), ("1,2\n,\n3,4", 2)],
 )
 def test_csv_names_the_line_that_it_cannot_read(tmp_path, text, line):
     (tmp_path / "table.csv").write_text(text)

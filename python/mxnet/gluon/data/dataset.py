@@ -179,7 +179,10 @@ class RecordFileDataset(Dataset):
         return len(self._record.keys)
 
     def __getitem__(self, idx: Any) -> Any:
-        return self._record.read_idx(self._record.keys[idx])
+        key, entries = self._record.keys[idx], self._record._entries
+        # By position, since keys may repeat; but programs also replace `keys` to choose records.
+        is_as_read = len(entries) == len(self._record.keys) and entries[idx][0] == key
+        return self._record._record_at(entries[idx][1] if is_as_read else self._record.idx[key])
 
 
 class _DownloadedDataset(Dataset):
