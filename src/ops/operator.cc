@@ -5,6 +5,7 @@
 #include "core/profiler.h"
 #include "glueball/autograd.h"
 #include "ops/listener.h"
+#include "ops/mixed_precision.h"
 #include "ops/sparse/sparse.h"
 #include "primitives/copies.h"
 #include "primitives/sparse.h"
@@ -117,7 +118,10 @@ ArrayList Operator::call(Arguments arguments, const Array& out) const {
     for (const Argument* argument : arguments) {
       has_sparse_input |= check_argument(*parameter++, *argument);
     }
-    ArrayList results = has_sparse_input ? call_on_sparse(*this, arguments, out) : body(arguments);
+    const MixedPrecision* mode = mixed_precision();
+    ArrayList results = has_sparse_input  ? call_on_sparse(*this, arguments, out)
+                        : mode != nullptr ? mode->call(*this, arguments)
+                                          : body(arguments);
     if (!is_finished(*this, arguments, results)) finish_results(*this, arguments, results);
     return results;
   } catch (const Error& error) {

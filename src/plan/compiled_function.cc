@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/locks.h"
 #include "ops/listener.h"
+#include "ops/mixed_precision.h"
 #include "plan/frame_pool.h"
 #include "plan/passes.h"
 #include "plan/plan.h"
@@ -37,7 +38,8 @@ int64_t code_of(Device device) { return int64_t{device.id} << 8 | static_cast<in
 
 void write_signature(Arrays arguments, Signature& signature) {
   const Modes mode = modes();
-  signature.assign({mode.recording, mode.training, mode.numpy_shapes, code_of(default_device())});
+  signature.assign({mode.recording, mode.training, mode.numpy_shapes, code_of(default_device()),
+                    reinterpret_cast<intptr_t>(mixed_precision())});
   for (const Array& argument : arguments) {
     require(static_cast<bool>(argument), "an input of the graph is missing");
     const Layout& layout = argument.layout();

@@ -8,6 +8,7 @@
 #include "core/check.h"
 #include "core/specs/statistics.h"
 #include "glueball/autograd.h"
+#include "ops/mixed_precision.h"
 #include "ops/spelling.h"
 #include "plan/program.h"
 #include "plan/rewriter.h"
@@ -146,6 +147,7 @@ Graph trace(const Operation& operation, const nb::list& inputs, const Shape& sha
   const ModeScope paused(&Modes::recording, false);
   const ModeScope inferring(&Modes::training, false);
   const DeviceScope on_host({});
+  const WithoutMixedPrecision as_written;
   Tracer tracer;
   ArrayList arrays;
   for (const nb::handle input : inputs) {

@@ -191,6 +191,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_optimizers(module);
   bind_symbols(module);
   bind_recorder(module);
+  bind_precision(module);
   bind_files(module);
   bind_data(module);
   bind_custom_operators(module);

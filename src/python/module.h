@@ -17,6 +17,7 @@ void bind_memory(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_optimizers(nb::module_& module);
 void bind_recorder(nb::module_& module);
+void bind_precision(nb::module_& module);
 void bind_symbols(nb::module_& module);
 
 // Creates a type, which is never released, and gives it to the module under its own name.

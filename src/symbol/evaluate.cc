@@ -4,6 +4,9 @@
 
 #include "core/check.h"
 #include "glueball/autograd.h"
+#include "ops/mixed_precision.h"
+#include "primitives/copies.h"
+#include "primitives/sparse.h"
 #include "symbol/node.h"
 #include "symbol/recorder.h"
 
@@ -45,7 +48,8 @@ void observe_inputs(const FlatGraph::Step& step, ArrayList& inputs,
 
 class Evaluation {
  public:
-  explicit Evaluation(const FlatGraph& graph) : graph_(graph), values_(graph.value_count) {}
+  explicit Evaluation(const FlatGraph& graph)
+      : graph_(graph), values_(graph.value_count), is_held_(graph.value_count) {}
 
   ArrayList run(ArrayList variables, const SymbolFunction::Observer& observer) {
     variables_ = std::move(variables);
@@ -54,7 +58,9 @@ class Evaluation {
     }
     for (const FlatGraph::Step& step : graph_.steps) run_step(step, observer);
     ArrayList outputs;
-    for (const size_t value : graph_.outputs) outputs.push_back(values_[value]);
+    for (const size_t value : graph_.outputs) {
+      outputs.push_back(is_held_[value] ? cast(values_[value], DType::kFloat32) : values_[value]);
+    }
     return outputs;
   }
 
@@ -67,7 +73,9 @@ class Evaluation {
     const std::optional<Shape> shape = decided_shape(step);
     ArrayList outputs;
     try {
-      outputs = shape ? operation.create(*shape) : operation.call(inputs);
+      outputs = shape              ? operation.create(*shape)
+                : mode_ != nullptr ? call_with_casts(step, inputs)
+                                   : operation.call(inputs);
     } catch (const Error& error) {
       fail_in_node(error, step.node->name);
     }
@@ -76,6 +84,31 @@ class Evaluation {
       values_[step.first_output + i] = std::move(outputs[i]);
     }
     for (const size_t value : step.last_uses) values_[value] = Array();
+  }
+
+  // Unlike a single call, it leaves the results in 16 bits.
+  ArrayList call_with_casts(const FlatGraph::Step& step, ArrayList& inputs) {
+    const Operation& operation = *step.operation;
+    const Operator& op = operation.op();
+    std::vector<MixedPrecision::Operand> operands;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      operands.push_back({&op.parameters[operation.inputs()[i].parameter], inputs[i].dtype(),
+                          is_held_[step.inputs[i]]});
+    }
+    const CastRule rule = std::ranges::any_of(inputs, is_sparse)
+                              ? CastRule::kAsGiven
+                              : mode_->rule_for(op, operation.attributes());
+    const bool are_held = mode_->choose_dtypes(op, rule, operands);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i].dtype() != operands[i].dtype) inputs[i] = cast(inputs[i], operands[i].dtype);
+    }
+    if (!are_held) return operation.call(inputs);
+    const WithoutMixedPrecision already_cast;
+    ArrayList outputs = operation.call(inputs);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      is_held_[step.first_output + i] = outputs[i].dtype() == mode_->dtype();
+    }
+    return outputs;
   }
 
   // The shape that the users of a creation operator ask for, if it leaves that to them.
@@ -98,6 +131,8 @@ class Evaluation {
   const FlatGraph& graph_;
   ArrayList variables_;
   std::vector<Array> values_;
+  const MixedPrecision* mode_ = mixed_precision();
+  std::vector<bool> is_held_;  // see `mixed_precision.h`
   std::vector<PartialArray> inferred_;
 };
 

@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "glueball/autograd.h"
+#include "ops/mixed_precision.h"
 #include "symbol/node.h"
 #include "trace/trace.h"
 
@@ -52,6 +53,23 @@ void share_dtype(const Operation& operation, Inference& inference) {
     if (!output.dtype) output.dtype = declared ? declared : shared;
   }
   for (PartialArray& input : inference.inputs) input.dtype = input.dtype ? input.dtype : shared;
+}
+
+// Gives the inputs the dtypes that the results follow from under mixed precision.
+void follow_casts(const MixedPrecision& mode, const Operation& operation,
+                  std::span<PartialArray> inputs) {
+  const Operator& op = operation.op();
+  std::vector<MixedPrecision::Operand> operands;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].dtype) continue;
+    operands.push_back({&op.parameters[operation.inputs()[i].parameter], *inputs[i].dtype});
+  }
+  const CastRule rule = mode.rule_for(op, operation.attributes());
+  mode.choose_dtypes(op, rule == CastRule::kNarrow ? CastRule::kFloat32 : rule, operands);
+  auto operand = operands.begin();
+  for (PartialArray& input : inputs) {
+    if (input.dtype) input.dtype = (operand++)->dtype;
+  }
 }
 
 bool are_complete(std::span<const PartialArray> arrays) {
@@ -159,6 +177,9 @@ class Solver {
     const size_t input_count = operation.inputs().size();
     Inference inference{operation.attributes(), all.first(input_count), all.subspan(input_count)};
 
+    if (const MixedPrecision* mode = mixed_precision(); mode != nullptr && pass == Pass::kDTypes) {
+      follow_casts(*mode, operation, inference.inputs);
+    }
     if (pass != Pass::kDTypes) {
       is_settled_[step] = graph_.steps[step].node->subgraphs.empty()
                               ? infer_shapes(operation, inference, pass == Pass::kProbes)

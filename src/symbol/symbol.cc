@@ -6,7 +6,7 @@
 #include <unordered_set>
 
 #include "core/check.h"
-#include "symbol/node.h"
+#include "symbol/rewriter.h"
 
 namespace glueball {
 namespace {
@@ -74,21 +74,6 @@ std::vector<bool> variables_used_as(const Symbol& symbol, bool (Operation::*role
     if (node->is_variable()) flags.push_back(used.contains(node.get()));
   }
   return flags;
-}
-
-// Copies each node and hands it to `replace`, which says what its users are to use instead.
-Symbol rewrite(const Symbol& symbol, const std::function<Symbol(const NodePointer&)>& replace) {
-  std::unordered_map<const SymbolNode*, Symbol> replaced;
-  const auto redirected = [&](std::vector<Symbol::Output> outputs) {
-    for (auto& output : outputs) output = replaced[output.node.get()].outputs()[output.index];
-    return outputs;
-  };
-  for (const NodePointer& node : sorted_nodes(symbol)) {
-    const auto copy = std::make_shared<SymbolNode>(*node);
-    copy->inputs = redirected(node->inputs);
-    replaced[node.get()] = replace(copy);
-  }
-  return Symbol(redirected(symbol.outputs()));
 }
 
 }  // namespace
@@ -301,11 +286,13 @@ Symbol Symbol::copy(const std::vector<Input>& replacements,
   std::unordered_map<std::string_view, const Symbol*> by_name;
   for (const auto& [name, symbol] : replacements) by_name[name] = &symbol;
   auto unused = by_name;
-  Symbol copy = rewrite(*this, [&](const NodePointer& node) {
+  SymbolRewriter rewriter(*this);
+  Symbol copy = rewriter.rewrite([&](const NodePointer& node) {
     const auto found = node->is_variable() ? by_name.find(node->name) : by_name.end();
-    if (found == by_name.end()) return all_outputs(node);
+    if (found == by_name.end()) return false;
     unused.erase(found->first);
-    return Symbol({only_output(*found->second)});
+    rewriter.replace({node}, only_output(*found->second));
+    return true;
   });
   if (!unused.empty()) fail("the symbol has no input '{}' to replace", unused.begin()->first);
   const SymbolNode* head = only_node(*this);
@@ -352,12 +339,14 @@ std::pair<Symbol, Symbol> Symbol::cut_since(uint64_t serial) const {
 }
 
 Symbol Symbol::without_amp_casts() const {
-  return rewrite(*this, [](const NodePointer& node) {
-    const bool is_cast = !node->is_variable() && (node->operation->op().name == "amp_cast" ||
-                                                  node->operation->op().name == "amp_multicast");
-    const bool passes_through =
-        is_cast && node->inputs.size() == static_cast<size_t>(node->output_count());
-    return passes_through ? Symbol(node->inputs) : all_outputs(node);
+  SymbolRewriter rewriter(*this);
+  return rewriter.rewrite([&](const NodePointer& node) {
+    const bool is_cast = is_call_of(*node, "amp_cast") || is_call_of(*node, "amp_multicast");
+    if (!is_cast || std::ssize(node->inputs) != node->output_count()) return false;
+    for (int i = 0; i < node->output_count(); ++i) {
+      rewriter.replace({node, i}, rewriter.value(node->inputs[i]));
+    }
+    return true;
   });
 }
 

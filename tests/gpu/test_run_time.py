@@ -246,12 +246,8 @@ def test_a_module_fits():
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_mixed_precision_keeps_a_resnet_in_16_bits(dtype, monkeypatch):
-    for front_end in (mx.nd, mx.sym):
-        for name in amp.amp.HEAVY_OPERATORS:
-            monkeypatch.setattr(front_end, name, getattr(front_end, name))
-    monkeypatch.setattr(amp.amp, "_amp_initialized", False)
-    monkeypatch.setattr(amp.amp.CompiledGraph, "rewrites", [])
+def test_mixed_precision_keeps_a_resnet_in_16_bits(dtype, request):
+    request.addfinalizer(lambda: mx._core.set_mixed_precision(None))
     amp.init(dtype)
     vision = gluon.model_zoo.vision
     net = vision.ResNetV1(vision.BottleneckV1, [1], [8, 16], classes=3)

@@ -208,7 +208,7 @@ class Symbol(Graph):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """MXNet's own pickle, which names nothing but the class."""
-        return type(self), (None,), {"handle": self.tojson(remove_amp_cast=False)}
+        return type(self), (None,), {"handle": self._to_json()}
 
     def __setstate__(self, state: dict[str, str]) -> None:
         self._become(Graph._parse(state["handle"]))
@@ -371,11 +371,14 @@ class Symbol(Graph):
 
     def tojson(self, remove_amp_cast: bool = True) -> str:
         """The graph as MXNet's JSON."""
-        return (self._without_amp_casts() if remove_amp_cast else self)._to_json()
+        return self._as_saved(remove_amp_cast)._to_json()
 
     def save(self, fname: str | os.PathLike[str], remove_amp_cast: bool = True) -> None:
         """Writes `tojson` to a file."""
-        _core.save_symbol(local_path(fname), self._without_amp_casts() if remove_amp_cast else self)
+        _core.save_symbol(local_path(fname), self._as_saved(remove_amp_cast))
+
+    def _as_saved(self, remove_amp_cast: bool) -> _core.SymbolGraph:
+        return self._without_amp_casts() if remove_amp_cast else _core.with_present_casts(self)
 
     def bind(
         self,

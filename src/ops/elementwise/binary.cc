@@ -39,6 +39,17 @@ void infer_broadcast_shape(Inference& inference) {
   inference.outputs[0].refine(shape);
 }
 
+// Powers and quotients of small numbers leave the range of 16 bits. Sums of arrays are residual
+// connections, which stay narrow.
+CastRule cast_rule_of(ElementOp op) {
+  if (op == kPower || op == kHypot) return CastRule::kFloat32;
+  return op == kAdd ? CastRule::kFollowsAll : CastRule::kWidest;
+}
+CastRule cast_rule_beside_number(ElementOp op, bool is_on_left) {
+  if (op == kDivide && is_on_left) return CastRule::kFloat32;
+  return op == kAdd ? CastRule::kWidest : cast_rule_of(op);
+}
+
 // ---- Classic operators, which never promote
 
 Array classic(ElementOp op, const Operand& a, const Operand& b) {
@@ -138,6 +149,7 @@ void define_classic_with_number(Table& table, const Classic& row, bool is_on_lef
                 return is_on_left ? classic(op, scalar, x) : classic(op, x, scalar);
               })
       .aliases(other_names(names))
+      .casts(cast_rule_beside_number(row.op, is_on_left))
       .infer_shapes(same_shapes)
       .infer_dtypes(promoting([](DType dtype, const Attributes& attributes) {
         return dtype_beside_number(dtype, attributes.get<bool>("is_int"));
@@ -153,6 +165,7 @@ void define_classic(Table& table, const Classic& row) {
       .define(broadcasting, "lhs, rhs", describe(row.formula, kBroadcastOperands),
               [op = row.op](const Array& lhs, const Array& rhs) { return classic(op, lhs, rhs); })
       .aliases(other_names(row.broadcasting))
+      .casts(cast_rule_of(row.op))
       .infer_shapes(infer_broadcast_shape);
   table
       .define(same_shape, "lhs, rhs", describe(row.formula, "a and b are arrays of one shape"),
@@ -161,6 +174,7 @@ void define_classic(Table& table, const Classic& row) {
                 return classic(op, lhs, rhs);
               })
       .aliases(other_names(row.same_shape))
+      .casts(cast_rule_of(row.op))
       .infer_shapes(same_shapes);
   define_classic_with_number(table, row, false);
   if (on_left.starts_with("_r")) define_classic_with_number(table, row, true);
@@ -234,6 +248,12 @@ constexpr Numpy kNumpyOperators[] = {
     {"logical_xor", mapped<kLogicalXor>, "a or b, but not both", "logical_xor", "", kKept, true},
 };
 
+CastRule cast_rule_of(const Numpy& row) {
+  if (row.function == mapped<kAdd>) return cast_rule_of(kAdd);
+  const bool is_power = std::string_view(row.name) == "power" || row.function == mapped<kHypot>;
+  return is_power ? cast_rule_of(kPower) : CastRule::kWidest;
+}
+
 DType operand_dtype(const Numpy& row, DType dtype) {
   return row.integers == kMadeFloats ? as_floating(dtype) : dtype;
 }
@@ -271,6 +291,7 @@ void define_numpy_with_number(Table& table, const Numpy& row, bool is_on_left) {
 
 void define_numpy(Table& table, const Numpy& row) {
   const std::string name = text("_npi_{}", row.name);
+  table.casts(cast_rule_of(row));
   table
       .define(name, "lhs, rhs", describe(row.formula, kBroadcastOperands),
               [&row](const Array& lhs, const Array& rhs) {
@@ -282,8 +303,10 @@ void define_numpy(Table& table, const Numpy& row) {
       .infer_dtypes(promoting([&row](DType dtype, const Attributes& /*attributes*/) {
         return row.is_test ? DType::kBool : operand_dtype(row, dtype);
       }));
+  if (row.function == mapped<kAdd>) table.casts(CastRule::kWidest);
   define_numpy_with_number(table, row, false);
   if (row.scalar_on_left[0] == 'r') define_numpy_with_number(table, row, true);
+  table.casts(CastRule::kWidest);
   const bool has_other_paths = row.other_paths[0] != '\0';
   table.binary_function(text("np.{}{}{}", row.name, has_other_paths ? ", " : "", row.other_paths),
                         name, name + "_scalar", text("_npi_{}_scalar", row.scalar_on_left));
@@ -331,7 +354,8 @@ void define_selections(Table& table) {
         Inference choices{inference.attributes, inference.inputs.subspan(1), inference.outputs};
         dtype_of_input(0)(choices);
         dtype_of_input(1)(choices);
-      });
+      })
+      .casts(CastRule::kFollowsAll);
 
   constexpr std::string_view kDoc = "Takes x where the condition holds, else y, with broadcasting.";
   table
@@ -406,7 +430,8 @@ void define_binary_operators(Table& table) {
   define_selections(table);
   table.define("add_n", "*args, num_args=None", "The sum of arrays of one shape.", add_all)
       .aliases("ElementWiseSum")
-      .infer_shapes(same_shapes);
+      .infer_shapes(same_shapes)
+      .casts(CastRule::kFollowsAll);
   table
       .define("_npi_polyval", "p, x",
               "A polynomial's values, given its coefficients from the highest power down.",

@@ -29,14 +29,21 @@ Array radians(const Array& x) { return x * (std::numbers::pi / 180); }
 Array rcbrt(const Array& x) { return map(kReciprocal, {map(kCbrt, {x})}); }
 Array softsign(const Array& x) { return x / (1 + abs(x)); }
 
-// Where a function appears, besides `nd`.
-enum Places : unsigned { kMethod = 1, kNp = 2, kNpx = 4, kCommon = kMethod | kNp };
+// Where a function appears, besides `nd`, and how mixed precision treats it.
+enum Traits : unsigned {
+  kMethod = 1,
+  kNp = 2,
+  kNpx = 4,
+  kCommon = kMethod | kNp,
+  kWide = 8,      // `CastRule::kFloat32`
+  kFollows = 16,  // `CastRule::kFollowsData`
+};
 
 struct Unary {
   const char* name;
   Function function;
   const char* doc;
-  unsigned places;
+  unsigned traits;
   const char* other_paths = "";  // in NumPy mode
 };
 
@@ -44,8 +51,8 @@ struct Unary {
 constexpr Unary kExactFunctions[] = {
     {"negative", mapped<kNegative>, "Reverses the sign.", kNp},
     {"sign", mapped<kSign>, "Gives -1, 0 or 1, as the sign is.", kCommon},
-    {"square", mapped<kSquare>, "The square.", kCommon},
-    {"relu", mapped<kRelu>, "Replaces negative elements by zero.", kMethod | kNpx},
+    {"square", mapped<kSquare>, "The square.", kCommon | kWide},
+    {"relu", mapped<kRelu>, "Replaces negative elements by zero.", kMethod | kNpx | kFollows},
     {"floor", mapped<kFloor>, "Rounds down.", kCommon},
     {"ceil", mapped<kCeil>, "Rounds up.", kCommon},
     {"trunc", mapped<kTrunc>, "Rounds toward zero.", kCommon},
@@ -56,37 +63,39 @@ constexpr Unary kExactFunctions[] = {
 };
 
 constexpr Unary kRealFunctions[] = {
-    {"reciprocal", mapped<kReciprocal>, "One over the element.", kMethod},
+    {"reciprocal", mapped<kReciprocal>, "One over the element.", kMethod | kWide},
     {"sqrt", mapped<kSqrt>, "The square root.", kCommon},
-    {"rsqrt", mapped<kRsqrt>, "One over the square root.", kMethod},
+    {"rsqrt", mapped<kRsqrt>, "One over the square root.", kMethod | kWide},
     {"cbrt", mapped<kCbrt>, "The cube root.", kCommon},
-    {"rcbrt", rcbrt, "One over the cube root.", kMethod},
-    {"exp", mapped<kExp>, "The exponential.", kCommon},
-    {"expm1", mapped<kExpm1>, "exp(x) - 1, accurate near zero.", kCommon},
-    {"log", mapped<kLog>, "The natural logarithm.", kCommon},
-    {"log2", mapped<kLog2>, "The logarithm to base 2.", kCommon},
-    {"log10", mapped<kLog10>, "The logarithm to base 10.", kCommon},
-    {"log1p", mapped<kLog1p>, "log(1 + x), accurate near zero.", kCommon},
+    {"rcbrt", rcbrt, "One over the cube root.", kMethod | kWide},
+    {"exp", mapped<kExp>, "The exponential.", kCommon | kWide},
+    {"expm1", mapped<kExpm1>, "exp(x) - 1, accurate near zero.", kCommon | kWide},
+    {"log", mapped<kLog>, "The natural logarithm.", kCommon | kWide},
+    {"log2", mapped<kLog2>, "The logarithm to base 2.", kCommon | kWide},
+    {"log10", mapped<kLog10>, "The logarithm to base 10.", kCommon | kWide},
+    {"log1p", mapped<kLog1p>, "log(1 + x), accurate near zero.", kCommon | kWide},
     {"sin", mapped<kSin>, "The sine of an angle in radians.", kCommon},
     {"cos", mapped<kCos>, "The cosine of an angle in radians.", kCommon},
-    {"tan", mapped<kTan>, "The tangent of an angle in radians.", kCommon},
-    {"arcsin", mapped<kArcsin>, "The inverse sine, in radians.", kCommon},
-    {"arccos", mapped<kArccos>, "The inverse cosine, in radians.", kCommon},
+    {"tan", mapped<kTan>, "The tangent of an angle in radians.", kCommon | kWide},
+    {"arcsin", mapped<kArcsin>, "The inverse sine, in radians.", kCommon | kWide},
+    {"arccos", mapped<kArccos>, "The inverse cosine, in radians.", kCommon | kWide},
     {"arctan", mapped<kArctan>, "The inverse tangent, in radians.", kCommon},
-    {"sinh", mapped<kSinh>, "The hyperbolic sine.", kCommon},
-    {"cosh", mapped<kCosh>, "The hyperbolic cosine.", kCommon},
-    {"tanh", mapped<kTanh>, "The hyperbolic tangent.", kCommon},
+    {"sinh", mapped<kSinh>, "The hyperbolic sine.", kCommon | kWide},
+    {"cosh", mapped<kCosh>, "The hyperbolic cosine.", kCommon | kWide},
+    {"tanh", mapped<kTanh>, "The hyperbolic tangent.", kCommon | kFollows},
     {"arcsinh", mapped<kArcsinh>, "The inverse hyperbolic sine.", kCommon},
     {"arccosh", mapped<kArccosh>, "The inverse hyperbolic cosine.", kCommon},
-    {"arctanh", mapped<kArctanh>, "The inverse hyperbolic tangent.", kCommon},
+    {"arctanh", mapped<kArctanh>, "The inverse hyperbolic tangent.", kCommon | kWide},
     {"degrees", degrees, "Converts radians to degrees.", kCommon, "np.rad2deg"},
     {"radians", radians, "Converts degrees to radians.", kCommon, "np.deg2rad"},
-    {"sigmoid", mapped<kSigmoid>, "The logistic function, 1 / (1 + exp(-x)).", kMethod | kNpx},
+    {"sigmoid", mapped<kSigmoid>, "The logistic function, 1 / (1 + exp(-x)).",
+     kMethod | kNpx | kFollows},
     {"softsign", softsign, "x / (1 + |x|).", 0},
     {"erf", mapped<kErf>, "The error function.", kNpx},
-    {"erfinv", mapped<kErfinv>, "The inverse of the error function.", kNpx},
-    {"gamma", mapped<kGamma>, "The gamma function.", kNpx},
-    {"gammaln", mapped<kLogGamma>, "The logarithm of the gamma function's magnitude.", kNpx},
+    {"erfinv", mapped<kErfinv>, "The inverse of the error function.", kNpx | kWide},
+    {"gamma", mapped<kGamma>, "The gamma function.", kNpx | kWide},
+    {"gammaln", mapped<kLogGamma>, "The logarithm of the gamma function's magnitude.",
+     kNpx | kWide},
 };
 
 // A real function of integers is rounded toward zero, since classic operators keep the dtype.
@@ -117,13 +126,18 @@ Definition define_numpy(Table& table, std::string_view name, std::string_view do
 }
 
 void define_function(Table& table, const Unary& row, bool is_real) {
-  Definition classic = define_classic(table, row.name, row.doc, row.function, is_real);
-  if ((row.places & kMethod) != 0) classic.method();
-  if ((row.places & kNpx) != 0) {
+  const CastRule rule = (row.traits & kWide) != 0      ? CastRule::kFloat32
+                        : (row.traits & kFollows) != 0 ? CastRule::kFollowsData
+                                                       : CastRule::kWidest;
+  Definition classic = define_classic(table, row.name, row.doc, row.function, is_real).casts(rule);
+  if ((row.traits & kMethod) != 0) classic.method();
+  if ((row.traits & kNpx) != 0) {
     classic.aliases(text("_npx_{}", row.name)).expose(text("npx.{}", row.name));
   }
-  if ((row.places & kNp) != 0) {
-    define_numpy(table, row.name, row.doc, row.function, is_real).expose(row.other_paths);
+  if ((row.traits & kNp) != 0) {
+    define_numpy(table, row.name, row.doc, row.function, is_real)
+        .expose(row.other_paths)
+        .casts(rule);
   }
 }
 
@@ -274,7 +288,7 @@ void define_functions(Table& table) {
       .expose("np.abs, np.fabs");
   define_numpy(table, "reciprocal", "One over the element, in its own dtype.", [](const Array& x) {
     return is_floating(x.dtype()) ? map(kReciprocal, {x}) : 1 / x;
-  });
+  }).casts(CastRule::kFloat32);
   define_numpy(table, "rint", "Rounds to the nearest integer, halves to the even one.",
                mapped<kRoundHalfEven>);
   define_numpy(table, "bitwise_not", "Flips the bits of integers, or negates truth values.",
@@ -297,13 +311,15 @@ void define_functions(Table& table) {
       .aliases("_npi_clip")
       .method()
       .expose("np.clip", "a:data, a_min, a_max, out")
-      .expose("ndarray.clip", "data, min:a_min=None, max:a_max=None, out");
+      .expose("ndarray.clip", "data, min:a_min=None, max:a_max=None, out")
+      .casts(CastRule::kFollowsData);
   table
       .define("smooth_l1", "data, scalar=1",
               "(scalar x)^2 / 2 where |x| < 1 / scalar^2, and the tangent lines beyond.", smooth_l1)
       .infer_shapes(same_shapes)
       .aliases("_npx_smooth_l1")
-      .expose("npx.smooth_l1");
+      .expose("npx.smooth_l1")
+      .casts(CastRule::kFloat32);
   table
       .define("hard_sigmoid", "data, alpha=0.2, beta=0.5", "alpha x + beta, limited to [0, 1].",
               hard_sigmoid)
@@ -338,6 +354,7 @@ void define_tests(Table& table) {
 }
 
 void define_identities(Table& table) {
+  table.casts(CastRule::kFollowsData);
   define_classic(table, "_copy", "A copy.", identity).aliases("identity");
   define_classic(table, "_copyto", "A copy.", identity).aliases("_npi_copyto");
   table.define("_np_copy", "a", "A copy.", identity).infer_shapes(same_shapes).expose("np.copy");
@@ -357,7 +374,8 @@ void define_identities(Table& table) {
   define_classic(table, "make_loss", "A copy whose gradient is one, whatever follows it.",
                  make_loss)
       .output_names("loss")
-      .trait(Trait::kIgnoresHeadGradient);
+      .trait(Trait::kIgnoresHeadGradient)
+      .casts(CastRule::kFloat32);
   table
       .define(
           "_contrib_gradientmultiplier", "data, scalar=1",
@@ -371,6 +389,7 @@ void define_identities(Table& table) {
 }
 
 void define_casts(Table& table) {
+  table.casts(CastRule::kFollowsData);
   table.define("Cast", "data, dtype", "Converts to another dtype; floats round toward zero.", cast)
       .infer_shapes(same_shapes)
       .aliases("cast, _npi_cast, _npx_cast")
@@ -395,7 +414,8 @@ void define_casts(Table& table) {
       })
       .infer_shapes(infer_multicast_shapes)
       .infer_dtypes(infer_multicast_dtypes)
-      .trait(Trait::kPrecisionCast);
+      .trait(Trait::kPrecisionCast)
+      .casts(CastRule::kAsGiven);
 }
 
 const Family kFunctions(define_functions);

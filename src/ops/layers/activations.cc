@@ -119,6 +119,7 @@ void refuse_length(std::optional<bool> use_length) {
 }
 
 void define_softmax_family(Table& table) {
+  table.casts(CastRule::kFloat32);
   table
       .define(
           "softmax", "data, length=None, axis=-1, temperature=None, dtype=None, use_length=False",
@@ -185,7 +186,9 @@ void define_activations(Table& table) {
               "Applies an activation function to each element.", activation)
       .infer_shapes(same_shapes)
       .expose("npx.activation")
-      .trait(Trait::kUnnamedInput);
+      .trait(Trait::kUnnamedInput)
+      .casts(CastRule::kFollowsData)
+      .float32_if("act_type", "softrelu");
 
   table
       .define(
@@ -201,7 +204,9 @@ void define_activations(Table& table) {
                 })
       .infer_shapes(infer_leaky_relu)
       .expose("npx.leaky_relu")
-      .initializer("gamma", R"(["Constant", {"value": 0.25}])");
+      .initializer("gamma", R"(["Constant", {"value": 0.25}])")
+      .casts(CastRule::kFollowsAll)
+      .float32_if("act_type", "elu, selu");
 
   table
       .define("Dropout", "data, p=0.5, mode{training|always}=training, axes=(), ~cudnn_off",
@@ -213,7 +218,8 @@ void define_activations(Table& table) {
               })
       .stored_outputs(2)
       .infer_shapes(same_shapes)
-      .expose("npx.dropout");
+      .expose("npx.dropout")
+      .casts(CastRule::kFollowsData);
 
   define_softmax_family(table);
 }

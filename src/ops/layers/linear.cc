@@ -209,7 +209,8 @@ void define_linear_layers(Table& table) {
               fully_connected)
       .input_if("bias", when_set("no_bias", false))
       .infer_shapes(infer_fully_connected)
-      .expose("npx.fully_connected");
+      .expose("npx.fully_connected")
+      .casts(CastRule::kNarrow);
 
   table
       .define("Convolution",
@@ -228,7 +229,8 @@ void define_linear_layers(Table& table) {
       .aliases("Convolution_v1")
       .input_if("bias", when_set("no_bias", false))
       .infer_shapes([](Inference& inference) { infer_filters(inference, false); })
-      .expose("npx.convolution");
+      .expose("npx.convolution")
+      .casts(CastRule::kNarrow);
 
   table
       .define(
@@ -248,7 +250,8 @@ void define_linear_layers(Table& table) {
           })
       .input_if("bias", when_set("no_bias", false))
       .infer_shapes([](Inference& inference) { infer_filters(inference, true); })
-      .expose("npx.deconvolution");
+      .expose("npx.deconvolution")
+      .casts(CastRule::kNarrow);
 
   table.define("im2col", "data, kernel, stride=(), dilate=(), pad=()",
                "Lays a convolution's windows out as (batch, channels * taps, windows).", im2col);

@@ -250,6 +250,7 @@ Array ctc_layer(const Array& data, const Array& label, const Array& data_lengths
 }
 
 void define_losses(Table& table) {
+  table.casts(CastRule::kLoss);
   table
       .define("SoftmaxOutput",
               "data, label, grad_scale=1, ignore_label=-1, multi_output=False, use_ignore=False, "
@@ -275,6 +276,7 @@ void define_losses(Table& table) {
                     "Returns a sigmoid, and sends back the gradient of its mean cross-entropy.",
                     sigmoid, identity);
 
+  table.casts(CastRule::kFloat32);
   table
       .define("SVMOutput", "data, label, margin=1, regularization_coefficient=1, use_linear=False",
               "Returns the scores, and sends back the gradient of a one-against-all hinge loss, "

@@ -230,6 +230,7 @@ Array local_response_norm(const Array& data, double alpha, double beta, double k
 }
 
 void define_batch_norms(Table& table) {
+  table.casts(CastRule::kFollowsData);
   const std::string common =
       "data, gamma, beta, moving_mean, moving_var, eps=0.001, momentum=0.9, fix_gamma=True, "
       "use_global_stats=False, output_mean_var=False";
@@ -299,6 +300,7 @@ Array attach_sparseness_penalty(const Array& data, const Array& moving_avg, doub
 void define_normalization_layers(Table& table) {
   define_batch_norms(table);
 
+  table.casts(CastRule::kFloat32);
   with_statistics(
       table.define("LayerNorm", "data, gamma, beta, axis=-1, eps=1e-05, output_mean_var=False",
                    "Normalises each line along `axis`, then scales and shifts its elements.",

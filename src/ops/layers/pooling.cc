@@ -110,7 +110,9 @@ void define_pooling(Table& table) {
               pooling)
       .aliases("Pooling_v1")
       .infer_shapes(infer_pooling)
-      .expose("npx.pooling");
+      .expose("npx.pooling")
+      .casts(CastRule::kFollowsData)
+      .float32_if("pool_type", "sum, lp");
 }
 
 const Family kPooling(define_pooling);

@@ -236,6 +236,7 @@ Array crop(Arrays inputs, const Ints& offset, const Ints& h_w, bool center_crop)
 
 void define_resizing_layers(Table& table) {
   using Names = std::vector<std::string>;
+  table.casts(CastRule::kFollowsAll);
   table.define("_contrib_AdaptiveAvgPooling2D", "data, output_size=()",
                "Averages over a grid of `output_size` windows that cover the image.",
                adaptive_average);

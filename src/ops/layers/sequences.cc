@@ -313,7 +313,8 @@ void define_sequence_layers(Table& table) {
       .output_names("output, state_output, statecell_output")
       .infer_shapes(infer_rnn)
       .infer_dtypes(infer_rnn_dtypes)
-      .expose("npx.rnn");
+      .expose("npx.rnn")
+      .casts(CastRule::kNarrow);
 
   table
       .define(
@@ -321,7 +322,8 @@ void define_sequence_layers(Table& table) {
           "Joins the flattened parameters of an RNN, whose total gives the sizes not yet known.",
           [](Arrays data, int64_t dim) { return concatenate(data, dim); })
       .aliases("_npi_rnn_param_concat")
-      .infer_shapes(infer_parameter_pieces);
+      .infer_shapes(infer_parameter_pieces)
+      .casts(CastRule::kFollowsAll);
 
   define_attention(table);
 }

@@ -100,8 +100,10 @@ void define_dot(Table& table) {
               "Multiplies each pair of matrices of two batches.", batch_dot)
       .aliases("_npx_batch_dot")
       .expose("npx.batch_dot");
-  table.define("khatri_rao", "*args, ~num_args", "The Kronecker products of matching columns.",
-               khatri_rao);
+  table
+      .define("khatri_rao", "*args, ~num_args", "The Kronecker products of matching columns.",
+              khatri_rao)
+      .casts(CastRule::kFloat32);
 
   table
       .define("_np_dot", "a, b",

@@ -116,6 +116,7 @@ Array determinant(const Array& a) {
 }
 
 void define_classic(Table& table) {
+  table.casts(CastRule::kFloat32);
   const auto define = [&](std::string_view name, std::string_view signature, std::string_view doc,
                           auto body) {
     return table.define(text("_linalg_{}", name), signature, doc, body)
@@ -300,6 +301,7 @@ ArrayList eigh(const Array& a, const std::string& triangle_read) {
 }
 
 void define_numpy(Table& table) {
+  table.casts(CastRule::kFloat32);
   table
       .define("_npi_norm", "data, ord=2, axis=None, keepdims=False, flag=-1",
               "A vector or matrix norm.", norm)

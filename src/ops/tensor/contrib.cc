@@ -172,6 +172,7 @@ ArrayList hawkes_log_likelihood(const Array& base, const Array& alpha, const Arr
 }
 
 void define_densities(Table& table) {
+  table.casts(CastRule::kFloat32);
   table
       .define("_contrib_hawkesll", "lda, alpha, beta, state, lags, marks, valid_length, max_time",
               "The log-likelihood of sequences of marked events under Hawkes processes with "

@@ -232,7 +232,8 @@ void define_orderings(Table& table) {
                 return top_k(data, axis, 0, "indices", is_ascend, dtype);
               })
       .method()
-      .trait(Trait::kIgnoresHeadGradient);
+      .trait(Trait::kIgnoresHeadGradient)
+      .casts(CastRule::kFloat32);
   table
       .define("topk",
               "data, axis=-1, k=1, ret_typ{indices|value|both|mask}=indices, is_ascend=False, "
@@ -244,10 +245,12 @@ void define_orderings(Table& table) {
       .method()
       .outputs([](const Attributes& a) { return a.get<std::string>("ret_typ") == "both" ? 2 : 1; })
       .infer_dtypes(infer_top_k_dtypes)
-      .trait_if(Trait::kIgnoresHeadGradient, [](const Attributes& a) {
-        const auto& returned = a.get<std::string>("ret_typ");
-        return returned == "indices" || returned == "mask";
-      });
+      .trait_if(Trait::kIgnoresHeadGradient,
+                [](const Attributes& a) {
+                  const auto& returned = a.get<std::string>("ret_typ");
+                  return returned == "indices" || returned == "mask";
+                })
+      .casts(CastRule::kFloat32);
   table
       .define("_np_cumsum", "a, axis=None, dtype=None",
               "Running sums along an axis, or else over the flattened array.",

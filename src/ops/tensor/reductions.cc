@@ -100,11 +100,10 @@ Array classic_position(const Array& data, std::optional<int64_t> axis, bool keep
 }
 
 void define_classic_reductions(Table& table) {
+  table.casts(CastRule::kFloat32);
   define_classic(table, "sum", "The sum", reduced<kSum>).aliases("sum_axis").method();
   define_classic(table, "mean", "The mean", mean).method();
   define_classic(table, "prod", "The product", reduced<kProduct>).method();
-  define_classic(table, "max", "The maximum", reduced<kMax>).aliases("max_axis").method();
-  define_classic(table, "min", "The minimum", reduced<kMin>).aliases("min_axis").method();
   define_classic(table, "nansum", "The sum of all but NaN", reduced_without_nan<kSum>).method();
   define_classic(table, "nanprod", "The product of all but NaN", reduced_without_nan<kProduct>)
       .method();
@@ -125,6 +124,9 @@ void define_classic_reductions(Table& table) {
               "The mean and the biased variance over the given axes.", mean_and_variance)
       .outputs(2);
 
+  table.casts(CastRule::kWidest);
+  define_classic(table, "max", "The maximum", reduced<kMax>).aliases("max_axis").method();
+  define_classic(table, "min", "The minimum", reduced<kMin>).aliases("min_axis").method();
   constexpr std::string_view kSignature = "data, axis=None, keepdims=False";
   table
       .define("argmax", kSignature, "The position of the first maximum, in the data's dtype.",
@@ -252,6 +254,7 @@ Array check_constraint(const Array& input, const std::string& msg) {
 }
 
 void define_accumulations(Table& table) {
+  table.casts(CastRule::kFloat32);
   constexpr std::string_view kSignature = "a, axis=None, dtype=None, keepdims=False, initial=None";
   constexpr std::string_view kNumpyOrder = "a, axis, dtype, out, keepdims, initial";
   const InferenceRule rule = promoting([](DType dtype, const Attributes& attributes) {
@@ -268,6 +271,7 @@ void define_accumulations(Table& table) {
 }
 
 void define_statistics(Table& table) {
+  table.casts(CastRule::kFloat32);
   const InferenceRule rule = promoting([](DType dtype, const Attributes& attributes) {
     return chosen_or(attributes, "dtype", as_floating(dtype));
   });

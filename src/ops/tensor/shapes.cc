@@ -210,6 +210,7 @@ Array to_int64_array(const Ints& values, Device device) {
 }
 
 void define_reshaping(Table& table) {
+  table.casts(CastRule::kFollowsData);
   table
       .define("Reshape", "data, shape=(), reverse=False, target_shape=(), keep_highest=False",
               "Gives the same elements another shape. In `shape`, -1 is inferred, 0 keeps an axis, "
@@ -288,6 +289,7 @@ void define_reshaping(Table& table) {
 }
 
 void define_permutations(Table& table) {
+  table.casts(CastRule::kFollowsData);
   table
       .define("transpose", "data, axes=()", "Permutes the axes. By default it reverses them.",
               [](const Array& data, const Ints& axes) {
@@ -333,7 +335,8 @@ void define_permutations(Table& table) {
               [](const Array& data, int64_t offset, int64_t axis1, int64_t axis2) {
                 return sum(diagonal(data, offset, axis1, axis2), {-1});
               })
-      .expose("np.trace", "a:data, offset, axis1, axis2, out");
+      .expose("np.trace", "a:data, offset, axis1, axis2, out")
+      .casts(CastRule::kFloat32);
 }
 
 void define_repetitions(Table& table) {

@@ -109,6 +109,7 @@ Array count_sketch(const Array& data, const Array& h, const Array& s, int64_t ou
 }
 
 void define_signal_operators(Table& table) {
+  table.casts(CastRule::kFloat32);
   table.define("_contrib_fft", "data, ~compute_size",
                "The Fourier transform along the last axis, with real and imaginary parts in turn.",
                fft);

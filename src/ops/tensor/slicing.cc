@@ -177,6 +177,7 @@ ArrayList split_at(const Array& data, const Ints& starts, int64_t axis, bool squ
 }
 
 void define_slices(Table& table) {
+  table.casts(CastRule::kFollowsAll);
   table
       .define("slice", "data, begin, end, step=()",
               "Takes `begin[i]:end[i]:step[i]` of each leading axis. Any entry may be None.",
@@ -201,7 +202,8 @@ void define_slices(Table& table) {
               "Cuts the given axes, by default all, to the extents that `shape_like` has there.",
               slice_like)
       .method()
-      .infer_dtypes(dtype_of_input(0));
+      .infer_dtypes(dtype_of_input(0))
+      .casts(CastRule::kFollowsData);
   table
       .define("_slice_assign", "lhs, rhs, begin, end, step=()",
               "A copy of `lhs` with `rhs` in place of a slice.",
@@ -244,6 +246,7 @@ void define_slices(Table& table) {
 }
 
 void define_joins(Table& table) {
+  table.casts(CastRule::kFollowsAll);
   table.define("Concat", "*data, dim=1, ~num_args", "Joins arrays along an axis.", concatenate)
       .aliases("concat")
       .infer_shapes([](Inference& inference) {

@@ -58,6 +58,7 @@ Array sgd(DescentRule rule, In weight, In grad, Arrays states, In master, double
 }
 
 void define_descent(Table& table) {
+  table.casts(CastRule::kAsGiven);
   // A dense gradient has every row, so `lazy_update` changes nothing.
   table
       .define("sgd_update", scaled("weight, grad, lr") + ", lazy_update=True",
@@ -143,6 +144,7 @@ void define_descent(Table& table) {
 }
 
 void define_adaptive(Table& table) {
+  table.casts(CastRule::kAsGiven);
   table
       .define("rmsprop_update",
               scaled("weight, grad, n, lr, gamma1=0.95, epsilon=1e-8") + ", clip_weights=-1",
@@ -270,6 +272,7 @@ void define_adaptive(Table& table) {
 }
 
 void define_decoupled(Table& table) {
+  table.casts(CastRule::kAsGiven);
   const std::string adamw =
       "rescale_grad, lr, beta1=0.9, beta2=0.999, epsilon=1e-8, wd=0, eta, clip_gradient=-1";
   table.define("_adamw_update", "weight, grad, mean, var, " + adamw,

@@ -199,6 +199,7 @@ Array all_finite(Arrays data, int64_t count, bool init_output) {
 }
 
 void define_multi_operators(Table& table) {
+  table.casts(CastRule::kAsGiven);
   for (const bool has_master : {false, true}) {
     define_sgd(table, has_master);
     define_adam_variants(table, has_master);

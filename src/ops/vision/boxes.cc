@@ -445,7 +445,8 @@ void define_boxes(Table& table) {
               "the first size at every other ratio.",
               multibox_prior)
       .aliases("_npx_multibox_prior")
-      .expose("npx.multibox_prior");
+      .expose("npx.multibox_prior")
+      .casts(CastRule::kFloat32);
   table
       .define("_contrib_MultiBoxTarget",
               "anchor, label, cls_pred, overlap_threshold=0.5, ignore_label=-1, "
@@ -457,7 +458,8 @@ void define_boxes(Table& table) {
       .aliases("_npx_multibox_target")
       .expose("npx.multibox_target")
       .outputs(3)
-      .output_names("loc_target, loc_mask, cls_target");
+      .output_names("loc_target, loc_mask, cls_target")
+      .casts(CastRule::kFloat32);
   table
       .define(
           "_contrib_MultiBoxDetection",
@@ -467,7 +469,8 @@ void define_boxes(Table& table) {
           "ignore.",
           multibox_detection)
       .aliases("_npx_multibox_detection")
-      .expose("npx.multibox_detection");
+      .expose("npx.multibox_detection")
+      .casts(CastRule::kFloat32);
   for (const std::string_view name : {"_contrib_Proposal", "_contrib_MultiProposal"}) {
     table
         .define(name,

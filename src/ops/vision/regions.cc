@@ -186,7 +186,8 @@ void define_regions(Table& table) {
               "part_size=0, sample_per_part=1, trans_std=0, no_trans=False",
               "`PSROIPooling` by bilinear samples, in which `trans` moves each part of a region.",
               deformable_roi_pooling)
-      .input_if("trans", [](const Attributes& a) { return !a.get<bool>("no_trans"); });
+      .input_if("trans", [](const Attributes& a) { return !a.get<bool>("no_trans"); })
+      .casts(CastRule::kFloat32);
 }
 
 const Family kRegions(define_regions);

@@ -222,6 +222,7 @@ void define_warps(Table& table) {
   const std::string settings =
       "kernel, stride=(), dilate=(), pad=(), num_filter, num_group=1, num_deformable_group=1, "
       "~workspace, no_bias=False, ";
+  table.casts(CastRule::kFloat32);
   with_convolution_weights(
       table.define("_contrib_DeformableConvolution",
                    "data, offset, weight, bias=None, " + settings + "layout{NCHW}=None",

@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ... import _core
 from ... import ndarray as nd
 from ...gluon import Trainer
 
@@ -63,7 +64,11 @@ def scale_loss(loss: Any, optimizer_or_trainer: Trainer) -> Iterator[Any]:
     """Gives the loss, or list of losses, to run backward. The trainer's step undoes the scale."""
     scale = _scaler_of(optimizer_or_trainer).start_step()
     optimizer_or_trainer._scale = optimizer_or_trainer._amp_original_scale / scale
-    yield [each * scale for each in loss] if isinstance(loss, list | tuple) else loss * scale
+    _core.set_loss_scale(scale)  # output layers such as SoftmaxOutput ignore the head gradient
+    try:
+        yield [each * scale for each in loss] if isinstance(loss, list | tuple) else loss * scale
+    finally:
+        _core.set_loss_scale(1)
 
 
 def unscale(optimizer_or_trainer: Trainer) -> None:

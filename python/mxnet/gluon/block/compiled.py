@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from ... import _core
 from ...context import Context
@@ -24,9 +24,6 @@ class CompiledGraph:
     replaced. Their values are never kept: the engine reads them at each call.
     """
 
-    # What `contrib.amp` does to a graph before it is compiled.
-    rewrites: ClassVar[list[Callable[[Symbol], Symbol]]] = []
-
     def __init__(
         self,
         graph: Symbol,
@@ -44,8 +41,6 @@ class CompiledGraph:
         self.parameters = [parameters[name] for name in needed]
         self.function: Callable[[list[NDArray]], list[NDArray]]
         if op_hook is None:
-            for rewrite in self.rewrites:
-                graph = rewrite(graph)
             self.function = _core.CompiledSymbol(graph, [*input_names, *needed])
         else:
             self.function = monitored(graph, [*input_names, *needed], *op_hook)

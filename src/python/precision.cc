@@ -1,0 +1,72 @@
+// What `mx.contrib.amp` is built on.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/set.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "python/arrays.h"
+#include "python/module.h"
+#include "symbol/casts.h"
+
+namespace glueball::python {
+namespace {
+
+using Strings = std::vector<std::string>;
+using ConditionRow = std::tuple<std::string, std::string, Strings>;
+
+void make_mode(MixedPrecision* self, DType dtype, const Strings& narrow, const Strings& float32,
+               const std::vector<ConditionRow>& conditions) {
+  MixedPrecision::Lists lists{narrow, float32, {}};
+  for (const auto& [op, setting, values] : conditions) {
+    lists.conditions.push_back({op, setting, values});
+  }
+  new (self) MixedPrecision(dtype, lists);
+}
+
+// Rows of (names, rule, inputs, conditions) for the operators of the table.
+nb::list cast_rules() {
+  constexpr const char* kRules[] = {"widest",  "narrow", "follows data", "follows all",
+                                    "float32", "loss",   "as given"};
+  nb::list rows;
+  for (const Operator* op : all_operators()) {
+    Strings names = {op->name};
+    names.insert(names.end(), op->aliases.begin(), op->aliases.end());
+    Strings inputs;
+    nb::list conditions;
+    for (const Parameter& parameter : op->parameters) {
+      if (parameter.is_input()) inputs.push_back(parameter.name);
+      if (parameter.type == ArgumentType::kArrayList) inputs.push_back("...");
+      if (!parameter.float32_choices.empty()) {
+        conditions.append(nb::make_tuple(parameter.name, parameter.float32_choices));
+      }
+    }
+    const bool mixes_dtypes = op->cast_rule == CastRule::kWidest && op->infer_dtypes;
+    const CastRule rule = mixes_dtypes ? CastRule::kAsGiven : op->cast_rule;
+    rows.append(nb::make_tuple(names, kRules[static_cast<int>(rule)], inputs, conditions));
+  }
+  return rows;
+}
+
+}  // namespace
+
+void bind_precision(nb::module_& module) {
+  nb::class_<MixedPrecision>(module, "MixedPrecision")
+      .def("__init__", &make_mode)
+      .def("with_casts", [](const MixedPrecision& self, const Symbol& symbol,
+                            const Names& excluded) { return with_casts(symbol, self, excluded); })
+      .def("with_narrow_variables",
+           [](const MixedPrecision& self, const Symbol& symbol, const Names& kept) {
+             return with_narrow_variables(symbol, self.dtype(), kept);
+           });
+  module.def("cast_rules", cast_rules);
+  module.def("set_mixed_precision", set_mixed_precision, nb::arg().none());
+  module.def("has_mixed_precision", [] { return mixed_precision() != nullptr; });
+  module.def("set_loss_scale", set_loss_scale);
+  module.def("with_present_casts", [](const Symbol& symbol) {
+    const MixedPrecision* mode = mixed_precision();
+    return mode != nullptr ? with_casts(symbol, *mode) : symbol;
+  });
+}
+
+}  // namespace glueball::python
