@@ -6,6 +6,7 @@
 #include "formats/file.h"
 #include "glueball/autograd.h"
 #include "symbol/node.h"
+#include "symbol/quantization/upgrade.h"
 
 namespace glueball {
 namespace {
@@ -233,7 +234,7 @@ Symbol read_symbol(std::string_view json) {
     fail("it is cut short, or is not JSON:{}", message.substr(message.find(']') + 1, 200));
   }
   require(find(document, "nodes") != nullptr, "it is JSON, but has no \"nodes\" as a symbol does");
-  return GraphReader(document).read(document);
+  return with_upgraded_roundings(GraphReader(document).read(document));
 }
 
 std::string quoted(const std::string& value) {
@@ -252,6 +253,10 @@ TextAttributes written_attributes(const SymbolNode& node) {
   const auto size = node.operation->list_size();
   const auto says_size = [&](const char* key) { return attributes.contains(key); };
   constexpr const char* kOthers[] = {"num_weights", "num_arrays", "num_outputs", "op_type"};
+  // An operator that requires `num_args` gives it a meaning of its own.
+  const Operator& op = node.operation->op();
+  const int own = op.find_parameter("num_args");
+  if (own >= 0 && !op.parameters[own].default_value) return attributes;
   if (size && std::none_of(std::begin(kOthers), std::end(kOthers), says_size)) {
     attributes["num_args"] = text("{}", *size);
   }

@@ -5,6 +5,8 @@
 
 namespace glueball::plan {
 
+// Turns the int8 weights of files into `dequantize`.
+void find_coded_weights(Program& program);
 // Moves the residual addition and ReLU after a training BatchNorm into it, in both directions.
 void fuse_batch_norms(Program& program);
 // Joins the two products and the softmax of attention, where the back end has a kernel for that.
@@ -23,6 +25,7 @@ void fuse_inverted_residuals(Program& program);
 void fuse_maps(Program& program);
 
 inline void optimize(Program& program) {
+  find_coded_weights(program);
   fuse_batch_norms(program);
   fuse_attention(program);
   open_integer_products(program);

@@ -1,13 +1,17 @@
-// What `mx.contrib.amp` is built on.
+// What `mx.contrib.amp` and `mx.contrib.quantization` are built on.
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "python/arrays.h"
+#include "python/interpreter.h"
 #include "python/module.h"
 #include "symbol/casts.h"
+#include "symbol/quantization/quantize.h"
 
 namespace glueball::python {
 namespace {
@@ -48,9 +52,38 @@ nb::list cast_rules() {
   return rows;
 }
 
+void bind_quantization(nb::module_& module) {
+  nb::class_<RoundingOptions>(module, "RoundingOptions")
+      .def(nb::init<>())
+      .def_rw("excluded_nodes", &RoundingOptions::excluded_nodes)
+      .def_rw("excluded_operators", &RoundingOptions::excluded_operators)
+      .def_rw("codes", &RoundingOptions::codes)
+      .def_rw("is_calibrated", &RoundingOptions::is_calibrated)
+      .def_rw("rounds_tables", &RoundingOptions::rounds_tables)
+      .def_rw("has_row_steps", &RoundingOptions::has_row_steps);
+  module.def("with_roundings", with_roundings);
+  module.def("quantizable_layers", quantizable_layers);
+  module.def("values_to_calibrate", values_to_calibrate);
+  module.def("with_ranges", with_ranges);
+  module.def("parameters_for", parameters_for);
+  module.def("without_fused_layers", without_fused_layers);
+  module.def("with_stored_weights", [](const Symbol& symbol, NamedArrays parameters) {
+    Symbol result = with_stored_weights(symbol, parameters);
+    return std::pair(std::move(result), std::move(parameters));
+  });
+  module.def("observe_values", [](const Symbol& symbol, const Names& wanted,
+                                  const NamedArrays& variables, nb::handle callback) {
+    observe_values(symbol, wanted, variables, [&](const std::string& name, const Array& array) {
+      const nb::gil_scoped_acquire acquired;
+      call_python(callback, name, array.lazy_copy());
+    });
+  });
+}
+
 }  // namespace
 
 void bind_precision(nb::module_& module) {
+  bind_quantization(module);
   nb::class_<MixedPrecision>(module, "MixedPrecision")
       .def("__init__", &make_mode)
       .def("with_casts", [](const MixedPrecision& self, const Symbol& symbol,

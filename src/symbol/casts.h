@@ -1,15 +1,10 @@
 // Mixed precision written into a graph as `amp_cast` nodes, so that a file can keep it.
 #pragma once
 
-#include <set>
-#include <string>
-
-#include "glueball/symbol.h"
 #include "ops/mixed_precision.h"
+#include "symbol/rewriter.h"
 
 namespace glueball {
-
-using Names = std::set<std::string, std::less<>>;
 
 // A graph that computes what `symbol` does under `mode`. The nodes in `excluded` get the dtypes
 // that they had.

@@ -260,7 +260,7 @@ class Solver {
       return run_abstractly(operation, inputs, for_unknown, std::nullopt);
     } catch (const Error&) {
       if (options_.dtypes) throw;
-      for (const DType dtype : {DType::kFloat32, DType::kInt32, DType::kBool}) {
+      for (const DType dtype : {DType::kFloat32, DType::kInt32, DType::kBool, DType::kInt8}) {
         try {
           return run_abstractly(operation, inputs, for_unknown, dtype);
         } catch (

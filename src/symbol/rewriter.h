@@ -13,10 +13,14 @@
 
 #include <functional>
 #include <map>
+#include <set>
+#include <string>
 
 #include "symbol/node.h"
 
 namespace glueball {
+
+using Names = std::set<std::string, std::less<>>;
 
 // One output of a node.
 using SymbolValue = Symbol::Output;

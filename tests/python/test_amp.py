@@ -186,7 +186,7 @@ def test_inference_of_dtypes_follows_the_casts(mixed_precision):
     total = mx.sym.sum(mx.sym.var("x"))
     assert total.infer_type(x="float16")[1] == [np.float32]
     bound = total.simple_bind(mx.cpu(), x=(2,), type_dict={"x": "float16"})
-    assert bound.forward(x=[60000, 60000])[0].asscalar() == 120000
+    assert bound.forward(x=np.full(2, 60000))[0].asscalar() == 120000
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import ctypes
+import json
 
 import numpy as np
 import pytest
@@ -6,7 +7,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mxnet as mx
 from mxnet import gluon, nd
-from mxnet.contrib.quantization import quantize_model, quantize_net, quantize_net_v2
+from mxnet.contrib.quantization import (
+    calib_graph,
+    quantize_graph,
+    quantize_model,
+    quantize_net,
+    quantize_net_v2,
+)
 from seeds import SEED
 
 
@@ -66,7 +73,7 @@ def test_a_layer_computes_with_rounded_inputs_and_weights(granularity):
         quantize_granularity=granularity,
     )
     step = abs(weight).max(1 if granularity == "channel-wise" else None, keepdims=True) / 127
-    expected = rounded(x, x.max() / 255, 0, 255) @ rounded(weight, step, -127, 127).T
+    expected = rounded(x, x.max() / 255.5, 0, 255) @ rounded(weight, step, -127, 127).T
     assert_allclose(graph.eval(data=nd.array(x), **args)[0].asnumpy(), expected, atol=1e-5)
 
 
@@ -142,3 +149,131 @@ def test_bad_settings_are_named(network, images):
         quantize_net(network, calib_mode="naive")
     with pytest.raises(ValueError, match="calib_mode must be"):
         quantize_net(network, calib_mode="best")
+
+
+def relative_error(result, exact):
+    return float((result - exact).norm() / exact.norm())
+
+
+def readers_of_roundings(graph):
+    """The names of the nodes that read each rounded value."""
+    nodes, readers = json.loads(graph.tojson())["nodes"], {}
+    for node in nodes:
+        for source in (nodes[entry[0]] for entry in node["inputs"]):
+            if source["op"] == "_contrib_dequantize":
+                name = source["name"].removesuffix("_dequantize").removesuffix("_output")
+                readers.setdefault(name, set()).add(node["name"])
+    return readers
+
+
+def branched_model(images):
+    S = mx.sym
+
+    def unit(x, name):
+        return S.Convolution(x, kernel=(1, 1), num_filter=8, name=name)
+
+    stem = unit(S.var("data"), "stem").relu(name="x")
+    total = S.elemwise_add(unit(stem, "body"), stem, name="add").relu(name="sum")
+    joined = S.concat(unit(total, "left"), unit(total, "right"), name="join")
+    pooled = S.Pooling(joined, kernel=(2, 2), stride=(2, 2), name="pool")
+    graph = S.FullyConnected(S.Flatten(pooled, name="flat"), num_hidden=5, name="fc")
+    rng, shapes = np.random.default_rng(SEED), graph.infer_shape(data=images.shape)[0]
+    named = list(zip(graph.list_arguments(), shapes))[1:]
+    return graph, {name: nd.array(rng.normal(size=shape)) for name, shape in named}
+
+
+def test_values_stay_8_bit_through_sums_joins_and_pooling(images):
+    graph, weights = branched_model(images)
+    options = {"calib_mode": "naive", "calib_data": [images], "quantized_dtype": "auto"}
+    rounded_graph, codes, _ = quantize_model(graph, weights, {}, **options)
+    assert readers_of_roundings(rounded_graph) == {
+        "data": {"stem"},
+        "x": {"body", "add"},
+        "sum": {"left", "right"},
+        "left": {"join"},
+        "right": {"join"},
+        "join": {"pool"},
+        "pool": {"flat"},
+    }
+    result, exact = rounded_graph.eval(data=images, **codes), graph.eval(data=images, **weights)
+    assert relative_error(result[0], exact[0]) < 0.05
+
+    kept = quantize_model(graph, weights, {}, excluded_sym_names=["add", "fc"], **options)[0]
+    assert readers_of_roundings(kept) == {"data": {"stem"}, "x": {"body"}, "sum": {"left", "right"}}
+
+
+@pytest.mark.parametrize("mode", ["naive", "entropy"])
+def test_a_monitor_calibrates_as_quantize_model_does(images, mode):
+    graph, weights = branched_model(images)
+    options = {"calib_mode": mode, "quantized_dtype": "auto"}
+    waiting, _, _, collector = quantize_graph(graph, weights, {}, **options)
+    with pytest.raises(ValueError, match="has not seen"):
+        calib_graph(waiting, weights, {}, collector, **options)
+    executor = graph.bind(mx.cpu(), weights | {"data": images})
+    executor.set_monitor_callback(collector.collect, monitor_all=True)
+    executor.forward()
+    by_steps, codes, _ = calib_graph(waiting, weights, {}, collector, **options)
+    at_once, same_codes, _ = quantize_model(graph, weights, {}, calib_data=[images], **options)
+    assert by_steps.tojson() == at_once.tojson() and codes.keys() == same_codes.keys()
+
+
+def test_entropy_calibration_follows_batches_that_grow(network, images):
+    batches = [images / 9, images / 3, images]
+    growing, shrinking = (
+        calibrated(quantize_net(network, calib_data=each, calib_mode="entropy"))["data_quantize"][1]
+        for each in (batches, batches[::-1])
+    )
+    assert 2 < growing < 5 and 2 < shrinking < 5
+
+
+def test_uint8_without_calibration_loses_no_negative_numbers(network, images):
+    block = quantize_net(network, "uint8", calib_data=[images])
+    assert relative_error(block(images), network(images)) < 0.05
+
+
+def test_a_tied_table_and_a_joined_weight_are_stored_as_int8():
+    S, rng = mx.sym, np.random.default_rng(SEED)
+    x = S.Embedding(S.var("data"), S.var("table"), 20, 8)
+    x = S.FullyConnected(x, S.concat(S.var("a"), S.var("b"), dim=0), num_hidden=8, no_bias=True)
+    graph = S.FullyConnected(x, S.var("table"), num_hidden=20, no_bias=True)
+    shapes = {"table": (20, 8), "a": (4, 8), "b": (4, 8)}
+    weights = {name: nd.array(rng.normal(size=shape)) for name, shape in shapes.items()}
+    rounded_graph, codes, _ = quantize_model(
+        graph, weights, {}, calib_mode="none", quantize_mode="full"
+    )
+    assert sorted((x.shape, np.dtype(x.dtype).name) for x in codes.values()) == [
+        ((8, 1), "float32"),
+        ((8, 8), "int8"),
+        ((20, 1), "float32"),
+        ((20, 8), "int8"),
+    ]
+    data = nd.arange(20)
+    result, exact = rounded_graph.eval(data=data, **codes), graph.eval(data=data, **weights)
+    assert relative_error(result[0], exact[0]) < 0.03
+
+
+def test_numbers_that_are_not_finite_are_refused(network, images):
+    images[0, 0, 0, 0] = np.inf
+    with pytest.raises(ValueError, match="data has numbers that are not finite"):
+        quantize_net(network, calib_data=[images], calib_mode="naive")
+    network[0].weight.data()[0] = np.nan
+    with pytest.raises(mx.MXNetError, match="conv_weight has numbers that are not finite"):
+        quantize_net(network)
+
+
+@pytest.mark.parametrize(
+    ("settings", "step"),
+    [
+        ({"out_type": "auto", "min_calib_range": -1, "max_calib_range": 2.54}, 0.02),
+        ({"out_type": "uint8"}, None),
+    ],
+)
+def test_the_roundings_of_0_1_0_keep_their_meaning(settings, step):
+    codes = mx.sym.contrib.quantize_v2(mx.sym.var("data"), name="data_quantize", **settings)
+    old = mx.sym.contrib.dequantize(*codes, out_type="float32", name="data_dequantize")
+    x = np.float32([-2.503, -0.333, 0.005, 2.003])
+    for graph in (once := mx.sym.load_json(old.tojson()), mx.sym.load_json(once.tojson())):
+        result = graph.eval(data=nd.array(x))[0].asnumpy()
+        assert_allclose(
+            result, np.round(x / step) * step if step else x, atol=1e-6 if step else 0.01
+        )

@@ -1,27 +1,27 @@
-"""Rounds the weights and inputs of `Convolution` and `FullyConnected` layers to 8 bits.
+"""Makes models whose `Convolution` and `FullyConnected` layers multiply 8-bit integers.
 
-The weights are stored as int8, in a quarter of the space, and the results are those of 8-bit
-inference. The products themselves still run in float32, so a quantized network is no faster.
+`calib_mode` decides the range that each value is rounded in:
 
-`calib_mode` decides the range that each layer's input is rounded in:
-
-- "none": that of the input itself, on every call.
-- "naive": from the least to the greatest value seen in `calib_data`.
+- "none": that of the value itself, on every call, which is slower.
+- "naive": from the least to the greatest number seen in `calib_data`.
 - "entropy": narrower, clipping outliers where that loses less information.
 - "customize": the `min_max_dict` of a `LayerOutputCollector`, whose `collect(name, array)` is
-  shown each such input.
+  shown each such value.
 
-`quantized_dtype` is that of the inputs' codes: "auto" is "uint8" for those that calibration finds
-never negative, and otherwise "int8". `quantize_mode` tells MXNet which other layers to convert;
-here only those two kinds are, in either mode.
+`quantized_dtype` is that of the codes: "auto" is "uint8" for values that are never negative, and
+otherwise "int8". Weights are int8, with a step for each output channel. With
+`quantize_granularity="tensor-wise"` a matrix has only one. `quantize_mode="full"` also stores the
+tables of `Embedding` as int8, and "smart" does not.
 """
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ... import _core
 from ... import ndarray as nd
 from ...context import Context, cpu
 from ...gluon import HybridBlock, SymbolBlock
@@ -29,9 +29,15 @@ from ...gluon.block.front_ends import as_classic
 from ...ndarray import NDArray
 from ...symbol import Symbol
 from . import calibration
-from .rewriting import Layers
 
-__all__ = ["quantize_model", "quantize_model_mkldnn", "quantize_net", "quantize_net_v2"]
+__all__ = [
+    "calib_graph",
+    "quantize_graph",
+    "quantize_model",
+    "quantize_model_mkldnn",
+    "quantize_net",
+    "quantize_net_v2",
+]
 
 Names = Sequence[str] | None
 Values = dict[str, NDArray]
@@ -40,6 +46,88 @@ Values = dict[str, NDArray]
 def _check_choice(argument: str, value: str, choices: Sequence[str]) -> None:
     if value not in choices:
         raise ValueError(f"{argument} must be one of {choices}, got {value!r}")
+
+
+def _names(argument: str, names: Names) -> set[str]:
+    if isinstance(names, str):
+        raise ValueError(f"{argument} must be a list of names, got the string {names!r}")
+    return set(names or ())
+
+
+def _dense(parameters: Values) -> Values:
+    return {name: array for name, array in parameters.items() if array.stype == "default"}
+
+
+def quantize_graph(
+    sym: Symbol,
+    arg_params: Values,
+    aux_params: Values,
+    ctx: Context | None = None,
+    excluded_sym_names: Names = None,
+    excluded_op_names: Names = None,
+    calib_mode: str | None = "entropy",
+    quantized_dtype: str = "int8",
+    quantize_mode: str = "full",
+    quantize_granularity: str = "channel-wise",
+    LayerOutputCollector: Any = None,
+    logger: Any = None,
+) -> tuple[Symbol, Values, Values, Any]:
+    """The graph and parameters, quantized but not calibrated, and a collector.
+
+    Run `sym` with `set_monitor_callback(collector.collect, monitor_all=True)`, and then call
+    `calib_graph`. The result is the same for any `ctx`.
+    """
+    calib_mode = calib_mode or "none"
+    _check_choice("calib_mode", calib_mode, ("none", "naive", "entropy", "customize"))
+    _check_choice("quantize_mode", quantize_mode, ("full", "smart"))
+    _check_choice("quantized_dtype", quantized_dtype, ("auto", "int8", "uint8"))
+    _check_choice("quantize_granularity", quantize_granularity, ("tensor-wise", "channel-wise"))
+    options = _core.RoundingOptions()
+    options.excluded_nodes = _names("the excluded layers", excluded_sym_names)
+    options.excluded_operators = _names("the excluded operators", excluded_op_names)
+    options.codes = quantized_dtype
+    options.is_calibrated = calib_mode != "none"
+    options.rounds_tables = quantize_mode == "full"
+    options.has_row_steps = quantize_granularity == "channel-wise"
+    plain = _core.without_fused_layers(sym, options.excluded_nodes)
+    graph = _core.with_roundings(plain, _dense(arg_params), options)
+    if logger is not None:
+        layers = _core.quantizable_layers(plain, _dense(arg_params), options)
+        logger.info(f"Quantized {len(layers)} layers")
+    collector = None
+    if options.is_calibrated:
+        names = _core.values_to_calibrate(graph)
+        collector = calibration.collector_for(
+            calib_mode, names, quantized_dtype, LayerOutputCollector
+        )
+    return Symbol(graph), _core.parameters_for(graph, arg_params), dict(aux_params), collector
+
+
+def calib_graph(
+    qsym: Symbol,
+    arg_params: Values,
+    aux_params: Values,
+    collector: Any,
+    calib_mode: str = "entropy",
+    quantized_dtype: str = "int8",
+    logger: Any = None,
+) -> tuple[Symbol, Values, Values]:
+    """The graph from `quantize_graph` with the collector's ranges, and its parameters.
+
+    `calib_mode` and `quantized_dtype` repeat what that call was given, which is what counts.
+    """
+    _check_choice("calib_mode", calib_mode, ("naive", "entropy", "customize"))
+    names = _core.values_to_calibrate(qsym)
+    ranges = calibration.ranges_of(collector, names)
+    if calib_mode != "customize" and (unseen := sorted(names - ranges.keys())):
+        raise ValueError(
+            f"the collector has not seen {unseen[0]}: run the float32 graph with "
+            "set_monitor_callback(collector.collect, monitor_all=True) first"
+        )
+    if logger is not None:
+        logger.info(f"Calibrated {len(ranges)} values")
+    graph = _core.with_ranges(qsym, ranges)
+    return Symbol(graph), _core.parameters_for(graph, arg_params), dict(aux_params)
 
 
 def quantize_model(
@@ -51,30 +139,37 @@ def quantize_model(
     ctx: Context | None = None,
     excluded_sym_names: Names = None,
     excluded_op_names: Names = None,
-    calib_mode: str = "entropy",
+    calib_mode: str | None = "entropy",
     calib_data: Any = None,
     num_calib_examples: int | None = None,
     quantized_dtype: str = "int8",
     quantize_mode: str = "smart",
-    quantize_granularity: str = "tensor-wise",
+    quantize_granularity: str = "channel-wise",
     logger: Any = None,
     LayerOutputCollector: Any = None,
 ) -> tuple[Symbol, Values, Values]:
     """The graph and parameters of a model, quantized. Calibration runs on `ctx`, without labels."""
-    _check_choice("calib_mode", calib_mode, ("none", "naive", "entropy", "customize"))
-    _check_choice("quantize_mode", quantize_mode, ("full", "smart"))
-    _check_choice("quantized_dtype", quantized_dtype, ("auto", "int8", "uint8"))
-    _check_choice("quantize_granularity", quantize_granularity, ("tensor-wise", "channel-wise"))
-    layers = Layers(sym, arg_params, excluded_sym_names, excluded_op_names)
-    ranges: calibration.Ranges = {}
-    if calib_mode != "none" and layers.inputs:
-        batches = calibration.read_batches(calib_data, len(data_names), num_calib_examples)
-        probe = calibration.Probe(layers.inputs, data_names, arg_params | aux_params, ctx or cpu())
-        ranges = probe.ranges(batches, calib_mode, LayerOutputCollector)
-    graph, args = layers.quantized(ranges, quantized_dtype, quantize_granularity == "channel-wise")
-    if logger is not None:
-        logger.info(f"Quantized {len(layers)} layers, and calibrated {len(ranges)} of their inputs")
-    return graph, args, dict(aux_params)
+    plain, floats = _core.with_stored_weights(sym, _dense(arg_params))
+    floats = arg_params | floats
+    choices = calib_mode, quantized_dtype, quantize_mode, quantize_granularity
+    graph, args, aux, collector = quantize_graph(
+        Symbol(plain),
+        floats,
+        aux_params,
+        ctx,
+        excluded_sym_names,
+        excluded_op_names,
+        *choices,
+        LayerOutputCollector,
+        logger,
+    )
+    if not (names := _core.values_to_calibrate(graph)):
+        return graph, args, aux
+    batches = calibration.read_batches(calib_data, len(data_names), num_calib_examples)
+    calibration.show_values(
+        collector, plain, names, floats | aux, data_names, batches, ctx or cpu()
+    )
+    return calib_graph(graph, args, aux, collector, str(calib_mode), quantized_dtype, logger)
 
 
 quantize_model_mkldnn = quantize_model
@@ -84,13 +179,13 @@ def quantize_net_v2(
     network: HybridBlock,
     quantized_dtype: str = "auto",
     quantize_mode: str = "full",
-    quantize_granularity: str = "tensor-wise",
+    quantize_granularity: str = "channel-wise",
     exclude_layers: Names = None,
     exclude_layers_match: Names = None,
     exclude_operators: Names = None,
     calib_data: Any = None,
     data_shapes: Sequence[Any] | None = None,
-    calib_mode: str = "none",
+    calib_mode: str | None = "none",
     num_calib_examples: int | None = None,
     ctx: Context | None = None,
     LayerOutputCollector: Any = None,
@@ -105,30 +200,35 @@ def quantize_net_v2(
     """
     ctx = ctx or cpu()
     count = len(data_shapes or (network._cached_graph or [()])[0]) or None
-    batches = []
-    if calib_data is not None:
-        batches = calibration.read_batches(calib_data, count, num_calib_examples, num_calib_batches)
+    batches: Iterable[calibration.Batch] = calibration.read_batches(
+        calib_data, count, num_calib_examples, num_calib_batches
+    )
     if not network._cached_graph:
-        if not batches and not data_shapes:
+        if calib_data is not None:
+            example = next(iter(batches))
+            batches = itertools.chain([example], batches)
+        elif data_shapes:
+            example = [
+                nd.zeros(desc[1], dtype=getattr(desc, "dtype", None)) for desc in data_shapes
+            ]
+        else:
             raise ValueError(f"{network.name} has no graph yet: give calib_data or data_shapes")
-        example = batches[0] if batches else [nd.zeros(desc[1]) for desc in data_shapes or ()]
         network.optimize_for(*(array.as_in_context(ctx) for array in example))
     inputs, graph = network._cached_graph
     values = {name: as_classic(p._reduce()) for name, p in network.collect_params().items()}
-    names = [str(node._name()) for node in graph._nodes()]
-    matches = [
-        name for name in names if any(re.search(p, name) for p in exclude_layers_match or ())
-    ]
+    patterns = _names("exclude_layers_match", exclude_layers_match)
+    names = (str(node._name()) for node in graph._nodes())
+    matches = [name for name in names if any(re.search(pattern, name) for pattern in patterns)]
     graph, values, _ = quantize_model(
         graph,
         values,
         {},
         data_names=[variable.name for variable in inputs],
         ctx=ctx,
-        excluded_sym_names=[*(exclude_layers or ()), *matches],
+        excluded_sym_names=[*_names("exclude_layers", exclude_layers), *matches],
         excluded_op_names=exclude_operators,
         calib_mode=calib_mode,
-        calib_data=batches or None,
+        calib_data=batches,
         quantized_dtype=quantized_dtype,
         quantize_mode=quantize_mode,
         quantize_granularity=quantize_granularity,
@@ -157,7 +257,7 @@ def quantize_net(
     ctx: Context | None = None,
     logger: Any = None,
     *,
-    quantize_granularity: str = "tensor-wise",
+    quantize_granularity: str = "channel-wise",
     **kwargs: Any,
 ) -> SymbolBlock:
     """`quantize_net_v2`, with the arguments in an older order."""

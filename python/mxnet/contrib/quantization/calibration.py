@@ -1,14 +1,18 @@
-"""Finds the ranges of layers' inputs, by running the float32 graph on sample data."""
+"""Finds the ranges of a graph's values, by running it in float32 on sample data.
+
+A collector is shown each value as `collect(name, array)`, as an executor's monitor is, and gives
+the ranges in `min_max_dict`.
+"""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ... import _core, autograd
+from ... import _core
 from ... import ndarray as nd
-from ... import symbol as sym
 from ...base import _as_list
 from ...context import Context
 from ...gluon.block.front_ends import as_classic
@@ -16,18 +20,17 @@ from ...io import DataBatch, DataIter
 from ...ndarray import NDArray
 from ...ndarray.handles import Handle
 
-Batches = list[list[NDArray]]
+Batch = list[NDArray]
 Ranges = dict[str, tuple[float, float]]
-_BINS = 2048
+_BINS = 4096
 
 
 def read_batches(
     data: Any, input_count: int | None, most_examples: int | None, most_batches: int | None = None
-) -> Batches:
+) -> Iterator[Batch]:
     """The inputs from a `DataIter`, a `DataLoader` or a list of batches, without the labels."""
     if isinstance(data, DataIter):
         data.reset()
-    batches: Batches = []
     examples = 0
     for batch in itertools.islice(() if data is None else data, most_batches):
         if isinstance(batch, DataBatch):
@@ -35,65 +38,101 @@ def read_batches(
         else:
             arrays = _as_list(batch)
             arrays = arrays[: input_count or max(len(arrays) - 1, 1)]
-        # An iterator may write the next batch into the same arrays.
-        batches.append([as_classic(array).copy() for array in arrays])
+        yield [as_classic(array) for array in arrays]
         examples += len(arrays[0])
         if most_examples is not None and examples >= most_examples:
-            break
-    if not batches:
+            return
+    if not examples:
         raise ValueError("calibration needs at least one batch in calib_data")
-    return batches
 
 
-class Probe:
-    """Computes some of the values inside a graph."""
+class MinMaxCollector:
+    """Ranges from the least to the greatest number seen, for the values in `include_layer`."""
 
-    def __init__(
-        self,
-        watched: Mapping[str, sym.Symbol],
-        data_names: Sequence[str],
-        parameters: Mapping[str, NDArray],
-        ctx: Context,
-    ) -> None:
-        self._names = list(watched)
-        self._function = _core.CompiledSymbol(
-            sym.Group(watched.values()), [*data_names, *parameters]
-        )
-        self._parameters = [array.as_in_context(ctx) for array in parameters.values()]
-        self._ctx = ctx
+    def __init__(self, include_layer: Collection[str]) -> None:
+        self.include_layer = include_layer
+        self.extremes: Ranges = {}
 
-    def _values(self, batches: Batches) -> Iterator[tuple[str, NDArray]]:
-        for batch in batches:
-            inputs = [array.as_in_context(self._ctx) for array in batch]
-            with autograd.pause():
-                values = self._function(inputs + self._parameters)
-            yield from zip(self._names, values)
+    def collect(self, name: str | bytes, array: NDArray) -> None:
+        name = name.decode() if isinstance(name, bytes) else name
+        if name not in self.include_layer or not array.size:
+            return
+        array = as_classic(array)
+        low, high = float(array.min()), float(array.max())
+        if not math.isfinite(low) or not math.isfinite(high):
+            raise ValueError(f"{name} has numbers that are not finite, so it cannot be calibrated")
+        before = self.extremes.get(name, (0.0, 0.0))
+        self.extremes[name] = min(low, before[0]), max(high, before[1])
+        self._count(name, array, max(-low, high))
 
-    def ranges(self, batches: Batches, mode: str, collector: Any) -> Ranges:
-        """The least and the greatest value to give codes to, by the name of the value."""
-        if mode == "customize":
-            if collector is None:
-                raise ValueError("calib_mode='customize' needs a LayerOutputCollector")
-            for name, value in self._values(batches):
-                collector.collect(name.encode(), Handle(value))
-            chosen = {name: collector.min_max_dict.get(name) for name in self._names}
-            return {name: (float(ends[0]), float(ends[1])) for name, ends in chosen.items() if ends}
-        extremes: Ranges = dict.fromkeys(self._names, (0.0, 0.0))
-        for name, value in self._values(batches):
-            low, high = extremes[name]
-            extremes[name] = min(low, float(value.min())), max(high, float(value.max()))
-        return extremes if mode == "naive" else self._without_outliers(batches, extremes)
+    def _count(self, name: str, array: NDArray, magnitude: float) -> None:
+        pass
 
-    def _without_outliers(self, batches: Batches, extremes: Ranges) -> Ranges:
-        widths = {name: max(-low, high) or 1.0 for name, (low, high) in extremes.items()}
-        counts: dict[str, Any] = dict.fromkeys(extremes, 0)
-        for name, value in self._values(batches):
-            # Zeros are left out: they are exact in any range, and ReLU makes very many of them.
-            span = widths[name] * 1e-6, widths[name]
-            counts[name] = counts[name] + nd.histogram(value.abs(), _BINS, span)[0]
-        ranges: Ranges = {}
-        for name, (low, _) in extremes.items():
-            kept = nd._internal._entropy_clip(counts[name], levels=128 if low < 0 else 256)
-            high = widths[name] * int(kept) / _BINS
+    @property
+    def min_max_dict(self) -> Ranges:
+        return dict(self.extremes)
+
+
+class EntropyCollector(MinMaxCollector):
+    """Narrower ranges, which clip outliers where that loses less information."""
+
+    def __init__(self, include_layer: Collection[str], quantized_dtype: str) -> None:
+        super().__init__(include_layer)
+        self._may_be_unsigned = quantized_dtype != "int8"
+        self._histograms: dict[str, tuple[NDArray | None, float]] = {}  # of magnitudes; the width
+
+    def _count(self, name: str, array: NDArray, magnitude: float) -> None:
+        if not magnitude:
+            return
+        counts, width = self._histograms.get(name, (None, magnitude))
+        while counts is not None and width < magnitude:
+            pairs = counts.reshape(-1, 2).sum(axis=1)
+            counts, width = nd.concat(pairs, nd.zeros_like(pairs), dim=0), 2 * width
+        # Zeros are left out: they are exact in any range, and ReLU makes very many of them.
+        news = nd.histogram(array.abs(), _BINS, (width * 1e-7, width))[0]
+        self._histograms[name] = news if counts is None else counts + news, width
+
+    @property
+    def min_max_dict(self) -> Ranges:
+        ranges = dict(self.extremes)
+        for name, (counts, width) in self._histograms.items():
+            assert counts is not None
+            low, high = ranges[name]
+            used = counts[: math.ceil(_BINS * max(-low, high) / width)]
+            levels = 256 if low >= 0 and self._may_be_unsigned else 128
+            high = width * int(nd._internal._entropy_clip(used, levels=levels)) / _BINS
             ranges[name] = -high if low < 0 else 0.0, high
         return ranges
+
+
+def collector_for(mode: str, names: Collection[str], dtype: str, custom: Any) -> Any:
+    if mode == "customize":
+        if custom is None:
+            raise ValueError("calib_mode='customize' needs a LayerOutputCollector")
+        return custom
+    return MinMaxCollector(names) if mode == "naive" else EntropyCollector(names, dtype)
+
+
+def ranges_of(collector: Any, names: Collection[str]) -> Ranges:
+    chosen = {name: ends for name, ends in collector.min_max_dict.items() if name in names}
+    return {name: (float(ends[0]), float(ends[1])) for name, ends in chosen.items()}
+
+
+def show_values(
+    collector: Any,
+    graph: _core.SymbolGraph,
+    names: set[str],
+    parameters: Mapping[str, NDArray],
+    data_names: Sequence[str],
+    batches: Iterable[Batch],
+    ctx: Context,
+) -> None:
+    """Runs the graph on each batch, and shows the collector the values that are named."""
+    variables = {name: array.as_in_context(ctx) for name, array in parameters.items()}
+    for batch in batches:
+        if len(batch) < len(data_names):
+            raise ValueError(f"a batch has {len(batch)} arrays, but the inputs are {[*data_names]}")
+        variables |= {name: array.as_in_context(ctx) for name, array in zip(data_names, batch)}
+        _core.observe_values(
+            graph, names, variables, lambda name, x: collector.collect(name.encode(), Handle(x))
+        )
