@@ -213,7 +213,7 @@ Loop float32_loop(ElementOp op) {
   switch (op) {
     case kSign:
       return unary<T>([](V x) HWY_ATTR {
-        return hn::IfThenElse(is_positive(hn::Abs(x)), hn::CopySign(splat(1.0f), x), x);
+        return hn::IfThenElseZero(is_positive(hn::Abs(x)), hn::CopySign(splat(1.0f), x));
       });
     case kRelu:
       return unary<T>([](V x) HWY_ATTR { return at_least(x, splat(0.0f)); });

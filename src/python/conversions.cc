@@ -193,6 +193,8 @@ DType to_dtype(nb::handle object) {
   if (PyUnicode_Check(object.ptr())) {
     if (const std::optional<DType> dtype = dtype_named(to_text(object))) return *dtype;
   }
+  // An array stands for its dtype, as it did in the NumPy of MXNet's day.
+  if (is_array(object)) return array_of(object).dtype();
   // NumPy would read None as float64.
   const nb::object described =
       nb::steal(object.is_none() ? nullptr : PyObject_CallOneArg(numpy.dtype.ptr(), object.ptr()));

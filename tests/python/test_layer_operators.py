@@ -74,7 +74,8 @@ def test_dropout_draws_nothing_when_inferring():
 
 def test_randomised_relu_draws_slopes_in_training():
     with autograd.train_mode():
-        y = nd.LeakyReLU(-nd.ones(500), act_type="rrelu", lower_bound=0.2, upper_bound=0.4)
+        y, mask = nd.LeakyReLU(-nd.ones(500), act_type="rrelu", lower_bound=0.2, upper_bound=0.4)
+    assert_allclose(mask.asnumpy(), -y.asnumpy())
     assert_allclose(np.percentile(-y.asnumpy(), [0, 50, 100]), [0.2, 0.3, 0.4], atol=0.02)
 
 

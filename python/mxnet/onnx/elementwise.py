@@ -11,7 +11,7 @@ from ..base import MXNetNotImplementedError
 from .builder import BOOL, Value
 
 _SAME = {
-    "negative": "Neg", "abs": "Abs", "sign": "Sign", "floor": "Floor", "ceil": "Ceil",
+    "negative": "Neg", "abs": "Abs", "floor": "Floor", "ceil": "Ceil",
     "round_half_even": "Round", "reciprocal": "Reciprocal", "sqrt": "Sqrt", "exp": "Exp",
     "log": "Log", "sin": "Sin", "cos": "Cos", "tan": "Tan", "arcsin": "Asin", "arccos": "Acos",
     "arctan": "Atan", "sinh": "Sinh", "cosh": "Cosh", "tanh": "Tanh", "arcsinh": "Asinh",
@@ -122,6 +122,7 @@ def _divide_integers(a: Value, b: Value) -> Value:
 
 _FORMULAS: dict[str, Callable[..., Value]] = {
     "square": lambda x: x * x,
+    "sign": lambda x: x.test("IsNaN").choose(0, x.apply("Sign")),
     "trunc": _trunc,
     "round_half_away": _round_half_away,
     "round_half_down": _round_half_down,
@@ -147,6 +148,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
 }
 _INTEGER_FORMULAS: dict[str, Callable[..., Value]] = {
     **dict.fromkeys(_ROUNDINGS, lambda x: x),
+    "sign": lambda x: x.apply("Sign"),
     "relu": lambda x: x.apply("Max", 0),
     "bitwise_not": lambda x: -x - 1,
     "is_nan": lambda x: x < x,

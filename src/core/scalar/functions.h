@@ -37,7 +37,7 @@ template <class T> bool logical_and(T a, T b) { return a != 0 && b != 0; }
 template <class T> bool logical_or(T a, T b) { return a != 0 || b != 0; }
 template <class T> bool logical_xor(T a, T b) { return (a != 0) != (b != 0); }
 
-template <class T> T sign(T x) { return x > 0 ? T{1} : is_negative(x) ? T(-1) : x; }
+template <class T> T sign(T x) { return x > 0 ? T{1} : is_negative(x) ? T(-1) : T{0}; }
 template <class T> T relu(T x) { return is_negative(x) ? 0 : x; }
 template <class T> T maximum(T a, T b) { return a < b || is_nan(b) ? b : a; }
 template <class T> T minimum(T a, T b) { return a > b || is_nan(b) ? b : a; }

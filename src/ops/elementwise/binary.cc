@@ -401,7 +401,7 @@ Array all_close(const Array& a, const Array& b, double rtol, double atol, bool e
   if (equal_nan) agrees = agrees + map(kIsNan, {x}) * map(kIsNan, {y});
   const Array all =
       reduce(Reduction::kProduct, cast(agrees, DType::kBool), axis_range(0, a.rank()));
-  return cast(all, DType::kInt32);
+  return cast(all, DType::kUInt8);
 }
 
 Array polynomial_value(const Array& p, const Array& x) {
@@ -441,7 +441,7 @@ void define_binary_operators(Table& table) {
   table
       .define("_contrib_allclose", "a, b, rtol=1e-05, atol=1e-08, equal_nan=True",
               "1 if |a - b| <= atol + rtol |b| everywhere, else 0.", all_close)
-      .infer_dtypes(fixed_dtype(DType::kInt32));
+      .infer_dtypes(fixed_dtype(DType::kUInt8));
 }
 
 const Family kBinaryOperators(define_binary_operators);

@@ -50,7 +50,7 @@ struct Unary {
 // These are defined for integers too.
 constexpr Unary kExactFunctions[] = {
     {"negative", mapped<kNegative>, "Reverses the sign.", kNp},
-    {"sign", mapped<kSign>, "Gives -1, 0 or 1, as the sign is.", kCommon},
+    {"sign", mapped<kSign>, "Gives -1, 0 or 1, as the sign is, and 0 for NaN.", kCommon},
     {"square", mapped<kSquare>, "The square.", kCommon | kWide},
     {"relu", mapped<kRelu>, "Replaces negative elements by zero.", kMethod | kNpx | kFollows},
     {"floor", mapped<kFloor>, "Rounds down.", kCommon},
@@ -59,7 +59,7 @@ constexpr Unary kExactFunctions[] = {
     {"fix", mapped<kTrunc>, "Rounds toward zero.", kCommon},
     {"round", mapped<kRoundHalfAway>, "Rounds to the nearest integer, halves away from zero.",
      kMethod},
-    {"rint", mapped<kRoundHalfDown>, "Rounds to the nearest integer, halves down.", kMethod},
+    {"rint", mapped<kRoundHalfDown>, "Rounds to the nearest integer, halves down.", kCommon},
 };
 
 constexpr Unary kRealFunctions[] = {
@@ -289,8 +289,6 @@ void define_functions(Table& table) {
   define_numpy(table, "reciprocal", "One over the element, in its own dtype.", [](const Array& x) {
     return is_floating(x.dtype()) ? map(kReciprocal, {x}) : 1 / x;
   }).casts(CastRule::kFloat32);
-  define_numpy(table, "rint", "Rounds to the nearest integer, halves to the even one.",
-               mapped<kRoundHalfEven>);
   define_numpy(table, "bitwise_not", "Flips the bits of integers, or negates truth values.",
                mapped<kBitwiseNot>)
       .expose("np.invert");

@@ -46,18 +46,20 @@ Array exponential_linear(const Array& x, double alpha) {
                 map(ElementOp::kExpm1, {minimum(x, 0)}) * alpha);
 }
 
-Array leaky_relu(const Array& data, const Array& gamma, const std::string& act_type, double slope,
-                 double lower_bound, double upper_bound) {
+ArrayList leaky_relu(const Array& data, const Array& gamma, const std::string& act_type,
+                     double slope, double lower_bound, double upper_bound) {
   require_floating(data);
   require_given_if(act_type == "prelu", "act_type='prelu'", "gamma", gamma);
-  if (gamma) return parametric_relu(data, gamma);
-  if (act_type == "leaky") return map(ElementOp::kLeakyRelu, data, slope);
-  if (act_type == "gelu") return map(ElementOp::kGelu, {data});
-  if (act_type == "elu") return exponential_linear(data, slope);
-  if (act_type == "selu") return exponential_linear(data, 1.6732632423543772) * 1.0507009873554805;
-  if (!modes().training) return map(ElementOp::kLeakyRelu, data, (lower_bound + upper_bound) / 2);
-  return map(ElementOp::kLeakyRelu, data,
-             random_uniform(data.shape(), data.dtype(), data.device(), lower_bound, upper_bound));
+  if (gamma) return {parametric_relu(data, gamma)};
+  if (act_type == "leaky") return {map(ElementOp::kLeakyRelu, data, slope)};
+  if (act_type == "gelu") return {map(ElementOp::kGelu, {data})};
+  if (act_type == "elu") return {exponential_linear(data, slope)};
+  if (act_type == "selu")
+    return {exponential_linear(data, 1.6732632423543772) * 1.0507009873554805};
+  const Array slopes = modes().training ? random_uniform(data.shape(), data.dtype(), data.device(),
+                                                         lower_bound, upper_bound)
+                                        : full_like(data, (lower_bound + upper_bound) / 2);
+  return {map(ElementOp::kLeakyRelu, data, slopes), slopes};
 }
 
 void infer_leaky_relu(Inference& inference) {
@@ -196,12 +198,17 @@ void define_activations(Table& table) {
           "data, gamma=None, act_type{leaky|prelu|rrelu|elu|selu|gelu}=leaky, slope=0.25, "
           "lower_bound=0.125, upper_bound=0.334",
           "The relatives of ReLU that pass some of a negative input. 'prelu' has the slopes "
-          "`gamma`; 'rrelu' draws them between the bounds in training, and else takes the mean.",
+          "`gamma`; 'rrelu' draws them between the bounds in training, and else takes the mean. "
+          "It returns them too.",
           leaky_relu)
       .input_if("gamma",
                 [](const Attributes& attributes) {
                   return attributes.get<std::string>("act_type") == "prelu";
                 })
+      .outputs([](const Attributes& attributes) {
+        return attributes.get<std::string>("act_type") == "rrelu" ? 2 : 1;
+      })
+      .output_names("output, mask")
       .infer_shapes(infer_leaky_relu)
       .expose("npx.leaky_relu")
       .initializer("gamma", R"(["Constant", {"value": 0.25}])")

@@ -215,6 +215,9 @@ Array ctc_layer(const Array& data, const Array& label, const Array& data_lengths
               data.extent(2) > 0,
           "expected data (steps, batch, classes) and labels (batch, length), got shapes {} and {}",
           data.shape(), label.shape());
+  require(label.extent(1) <= data.extent(0),
+          "expected labels no wider than the {} steps, got {}; data is (steps, batch, classes)",
+          data.extent(0), label.extent(1));
   // Inputs that are passed by position leave no gap for an absent one.
   const bool is_shifted = use_label_lengths && !use_data_lengths && !label_lengths;
   const Array steps = is_shifted ? Array() : data_lengths;
@@ -311,7 +314,8 @@ void define_losses(Table& table) {
               "use_label_lengths=False, blank_label{first|last}=first",
               "The connectionist temporal classification loss of each sample, from unnormalised "
               "scores (steps, batch, classes). Without `label_lengths`, labels end at a 0 if the "
-              "blank is first, and at a -1 if it is last.",
+              "blank is first, and at a -1 if it is last. As in MXNet, a sample whose labels do "
+              "not fit in its steps is skipped, with a loss and a gradient of 0.",
               ctc_layer)
       .aliases("ctc_loss, _contrib_CTCLoss, _contrib_ctc_loss")
       .input_if("data_lengths", when_set("use_data_lengths"))

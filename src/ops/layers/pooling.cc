@@ -2,6 +2,8 @@
 #include "ops/layers/pooling.h"
 
 #include <algorithm>
+#include <limits>
+#include <utility>
 
 #include "core/axes.h"
 #include "core/check.h"
@@ -81,11 +83,40 @@ Array pooling(const Array& data, const Ints& kernel, const std::string& pool_typ
   return cast(select(is_zero, 0, root), data.dtype());
 }
 
-void infer_pooling(Inference& inference) {
+// The padding is zeros like any others, a mean counts the whole kernel even where it overhangs, and
+// each of equal maxima gets the gradient.
+Array pooling_v1(const Array& data, const Ints& kernel, const std::string& pool_type,
+                 bool global_pool, const std::string& convention, const Ints& stride,
+                 const Ints& padding) {
+  require_floating(data);
+  const Ints axes = axis_range(2, static_cast<int>(spatial_rank_of(data.shape())) + 2);
+  const bool is_max = pool_type == "max";
+  if (global_pool) {
+    if (is_max) return reduce(Reduction::kMax, data, axes, true);
+    return pool_type == "avg" ? mean(data, axes, true) : sum(data, axes, true);
+  }
+  spec::Windows windows = pooling_windows(data.shape(), kernel, stride, padding, convention);
+  if (!is_max) {
+    const Array sums = pool(widened(data), PoolKind::kSum, windows);
+    return cast(pool_type == "avg" ? sums / element_count(kernel) : sums, data.dtype());
+  }
+  Ints margins = {0, 0};
+  for (int64_t& margin : windows.padding) margins.push_back(std::exchange(margin, 0));
+  const Array image = margins == Ints(margins.size(), 0) ? data : pad(data, margins, margins, 0);
+  if (!modes().recording) return pool(image, PoolKind::kMax, windows);
+  Shape shape = {data.extent(0), data.extent(1)};
+  shape.append(windows.count.begin(), windows.count.end());
+  const Array taps = unfold(image, windows, -std::numeric_limits<double>::infinity());
+  return reshape(reduce(Reduction::kMax, taps, {2}), shape);
+}
+
+void infer_pooling(Inference& inference, bool has_layout) {
   const Attributes& attributes = inference.attributes;
   PartialArray& data = inference.inputs[0];
   if (!data.shape) return;
-  const ImageLayout layout(attributes, spatial_rank_of(*data.shape));
+  const size_t rank = spatial_rank_of(*data.shape);
+  const ImageLayout layout =
+      has_layout ? ImageLayout(attributes, rank) : ImageLayout(std::nullopt, rank);
   Shape shape = layout.to_standard(*data.shape);
   const Shape counts =
       attributes.get<bool>("global_pool")
@@ -108,11 +139,20 @@ void define_pooling(Table& table) {
               "Reduces each window of an image. 'valid' keeps the windows that fit, 'full' adds "
               "one that overhangs, and 'same' starts one at every stride.",
               pooling)
-      .aliases("Pooling_v1")
-      .infer_shapes(infer_pooling)
+      .infer_shapes([](Inference& inference) { infer_pooling(inference, true); })
       .expose("npx.pooling")
       .casts(CastRule::kFollowsData)
       .float32_if("pool_type", "sum, lp");
+  table
+      .define("Pooling_v1",
+              "data, kernel=(), pool_type{max|avg|sum}=max, global_pool=False, "
+              "pooling_convention{valid|full}=valid, stride=(), pad=()",
+              "The first `Pooling`, whose padding of zeros takes part in maxima, and whose means "
+              "count the whole kernel.",
+              pooling_v1)
+      .infer_shapes([](Inference& inference) { infer_pooling(inference, false); })
+      .casts(CastRule::kFollowsData)
+      .float32_if("pool_type", "sum");
 }
 
 const Family kPooling(define_pooling);

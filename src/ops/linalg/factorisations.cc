@@ -6,6 +6,7 @@
 #include "core/axes.h"
 #include "core/check.h"
 #include "glueball/autograd.h"
+#include "ops/promotion.h"
 #include "ops/table.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
@@ -65,13 +66,14 @@ Array potri(const Array& a, bool lower) {
   return matmul(transpose_matrices(inverse), inverse);
 }
 
-// Where the entries of a triangle lie in a flattened square matrix, row by row.
+// Where the entries of a triangle lie in a flattened square matrix. A lower one goes row by row,
+// and an upper one as its transpose does.
 Array triangle_positions(int64_t side, int64_t offset, bool lower, Device device) {
   const bool is_lower = offset == 0 ? lower : offset < 0;
   std::vector<int64_t> positions;
   for (int64_t i = 0; i < side; ++i) {
-    for (int64_t j = 0; j < side; ++j) {
-      if (is_lower ? j - i <= offset : j - i >= offset) positions.push_back(i * side + j);
+    for (int64_t j = 0; j <= i - std::abs(offset); ++j) {
+      positions.push_back(is_lower ? i * side + j : j * side + i);
     }
   }
   return Array::from_vector(positions, {std::ssize(positions)}, device);
@@ -152,7 +154,9 @@ void define_classic(Table& table) {
          });
   define("makediag", "A, offset=0", "A square matrix with A on one diagonal.", diagonal_matrices);
   define("extracttrian", "A, offset=0, lower=True",
-         "A triangle's entries, row by row. An offset's sign overrides `lower`.", extract_triangle);
+         "A lower triangle's entries row by row, or an upper one's column by column. An offset's "
+         "sign overrides `lower`.",
+         extract_triangle);
   define("maketrian", "A, offset=0, lower=True",
          "The inverse of `extracttrian`, with zeros elsewhere.", make_triangle);
   define("gelqf", "A", "Q with orthonormal rows and a lower triangular L, where A = L Q.",
@@ -184,7 +188,28 @@ void define_classic(Table& table) {
       .stored_outputs(4);
 }
 
-Array as_floating(const Array& x) { return is_floating(x.dtype()) ? x : cast(x, DType::kFloat32); }
+// `np.linalg` factorises integers in float64.
+DType factor_dtype(DType dtype) { return is_floating(dtype) ? dtype : DType::kFloat64; }
+Array as_floating(const Array& x) { return cast(x, factor_dtype(x.dtype())); }
+
+Array solve_in_wider_dtype(const Array& a, const Array& b) {
+  const DType dtype = promoted(factor_dtype(a.dtype()), factor_dtype(b.dtype()));
+  return solve(cast(a, dtype), cast(b, dtype));
+}
+
+// The outputs have the widest factor dtype of the first `count` inputs.
+InferenceRule widest_of(size_t count) {
+  return [count](Inference& inference) {
+    std::optional<DType> widest;
+    for (const PartialArray& input : inference.inputs.first(count)) {
+      if (!input.dtype) continue;
+      widest = promoted(widest.value_or(factor_dtype(*input.dtype)), factor_dtype(*input.dtype));
+    }
+    if (!widest) return;
+    for (PartialArray& input : inference.inputs) input.dtype = input.dtype.value_or(*widest);
+    for (PartialArray& output : inference.outputs) output.refine(*widest);
+  };
+}
 
 // A root whose gradient at 0 is 0, as that of a norm should be.
 Array root(const Array& x, double degree) {
@@ -231,7 +256,7 @@ Array matrix_norm(const Array& x, double order, const Ints& axes, bool is_nuclea
 
 Array norm(const Array& data, double order, const std::optional<Ints>& axis, bool keepdims,
            int64_t flag) {
-  const Array x = as_floating(data);
+  const Array x = is_floating(data.dtype()) ? data : cast(data, DType::kFloat32);
   const Ints axes = axis ? normalize_axes(*axis, x.rank()) : axis_range(0, x.rank());
   const bool is_euclidean = flag == kNormOfAll || flag == kFrobeniusNorm;
   if (!is_euclidean && axes.size() != 2 && (axes.size() != 1 || flag == kNuclearNorm)) {
@@ -251,7 +276,7 @@ Array norm(const Array& data, double order, const std::optional<Ints>& axis, boo
 Array numpy_solve(const Array& a, const Array& b) {
   check_square(a);
   const bool has_vectors = b.rank() == a.rank() - 1;
-  const Array x = solve(as_floating(a), as_floating(has_vectors ? expand_dims(b, -1) : b));
+  const Array x = solve_in_wider_dtype(a, has_vectors ? expand_dims(b, -1) : b);
   return has_vectors ? squeeze(x, {-1}) : x;
 }
 
@@ -279,7 +304,7 @@ Array tensor_solve(const Array& a, const Array& b, const Ints& last_axes) {
   const Array arranged = transpose(a, order);
   // As in NumPy, the solution has the axes that b lacks, or with equal ranks all of them.
   const int row_axes = b.rank() < a.rank() ? b.rank() : std::min(b.rank() - a.rank(), a.rank());
-  const Array x = solve(as_square(arranged, row_axes), reshape(as_floating(b), {b.size(), 1}));
+  const Array x = solve_in_wider_dtype(as_square(arranged, row_axes), reshape(b, {b.size(), 1}));
   return reshape(x, {arranged.shape().begin() + row_axes, arranged.shape().end()});
 }
 
@@ -314,21 +339,25 @@ void define_numpy(Table& table) {
   table
       .define("_npi_solve", "A, B", "x with A x = B. B holds vectors if it has one axis less.",
               numpy_solve)
+      .infer_dtypes(widest_of(2))
       .expose("np.linalg.solve", "a:A, b:B");
   table
       .define("_npi_tensorinv", "a, ind=2",
               "The inverse of `a` as a matrix whose rows are its first `ind` axes.", tensor_inverse)
+      .infer_dtypes(widest_of(1))
       .expose("np.linalg.tensorinv");
   table
       .define("_npi_tensorsolve", "a, b, a_axes=None",
               "x with tensordot(a, x, x.ndim) = b, once the given axes of `a` are moved last.",
               tensor_solve)
+      .infer_dtypes(widest_of(2))
       .expose("np.linalg.tensorsolve", "a, b, axes:a_axes");
   // Knowing that a matrix is symmetric would only save time.
   table
       .define("_npi_pinv", "A, rcond, ~hermitian",
               "The pseudo-inverse, without singular values up to `rcond` times the largest.",
               pseudo_inverse)
+      .infer_dtypes(widest_of(1))
       .expose("np.linalg._pinv");
   table
       .define("_npi_pinv_scalar_rcond", "A, rcond=1e-15, ~hermitian",
@@ -336,22 +365,27 @@ void define_numpy(Table& table) {
               [](const Array& a, double cutoff) {
                 return pseudo_inverse(a, Array::scalar(cutoff, DType::kFloat64, a.device()));
               })
+      .infer_dtypes(widest_of(1))
       .expose("np.linalg._pinv_scalar_rcond");
   table.define("_npi_eig", "A", "Real eigenvalues, and eigenvectors in columns.", eig)
       .outputs(2)
+      .infer_dtypes(widest_of(1))
       .expose("np.linalg.eig", "a:A");
   table.define("_npi_eigvals", "A", "Real eigenvalues.", [](const Array& a) { return eig(a)[0]; })
+      .infer_dtypes(widest_of(1))
       .expose("np.linalg.eigvals", "a:A");
   table
       .define("_npi_eigh", "A, UPLO{L|U}=L",
               "A symmetric matrix's ascending eigenvalues, and eigenvectors in columns.", eigh)
       .outputs(2)
+      .infer_dtypes(widest_of(1))
       .expose("np.linalg.eigh", "a:A, UPLO");
   table
       .define("_npi_eigvalsh", "A, UPLO{L|U}=L", "A symmetric matrix's ascending eigenvalues.",
               [](const Array& a, const std::string& triangle_read) {
                 return eigh(a, triangle_read)[0];
               })
+      .infer_dtypes(widest_of(1))
       .expose("np.linalg.eigvalsh", "a:A, UPLO");
 }
 

@@ -73,9 +73,9 @@ Array coordinates(const Array& given, Shape shape, const std::string& order) {
   const Array positions = cast(given, kPosition);
   const int64_t size = Layout::row_major(shape, kPosition).size();
   expect_all(is_within(positions, 0, size - 1), text("positions from 0 to {}", size - 1));
-  if (order == "C") return unravel(positions, shape);
+  if (order == "C") return cast(unravel(positions, shape), given.dtype());
   std::reverse(shape.begin(), shape.end());
-  return flip(unravel(positions, shape), {0});
+  return cast(flip(unravel(positions, shape), {0}), given.dtype());
 }
 
 void define_ranges(Table& table) {
@@ -103,9 +103,7 @@ void define_ranges(Table& table) {
                  OptionalDType dtype) {
                 const DType wanted = dtype.value_or(kDefault);
                 if (!is_integer(wanted)) return linspace(start, stop, num, endpoint, wanted, ctx);
-                // As NumPy does: rounding toward zero would give 0 twice its share.
-                const Array exact = linspace(start, stop, num, endpoint, DType::kFloat64, ctx);
-                return cast(map(ElementOp::kFloor, {exact}), wanted);
+                return cast(linspace(start, stop, num, endpoint, DType::kFloat64, ctx), wanted);
               })
       .expose("np._forms.linspace")
       .infer_dtypes(declared);
@@ -137,8 +135,7 @@ void define_ranges(Table& table) {
   table
       .define("_npi_unravel_index", "indices, shape, order{C|F}=C",
               "Turns flat positions into a row of coordinates for each axis.", coordinates)
-      .expose("np._forms.unravel_index")
-      .infer_dtypes(fixed_dtype(kPosition));
+      .expose("np._forms.unravel_index");
 }
 
 Array slice_positions(const AlongAxis& along, OptionalInt start, OptionalInt stop,
@@ -355,6 +352,9 @@ ArrayList unique(const Array& data, bool wants_firsts, bool wants_inverse, bool 
   return results;
 }
 
+// MXNet counts in the dtype of the data, even in one so narrow that the counts wrap.
+DType count_dtype(DType data) { return data == DType::kInt32 ? data : kPosition; }
+
 Array count_occurrences(const Array& data, const Array& weights, int64_t least_length,
                         bool has_weights) {
   require(data.rank() == 1 && !is_floating(data.dtype()), "expected a vector of integers, got {}",
@@ -367,9 +367,10 @@ Array count_occurrences(const Array& data, const Array& weights, int64_t least_l
   expect_all(is_within(values, 0, INT64_MAX - 1), "values of 0 or more");
   const int64_t largest =
       values.size() == 0 ? -1 : reduce(Reduction::kMax, values, {0}).item().integer();
-  return scatter_into_zeros({std::max(largest + 1, least_length)}, {values}, 0,
-                            weights ? weights : scalar_like(1, values), Combine::kAdd,
-                            Bounds::kStrict);
+  return scatter_into_zeros(
+      {std::max(largest + 1, least_length)}, {values}, 0,
+      weights ? weights : full({}, 1, count_dtype(data.dtype()), data.device()), Combine::kAdd,
+      Bounds::kStrict);
 }
 
 constexpr DType percentile_dtype(DType dtype) {
@@ -461,7 +462,9 @@ void define_orderings(Table& table) {
       .expose("np._forms.bincount")
       .input_if("weights", [](const Attributes& a) { return a.get<bool>("has_weights"); })
       .infer_dtypes([](Inference& inference) {
-        (inference.inputs.size() > 1 ? dtype_of_input(1) : fixed_dtype(kPosition))(inference);
+        if (inference.inputs.size() > 1) return dtype_of_input(1)(inference);
+        const std::optional<DType> data = inference.inputs[0].dtype;
+        if (data) inference.outputs[0].refine(count_dtype(*data));
       });
   table
       .define("_npi_percentile",

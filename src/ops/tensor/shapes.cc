@@ -200,7 +200,9 @@ Array space_to_depth(const Array& x, int64_t block) {
 Array diag(const Array& data, int64_t k, int64_t axis1, int64_t axis2) {
   if (data.rank() == 1) return diagonal_matrix(data, k);
   Array result = diagonal(data, k, axis1, axis2);
-  require(result.extent(-1) > 0 || modes().numpy_shapes, "the shape {} has no diagonal {}",
+  // A diagonal that lies just past a corner is empty, as in MXNet.
+  const int64_t extent = data.extent(normalize_axis(k > 0 ? axis2 : axis1, data.rank()));
+  require((k >= -extent && k <= extent) || modes().numpy_shapes, "the shape {} has no diagonal {}",
           data.shape(), k);
   return result;
 }

@@ -235,3 +235,9 @@ threading.Thread(target=work, daemon=True).start()
 started.wait()
 """
     run_script(script)
+
+
+def test_an_array_stands_for_its_dtype():
+    like = mx.nd.ones(1, dtype="float16")
+    assert mx.nd.ones(2).astype(like, copy=False).dtype == mx.nd.zeros(2, dtype=like).dtype
+    assert mx.np.ones(2).astype(like.as_np_ndarray()).dtype == np.float16

@@ -73,6 +73,7 @@ def op(path, /, *args, **attributes):
         return attrgetter(path)(F)(*inputs, *args, **attributes)
 
     function.__name__ = path
+    function.given = args, attributes
     return function
 
 

@@ -148,7 +148,7 @@ ACTIVATIONS = {
 }
 LEAKY_ACTIVATIONS = {
     "leaky": lambda x: leaky(x, 0.25),
-    "rrelu": lambda x: leaky(x, (0.125 + 0.334) / 2),
+    "rrelu": lambda x: [leaky(x, (0.125 + 0.334) / 2), np.full_like(x, (0.125 + 0.334) / 2)],
     "elu": lambda x: elu(x, 0.25),
     "selu": lambda x: 1.0507009873554805 * elu(x, 1.6732632423543772),
     "gelu": lambda x: x * (1 + erf(x / np.sqrt(2))) / 2,
@@ -301,6 +301,7 @@ CASES = [
         (4, 4, 3),
         constant([[1, 1, 0], [2, 0, 1], [0, 0, 0], [1, 1, 1]]),
     ),
+    Refused(op("CTCLoss"), (2, 1, 4), constant([[1, 2, 3]]), match="no wider than the 2 steps"),
     Case(
         op("contrib.ctc_loss", blank_label="last", use_data_lengths=True),
         lambda x, *_: ctc(x, [[0, 1], [1]], [4, 2], 2),

@@ -105,6 +105,19 @@ def pooling(shape, kernel, pool_type, stride=(), pad=(), layout=None, second_ord
     return Case(call, channels_first(reference, layout), shape, second_order=second_order)
 
 
+def old_pooling(pool_type, reduce, convention="valid"):
+    """A kernel of 3 by 2, with a stride of 2 and a row of zeros above and below."""
+
+    def reference(x):
+        overhang = int(convention == "full")
+        x = padded(padded(x, (1, 0)), (0, 0), (overhang, 0), -np.inf if pool_type == "max" else 0)
+        return reduce(windows_of(x, (3, 2), (2, 2)), 2)
+
+    settings = {"pool_type": pool_type, "pooling_convention": convention}
+    call = op("Pooling_v1", kernel=(3, 2), stride=(2, 2), pad=(1, 0), **settings)
+    return Case(call, reference, (2, 3, 4, 6))
+
+
 def adaptive_average(x, size):
     def means(extent, count):
         matrix = np.zeros((count, extent))
@@ -174,6 +187,14 @@ CASES = [
     convolution((1, 4, 7, 6), (6, 2, 2, 3), kernel=(2, 3), dilate=(2, 1), num_group=2),
     convolution((2, 5, 6, 3), (4, 3, 2, 3), (4,), kernel=(3, 2), stride=(1, 2), layout="NHWC"),
     convolution((1, 2, 4, 3, 5), (3, 2, 2, 2, 3), (3,), kernel=(2, 2, 3), pad=(0, 1, 1)),
+    Case(
+        op("Convolution_v1", kernel=(2, 2), dilate=(2, 1), pad=(1, 0), num_filter=2, no_bias=True),
+        lambda x, w: np.einsum(
+            "nct...,fct->nf...", windows_of(x, (2, 2), (), (2, 1), (1, 0)), w.reshape(2, 3, 4)
+        ),
+        IMAGE,
+        (2, 3, 2, 2),
+    ),
     Refused(
         op("Convolution", kernel=(7, 7), num_filter=1, no_bias=True),
         IMAGE,
@@ -268,6 +289,24 @@ CASES = [
         op("Pooling", kernel=(2,)),
         lambda x: np.array([[[np.nan, np.nan, 3]]]),
         constant([[[1, np.nan, 2, 3]]]),
+    ),
+    old_pooling("max", np.max),
+    old_pooling("max", np.max, "full"),
+    old_pooling("avg", np.mean, "full"),
+    old_pooling("sum", np.sum),
+    *(
+        Case(
+            op("Pooling_v1", kernel=(2, 2), global_pool=is_global),
+            lambda x: x[..., :1, :1],
+            ONES,
+            gradient=lambda head, x: [head * x],
+        )
+        for is_global in (False, True)
+    ),
+    Case(
+        op("Pooling_v1", kernel=(1, 1), pool_type="avg", global_pool=True),
+        lambda x: x.mean((2, 3), keepdims=True),
+        IMAGE,
     ),
     Refused(op("Pooling", kernel=(2,)), IMAGE, match="3 axes"),
     Refused(op("Pooling", kernel=(2, 2), pool_type="lp"), IMAGE, match="p_value"),

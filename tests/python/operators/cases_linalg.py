@@ -45,6 +45,7 @@ def norm(order, axis, shape=(3, 2, 4), keepdims=False):
 
 
 SQUARE = regular(2, 3, 3)
+WHOLE = np.int32([[2, 1], [1, 3]])
 FLAGS = (False, True)
 
 CASES = [
@@ -80,6 +81,14 @@ CASES = [
     Case(op("linalg.extractdiag", offset=-1), lambda a: a.diagonal(-1, 1, 2), (2, 3, 3)),
     Case(op("linalg.makediag", offset=-2), lambda a: np.diag(a, -2), (3,)),
     Case(op("linalg.extracttrian", offset=1), lambda a: a[:, [0, 0, 1], [1, 2, 2]], (2, 3, 3)),
+    Case(op("linalg.extracttrian", lower=False), lambda a: a.T[np.tril_indices(4)], (4, 4)),
+    Case(op("linalg.extracttrian", offset=1), lambda a: a.T[np.tril_indices(4, -1)], (4, 4)),
+    Case(op("linalg.extracttrian", offset=-1), lambda a: a[np.tril_indices(4, -1)], (4, 4)),
+    Case(
+        op("linalg.maketrian", lower=False),
+        lambda a: np.triu(a[[[0, 1, 3], [0, 2, 4], [0, 0, 5]]]),
+        (6,),
+    ),
     Case(op("linalg.maketrian"), lambda a: np.array([[a[0], 0], a[1:]]), (3,)),
     Case(
         unsigned(op("linalg.gelqf")),
@@ -119,6 +128,11 @@ CASES = [
     ),
     Case(op("np.linalg.solve"), np.linalg.solve, SQUARE, (2, 3, 4)),
     Case(op("np.linalg.solve"), np.linalg.solve, regular(3, 3), (3,)),
+    Case(op("np.linalg.solve"), np.linalg.solve, constant(regular(2, 2)), WHOLE, dtype="float64"),
+    *(
+        Case(op(f"np.linalg.{name}"), getattr(np.linalg, name), WHOLE, dtype="float64")
+        for name in ("pinv", "eigvalsh")
+    ),
     Case(
         lambda F, a: F.np.linalg.tensorinv(a.reshape((2, 3, 6))),
         lambda a: np.linalg.tensorinv(a.reshape(2, 3, 6)),

@@ -32,7 +32,7 @@ CASES = [
     made("identity", 3),
     made("linspace", -1, 2, 7),
     made("linspace", 0, 1, 4, endpoint=False),
-    like_numpy("linspace", args=(-2, 1, 8), dtype="int32"),
+    Case(op("np.linspace", -2, 1, 8, dtype="int32"), lambda: np.int32(np.linspace(-2, 1, 8))),
     made("logspace", 0, 3, 4, base=2),
     *[made(name, points) for name in ("hanning", "hamming", "blackman") for points in (0, 1, 6)],
     like_numpy("indices", args=((2, 3),), dtype="int32"),
@@ -44,7 +44,7 @@ CASES = [
             np.array([0, 7, 23], "int8"),
             shape=(2, 3, 4),
             order=order,
-            options={"symbolic": False},
+            options={"symbolic": False, "dtype": "int8"},
         )
         for order in "CF"
     ],
@@ -94,7 +94,8 @@ CASES = [
     Case(op("np.unique", True, True, True), unique_of_all, REPEATS[:0], static_shape=False),
     like_numpy("unique", REPEATS, return_counts=True, axis=0, options=VALUE_DEPENDENT),
     like_numpy("unique", REPEATS, return_index=True, axis=1, options=VALUE_DEPENDENT),
-    like_numpy("bincount", REPEATS[0], minlength=6, options=VALUE_DEPENDENT),
+    like_numpy("bincount", REPEATS[0], minlength=6, options=VALUE_DEPENDENT | {"dtype": "int32"}),
+    like_numpy("bincount", np.ones(300, "uint8"), options=VALUE_DEPENDENT),
     like_numpy("bincount", REPEATS[0], (3,), options=VALUE_DEPENDENT),
     Refused(op("np.bincount"), np.array([1, -1]), match="values of 0 or more"),
     like_numpy("histogram", (4, 5), bins=3, range=(-1, 1), options={"gradient": False}),

@@ -1,6 +1,6 @@
 import numpy as np
 
-from operators.case import Case, Refused, integers, op
+from operators.case import Case, Refused, constant, integers, op
 
 
 def reshaped(source, result, **attributes):
@@ -71,7 +71,8 @@ PERMUTATIONS = [
     Case(op("diag", k=2), lambda x: np.diag(x, 2), (3,)),
     Case(op("diag", k=-1), lambda x: np.diag(x, -1), (3,)),
     Case(op("diag", -1, 2, 0), lambda x: np.diagonal(x, -1, 2, 0), (3, 2, 4)),
-    Refused(op("diag", k=3), (2, 3), match="no diagonal 3"),
+    Case(op("diag", k=3), lambda x: np.zeros(0), constant((2, 3)), symbolic=False),
+    Refused(op("diag", k=4), (2, 3), match="no diagonal 4"),
     Case(op("np.transpose"), np.transpose, (2, 3, 4)),
     Case(op("np.transpose", (0, 2, 1)), lambda x: x.transpose(0, 2, 1), (2, 3, 4)),
     Case(op("np.trace"), np.trace, (3, 3)),

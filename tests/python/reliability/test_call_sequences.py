@@ -161,7 +161,7 @@ def test_an_error_in_the_middle_of_a_plan_spoils_no_later_call():
     "make_layer",
     [
         lambda: nn.Dropout(0.5),
-        lambda: nn.HybridLambda(lambda F, x: F.LeakyReLU(-x, act_type="rrelu")),
+        lambda: nn.HybridLambda(lambda F, x: F.LeakyReLU(-x, act_type="rrelu")[0]),
         lambda: gluon.rnn.GRU(4, 2, dropout=0.5, input_size=4),
     ],
 )
