@@ -27,16 +27,6 @@ _UFUNC_DEFAULTS = {
     "subok": True,
     "where": True,
 }
-# The operators that MXNet lists under `sparse` as well.
-_SPARSE_NAMES = """
-    ElementWiseSum Embedding FullyConnected LinearRegressionOutput LogisticRegressionOutput
-    MAERegressionOutput abs adam_update add_n arccos arccosh arcsin arcsinh arctan arctanh
-    broadcast_add broadcast_div broadcast_minus broadcast_mul broadcast_plus broadcast_sub
-    cast_storage cbrt ceil clip concat cos cosh degrees dot elemwise_add elemwise_div elemwise_mul
-    elemwise_sub exp expm1 fix floor ftrl_update gamma gammaln log log10 log1p log2 make_loss mean
-    negative norm radians relu rint round rsqrt sgd_mom_update sgd_update sigmoid sign sin sinh
-    slice sqrt square stop_gradient sum tan tanh trunc where zeros_like
-"""
 _CASTING_RULES = ("no", "equiv", "safe", "same_kind", "unsafe")
 
 
@@ -58,13 +48,6 @@ def populate(scope: dict[str, Any], namespace: str, symbolic: bool = False) -> C
         scope.setdefault(name, function)
 
     return lambda name: submodule(scope["__name__"], name)
-
-
-def populate_sparse(scope: dict[str, Any], symbolic: bool = False) -> Callable[[str], Any]:
-    """`populate` for `nd.sparse` or `sym.sparse`, which repeat some of the main functions."""
-    main = functions("nd", symbolic)
-    scope.update((name, main[name]) for name in _SPARSE_NAMES.split())
-    return populate(scope, "nd.sparse", symbolic)
 
 
 def add_methods(cls: type, methods: dict[str, Any]) -> None:

@@ -1,8 +1,10 @@
 #include "ops/table.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "core/check.h"
+#include "ops/sparse/sparse.h"
 #include "ops/spelling.h"
 
 namespace glueball {
@@ -120,7 +122,13 @@ class Registry {
       table_.casts(CastRule::kWidest);
       define(table_);
     }
+    const std::vector<std::string_view> sparse_names = split_list(kAlsoNamedSparse);
     for (const auto& op : table_.operators_) {
+      for (const std::string_view name : sparse_names) {
+        if (name == op->name || std::ranges::count(op->aliases, name) != 0) {
+          Definition(*op).aliases(text("_sparse_{}", name));
+        }
+      }
       operators.push_back(op.get());
       add_name(op->name, *op);
       for (const std::string& alias : op->aliases) add_name(alias, *op);

@@ -44,8 +44,8 @@ void check_shapes(const Shape& shape, const SparseParts& parts) {
           parts.row_starts);
 }
 
-// Operations need indices within bounds. Only a full check asks that they ascend.
-void check_indices(const Shape& shape, const SparseParts& parts, bool must_ascend) {
+// Operations need indices within bounds. Returns whether they ascend, as a full check asks.
+bool check_indices(const Shape& shape, const SparseParts& parts, bool must_ascend) {
   check_shapes(shape, parts);
   const bool is_csr = parts.kind == StorageKind::kCsr;
   const int64_t count = parts.indices.size();
@@ -56,16 +56,18 @@ void check_indices(const Shape& shape, const SparseParts& parts, bool must_ascen
       starts.front() == 0 && starts.back() == count && std::is_sorted(starts.begin(), starts.end()),
       "expected indptr to rise from 0 to the number of values, {}", count);
   const int64_t bound = shape[is_csr ? 1 : 0];
+  bool ascends = true;
   for (size_t run = 1; run < starts.size(); ++run) {
     for (int64_t i = starts[run - 1]; i < starts[run]; ++i) {
       require(indices[i] >= 0 && indices[i] < bound,
               "the index {} is outside a sparse array of shape {}", indices[i], shape);
-      if (must_ascend && i > starts[run - 1]) {
-        require(indices[i - 1] < indices[i], "expected ascending indices, got {} after {}",
-                indices[i], indices[i - 1]);
-      }
+      if (i == starts[run - 1] || indices[i - 1] < indices[i]) continue;
+      require(!must_ascend, "expected ascending indices, got {} after {}", indices[i],
+              indices[i - 1]);
+      ascends = false;
     }
   }
+  return ascends;
 }
 
 class Form final : public SparseForm {
@@ -75,10 +77,7 @@ class Form final : public SparseForm {
   Array expand() const override {
     check_indices(shape, parts, false);
     ArrayList positions = {parts.indices};
-    if (parts.kind == StorageKind::kCsr) {
-      const Array values = counting(parts.indices.size(), parts.indices.device());
-      positions.insert(positions.begin(), count_edges_below(parts.row_starts, values) - 1);
-    }
+    if (parts.kind == StorageKind::kCsr) positions.insert(positions.begin(), row_numbers(parts));
     const Combine combine =
         parts.values.dtype() == DType::kBool ? Combine::kReplace : Combine::kAdd;
     return scatter_into_zeros(shape, positions, 0, parts.values, combine, Bounds::kClip);
@@ -140,19 +139,58 @@ Array clipped_rows(const Array& positions, const Shape& shape) {
   return clip(reshape(cast(positions, DType::kInt64), {positions.size()}), 0, shape[0] - 1);
 }
 
+// The values at the places `wanted`, among those at the ascending places `stored`, or else zeros.
+Array look_up(const Array& stored, const Array& values, const Array& wanted) {
+  const Shape shape = with_rows(values.shape(), wanted.size());
+  if (stored.size() == 0) return full(shape, 0, values.dtype(), values.device());
+  const Array found = count_edges_below(stored, wanted) - 1;
+  const Array is_stored = reshape(test(ElementOp::kEqual, take(stored, found), wanted),
+                                  with_rows(Shape(shape.size(), 1), wanted.size()));
+  return select(is_stored, take(values, found), 0);
+}
+
 // `take`, which leaves a row-sparse array as it is.
 Array take_rows(const Array& x, const Array& positions) {
-  const SparseParts* parts = held_parts(x, StorageKind::kRowSparse);
-  if (parts == nullptr || x.extent(0) == 0) return take(x, positions);
-  check_indices(x.shape(), *parts, true);
+  if (!holds_rows(x) || x.extent(0) == 0) return take(x, positions);
+  const SparseParts parts = ordered_parts(x, StorageKind::kRowSparse);
   Shape shape = positions.shape();
   shape.append(x.shape().begin() + 1, x.shape().end());
-  if (parts->indices.size() == 0) return full(shape, 0, x.dtype(), x.device());
-  const Array rows = clipped_rows(positions, x.shape());
-  const Array places = count_edges_below(parts->indices, rows) - 1;
-  const Array is_stored = reshape(test(ElementOp::kEqual, take(parts->indices, places), rows),
-                                  with_rows(Shape(x.rank(), 1), rows.size()));
-  return reshape(select(is_stored, take(parts->values, places), 0), shape);
+  return reshape(look_up(parts.indices, parts.values, clipped_rows(positions, x.shape())), shape);
+}
+
+// One number for each stored value's place: its row, or for CSR its position in the flat matrix.
+Array places_of(const Shape& shape, const SparseParts& parts) {
+  if (parts.kind == StorageKind::kRowSparse) return parts.indices;
+  return row_numbers(parts) * shape[1] + parts.indices;
+}
+
+int64_t count_places(const Shape& shape, StorageKind kind) {
+  return kind == StorageKind::kRowSparse ? shape[0] : element_count(shape);
+}
+
+// The reverse of `places_of`, for places that ascend.
+SparseParts parts_at(const Shape& shape, StorageKind kind, const Array& places, Array values) {
+  if (kind == StorageKind::kRowSparse) return {kind, std::move(values), places, {}};
+  const Array firsts = counting(shape[0] + 1, places.device()) * shape[1];
+  SparseParts parts{kind, std::move(values), places, count_edges_below(places, firsts - 1)};
+  parts.indices = places - row_numbers(parts) * shape[1];
+  return parts;
+}
+
+// As when one array was computed from the other's values.
+bool share_places(const SparseParts& a, const SparseParts& b) {
+  const auto is_same = [](const Array& x, const Array& y) {
+    return x.layout() == y.layout() && x.data() == y.data();
+  };
+  return is_same(a.indices, b.indices) && (!a.row_starts || is_same(a.row_starts, b.row_starts));
+}
+
+// A CSR matrix of only the given rows, which ascend.
+SparseParts only_rows(const SparseParts& csr, const Array& wanted) {
+  const Array rows = row_numbers(csr);
+  const Array kept = nonzero_positions(look_up(wanted, ones_like(wanted), rows));
+  return {StorageKind::kCsr, take(csr.values, kept), take(csr.indices, kept),
+          pad(count_edges_below(take(rows, kept), wanted), {1}, {0}, 0)};
 }
 
 // Runs `function` unrecorded, and gives its result the gradient `rule`.
@@ -211,9 +249,19 @@ SparseParts sparse_parts(const Array& x, StorageKind kind) {
   return compress(x.lazy_copy(), kind);
 }
 
+SparseParts ordered_parts(const Array& x, StorageKind kind) {
+  SparseParts parts = sparse_parts(x, kind);
+  if (check_indices(x.shape(), parts, false)) return parts;
+  const auto [places, groups] = group(places_of(x.shape(), parts), count_places(x.shape(), kind));
+  return parts_at(x.shape(), kind, places,
+                  scatter_into_zeros(with_rows(parts.values.shape(), places.size()), {groups}, 0,
+                                     parts.values, Combine::kAdd, Bounds::kClip));
+}
+
 void check_sparse_format(const Array& x, bool check_all) {
   const SparseParts parts = sparse_parts(x, x.annotations().storage_kind);
-  check_all ? check_indices(x.shape(), parts, true) : check_shapes(x.shape(), parts);
+  check_shapes(x.shape(), parts);
+  if (check_all) check_indices(x.shape(), parts, true);
 }
 
 Array with_storage_kind(const Array& x, StorageKind kind) {
@@ -234,7 +282,43 @@ StorageKind storage_kind_named(std::string_view name) {
   return name == "csr" ? StorageKind::kCsr : StorageKind::kRowSparse;
 }
 
-bool holds_rows(const Array& x) { return held_parts(x, StorageKind::kRowSparse) != nullptr; }
+StorageKind held_kind(const Array& x) {
+  const auto* form = static_cast<const Form*>(x.sparse_form());
+  return form != nullptr ? form->parts.kind : StorageKind::kDense;
+}
+
+Array row_numbers(const SparseParts& csr) {
+  return count_edges_below(csr.row_starts, counting(csr.indices.size(), csr.indices.device())) - 1;
+}
+
+SparseParts joint_pattern(Arrays arrays, StorageKind kind) {
+  const Shape& shape = arrays[0].shape();
+  SparseParts first = ordered_parts(arrays[0], kind);
+  ArrayList places;
+  for (const Array& x : arrays.subspan(1)) {
+    const SparseParts parts = ordered_parts(x, kind);
+    if (!share_places(parts, first)) places.push_back(places_of(shape, parts));
+  }
+  if (places.empty()) return first;
+  places.push_back(places_of(shape, first));
+  return parts_at(shape, kind, group(concatenate(places, 0), count_places(shape, kind)).rows, {});
+}
+
+Array values_at(const Array& x, const Shape& shape, const SparseParts& pattern) {
+  if (held_kind(x) == pattern.kind && x.shape() == shape) {
+    const SparseParts parts = ordered_parts(x, pattern.kind);
+    if (share_places(parts, pattern)) return parts.values;
+    return look_up(places_of(shape, parts), parts.values, places_of(shape, pattern));
+  }
+  // Clipping the positions does the broadcast along the axes that they index.
+  Shape padded(shape.size() - x.rank(), 1);
+  padded.append(x.shape().begin(), x.shape().end());
+  const Array whole = reshape(x.lazy_copy(), padded);
+  if (pattern.kind == StorageKind::kCsr) {
+    return gather(whole, {row_numbers(pattern), pattern.indices}, 0, Bounds::kClip);
+  }
+  return broadcast_to(take(whole, pattern.indices), with_rows(shape, pattern.indices.size()));
+}
 
 Array add_rows(Arrays terms) {
   ArrayList positions;
@@ -308,18 +392,24 @@ Array csr_product(const Array& csr, bool is_transposed, const Array& matrix) {
           "cannot multiply the {}sparse matrix {} by {}", is_transposed ? "transpose of the " : "",
           csr, matrix);
   const auto multiply = [&] {
-    const SparseParts parts = sparse_parts(csr, StorageKind::kCsr);
+    SparseParts parts = sparse_parts(csr, StorageKind::kCsr);
     check_indices(csr.shape(), parts, false);
+    Array stored = matrix;
+    if (is_transposed && holds_rows(matrix)) {
+      const SparseParts factor = ordered_parts(matrix, StorageKind::kRowSparse);
+      parts = only_rows(parts, factor.indices);
+      stored = factor.values;
+    }
     const auto product = [&](const Array& columns, int64_t rows, const Array& factor) {
-      return apply_one(
-          spec::CsrProduct{is_transposed, rows},
-          {row_major(parts.values), row_major(columns), parts.row_starts, row_major(factor)});
+      return apply_one(spec::CsrProduct{is_transposed, rows},
+                       {row_major(parts.values), row_major(columns), row_major(parts.row_starts),
+                        row_major(factor)});
     };
     const bool is_worth_expanding = !holds_rows(matrix) || matrix.extent(0) <= parts.values.size();
     if (!is_transposed && is_worth_expanding) return product(parts.indices, csr.extent(0), matrix);
     const auto [rows, places] = group(parts.indices, csr.extent(1));
     if (!is_transposed) return product(places, csr.extent(0), take_rows(matrix, rows));
-    const Array values = product(places, rows.size(), matrix);
+    const Array values = product(places, rows.size(), stored);
     return make_sparse({csr.extent(1), matrix.extent(1)},
                        {StorageKind::kRowSparse, values, rows, {}});
   };

@@ -27,6 +27,8 @@ Array make_sparse(const Shape& shape, SparseParts parts);
 Array stored_zeros_like(const Array& x);
 // The parts that `x` holds, or else its non-zeros.
 SparseParts sparse_parts(const Array& x, StorageKind kind);
+// The same, with indices that are within bounds and ascend. Values at one place are summed.
+SparseParts ordered_parts(const Array& x, StorageKind kind);
 // Without `check_all`, only the parts' shapes.
 void check_sparse_format(const Array& x, bool check_all);
 // The same values, seen as `kind`. Gradients flow through it.
@@ -35,8 +37,19 @@ Array with_storage_kind(const Array& x, StorageKind kind);
 // The kind that MXNet calls "default", "csr" or "row_sparse".
 StorageKind storage_kind_named(std::string_view name);
 
-// Whether `x` holds a row-sparse form.
-bool holds_rows(const Array& x);
+// The form that `x` holds, whatever users see.
+StorageKind held_kind(const Array& x);
+inline bool holds_rows(const Array& x) { return held_kind(x) == StorageKind::kRowSparse; }
+// The row of each value of a CSR array.
+Array row_numbers(const SparseParts& csr);
+
+// A pattern is ordered parts, of which only the places matter.
+
+// The places at which any of the arrays, which have one shape, stores a value.
+SparseParts joint_pattern(Arrays arrays, StorageKind kind);
+// What `x`, broadcast to `shape`, has at the pattern's places. It has no gradient.
+Array values_at(const Array& x, const Shape& shape, const SparseParts& pattern);
+
 // The row-sparse sum. It has no gradient.
 Array add_rows(Arrays terms);
 // The rows of `x` at `positions`, which are clipped. Its gradient is row-sparse.

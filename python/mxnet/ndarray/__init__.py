@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from .._operators import populate, submodule
-from . import _internal, op
+from . import _internal, op, sparse, utils
 from ._extras import all_finite, imdecode, multi_all_finite
 from .creation import arange, array, empty, full, ones, zeros
 from .custom import Custom

@@ -1,27 +1,15 @@
 """Functions that make classic arrays. The dtype is float32 unless one is given."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy
 
 from .. import _core
 from .._core import NDArray
-from .._operators import submodule
 from ..base import MXNetTypeError
 from ..context import Context, current_context
-from . import _internal
-
-ShapeLike = int | Sequence[int]
-
-
-def is_scipy_sparse(source: Any) -> bool:
-    """Whether it is a sparse matrix or array of SciPy, which this does not import."""
-    return hasattr(source, "tocsr")
-
-
-def _sparse() -> Any:
-    return submodule("mxnet.ndarray", "sparse")
+from . import _internal, sparse
+from .sparse import ShapeLike, is_scipy_sparse
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
@@ -31,10 +19,10 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
     """
     if isinstance(source_array, NDArray):
         if source_array.stype != "default":
-            return _sparse().array(source_array, ctx, dtype)
+            return sparse.array(source_array, ctx, dtype)
         return _core.convert(source_array, dtype, ctx or current_context(), False)
     if is_scipy_sparse(source_array):
-        return _sparse().array(source_array, ctx, dtype)
+        return sparse.array(source_array, ctx, dtype)
     if source_array is None:
         raise MXNetTypeError("nd.array: expected an array, a sequence or a number, got None")
     return _core.convert(source_array, numpy.float32 if dtype is None else dtype, ctx, False)
@@ -45,7 +33,7 @@ def empty(
 ) -> NDArray:
     """An array whose elements are yet to be written."""
     if stype not in (None, "default"):
-        return _sparse().empty(stype, shape, ctx, dtype)
+        return sparse.empty(stype, shape, ctx, dtype)
     return _core.empty(shape, dtype, ctx, False)
 
 
@@ -58,7 +46,7 @@ def zeros(
 ) -> NDArray:
     """An array of zeros."""
     if stype not in (None, "default"):
-        return _sparse().zeros(stype, shape, ctx, dtype, **kwargs)
+        return sparse.zeros(stype, shape, ctx, dtype, **kwargs)
     return _internal._zeros(shape=shape, ctx=ctx, dtype=dtype, **kwargs)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from .. import _core
 from .._files import FilePath, load_with, local_path
-from .._operators import submodule
-from .ndarray import _STORAGE_TYPE_ID_TO_STR, _STORAGE_TYPE_STR_TO_ID
+from . import sparse
+from .sparse import _STORAGE_TYPE_ID_TO_STR, _STORAGE_TYPE_STR_TO_ID
 
 
 def to_stored(array: Any) -> Any:
@@ -26,7 +26,6 @@ def from_stored(stored: Any) -> Any:
     """The reverse of `to_stored`."""
     if not isinstance(stored, tuple):
         return stored
-    sparse = submodule(__package__, "sparse")
     kind, shape, values, indices = stored
     is_csr = _STORAGE_TYPE_ID_TO_STR[kind] == "csr"
     make = sparse.csr_matrix if is_csr else sparse.row_sparse_array

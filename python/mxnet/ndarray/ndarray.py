@@ -20,6 +20,7 @@ from . import _internal, op
 from ._extras import imdecode  # noqa: F401
 from .creation import arange, array, empty, full, ones, zeros
 from .custom import deliver
+from .files import from_stored, to_stored
 from .op import (  # noqa: F401
     add,
     divide,
@@ -42,6 +43,7 @@ from .op import (  # noqa: F401
     subtract,
     true_divide,
 )
+from .sparse import _STORAGE_TYPE_ID_TO_STR, _STORAGE_TYPE_STR_TO_ID  # noqa: F401
 
 __all__ = [
     "CachedOp",
@@ -71,8 +73,6 @@ _DTYPE_MX_TO_NP: dict[int, Any] = {-1: None} | {
     code: _core.scalar_type(name) for code, name in enumerate(_DTYPE_NAMES.split())
 }
 _DTYPE_NP_TO_MX = {dtype: code for code, dtype in _DTYPE_MX_TO_NP.items()}
-_STORAGE_TYPE_STR_TO_ID = {"undefined": -1, "default": 0, "row_sparse": 1, "csr": 2}
-_STORAGE_TYPE_ID_TO_STR = {code: name for name, code in _STORAGE_TYPE_STR_TO_ID.items()}
 _GRAD_REQ_MAP = {"null": 0, "write": 1, "add": 3}
 
 # The built-in, under the name by which code that shadows it with the operator imports it.
@@ -107,8 +107,6 @@ class _Methods(NDArray):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """MXNet's own pickle, which names nothing but the class."""
-        from .files import to_stored
-
         state = {**getattr(self, "__dict__", {}), "handle": _core.array_to_bytes(to_stored(self))}
         if self.context != cpu():
             state["context"] = self.context
@@ -118,8 +116,6 @@ class _Methods(NDArray):
         return copyreg.__newobj__, (cls,), state  # type: ignore[attr-defined]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from .files import from_stored
-
         others = dict(state)
         array = from_stored(_core.array_from_bytes(others.pop("handle")))
         NDArray.__init__(self, array.as_in_context(others.pop("context", array.context)))

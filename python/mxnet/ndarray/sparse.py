@@ -1,33 +1,66 @@
 """Arrays that store only their non-zeros, and the operators that suit them.
 
-Every operator accepts them. The cost follows the stored values in `dot`, `Embedding`, `retain`,
-slices and lookups of CSR rows, sums of row-sparse arrays, lazy updates, whole reductions and
-functions that leave zero as it is. Other operators work on a dense copy.
+Every operator accepts them. Those that give a sparse result, and `dot`, `Embedding`, `sum`, `mean`
+and `norm`, take time and memory that follow the stored values. The others work on a dense copy.
 """
 
 from __future__ import annotations
 
+import builtins
 import operator
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy
 
 from .. import _core
 from .._core import NDArray
-from .._operators import functions, populate_sparse
+from .._operators import functions, populate
 from ..base import MXNetIndexError, MXNetTypeError, MXNetValueError, NotSupportedForSparseNDArray
 from ..context import Context, current_context
-from . import op
-from .creation import ShapeLike, is_scipy_sparse
-from .ndarray import _STORAGE_TYPE_STR_TO_ID, py_slice
 
-__getattr__ = populate_sparse(globals())
-add, subtract, multiply, divide = map(
-    functions("nd").get, ("add", "subtract", "multiply", "divide")
-)
+__getattr__ = populate(globals(), "nd.sparse")
+op = SimpleNamespace(**functions("nd"))  # the module of this name is built on this one
 
 Shape = tuple[int, ...]
+ShapeLike = int | Sequence[int]
+
+# The codes in MXNet's files and graphs.
+_STORAGE_TYPE_STR_TO_ID = {"undefined": -1, "default": 0, "row_sparse": 1, "csr": 2}
+_STORAGE_TYPE_ID_TO_STR = {code: name for name, code in _STORAGE_TYPE_STR_TO_ID.items()}
+
+py_slice = builtins.slice  # `slice` is the operator here
+
+
+def is_scipy_sparse(source: Any) -> bool:
+    """Whether it is a sparse matrix or array of SciPy, which this does not import."""
+    return hasattr(source, "tocsr")
+
+
+def _are_alike(lhs: Any, rhs: Any) -> bool:
+    """Whether they need no broadcasting, whose operators give dense results."""
+    return isinstance(lhs, NDArray) and isinstance(rhs, NDArray) and lhs.shape == rhs.shape
+
+
+def add(lhs: Any, rhs: Any) -> Any:
+    """`lhs + rhs`, which is sparse if both have one shape and storage type."""
+    return (op.elemwise_add if _are_alike(lhs, rhs) else op.add)(lhs, rhs)
+
+
+def subtract(lhs: Any, rhs: Any) -> Any:
+    """`lhs - rhs`, which is sparse if both have one shape and storage type."""
+    return (op.elemwise_sub if _are_alike(lhs, rhs) else op.subtract)(lhs, rhs)
+
+
+def multiply(lhs: Any, rhs: Any) -> Any:
+    """`lhs * rhs`, which is sparse unless it mixes sparse types or broadcasts rows."""
+    return (op.elemwise_mul if _are_alike(lhs, rhs) else op.multiply)(lhs, rhs)
+
+
+def divide(lhs: Any, rhs: Any) -> Any:
+    """`lhs / rhs`, which is sparse if `rhs` is a number, or broadcasts over a CSR array."""
+    return (op.elemwise_div if _are_alike(lhs, rhs) else op.divide)(lhs, rhs)
 
 
 def _from_parts(stype: str, shape: Shape, parts: Sequence[Any], ctx: Any, dtype: Any) -> Any:
@@ -47,6 +80,15 @@ class BaseSparseNDArray(NDArray):
     def __repr__(self) -> str:
         return f"\n<{type(self).__name__} {'x'.join(map(str, self.shape))} @{self.context}>"
 
+    def __add__(self, other: Any) -> Any:
+        return add(self, other) if _are_alike(self, other) else super().__add__(other)
+
+    def __sub__(self, other: Any) -> Any:
+        return subtract(self, other) if _are_alike(self, other) else super().__sub__(other)
+
+    def __mul__(self, other: Any) -> Any:
+        return multiply(self, other) if _are_alike(self, other) else super().__mul__(other)
+
     @property
     def data(self) -> NDArray:
         """A copy of the stored values."""
@@ -60,6 +102,20 @@ class BaseSparseNDArray(NDArray):
     @property
     def _num_aux(self) -> int:
         return len(_core.sparse_parts(self)) - 1
+
+    @property
+    def _aux_types(self) -> list[type]:
+        return [numpy.int64] * self._num_aux
+
+    def _aux_type(self, i: int) -> type:
+        return self._aux_types[i]
+
+    def _aux_data(self, i: int) -> NDArray:
+        """The indices, or for CSR indptr and then the indices."""
+        return _core.sparse_parts(self)[:0:-1][i]
+
+    def _data(self) -> NDArray:
+        return self.data
 
     def check_format(self, full_check: bool = True) -> None:
         """Raises unless the parts' shapes agree and, with `full_check`, the indices are valid."""
@@ -81,7 +137,7 @@ class BaseSparseNDArray(NDArray):
         """The values in another dtype. Without `copy`, this very array if it has that dtype."""
         if _core.scalar_type(dtype) == _core.scalar_type(self.dtype):
             return self.copy() if copy else self
-        return op.cast(self, dtype)
+        return op.cast(self, dtype).tostype(self.stype)
 
     def copyto(self, other: NDArray | Context) -> Any:
         """Copies the values into an array of the same shape, or to a new one on a context."""

@@ -2,4 +2,4 @@
 
 from .. import _operators
 
-__getattr__ = _operators.populate_sparse(globals(), symbolic=True)
+__getattr__ = _operators.populate(globals(), "nd.sparse", symbolic=True)

@@ -44,7 +44,8 @@ Array embedding(const Array& data, const Array& weight, int64_t input_dim, int64
                 DType /*of a weight that a graph makes*/, bool sparse_grad) {
   require(weight.shape() == Shape{input_dim, output_dim}, "expected a weight of shape {}, got {}",
           Shape{input_dim, output_dim}, weight.shape());
-  return sparse_grad ? gather_rows(weight, data) : gather(weight, {data}, 0, Bounds::kClip);
+  if (sparse_grad || is_sparse(weight)) return gather_rows(weight, data);
+  return gather(weight, {data}, 0, Bounds::kClip);
 }
 
 void infer_table_shape(Inference& inference) {
