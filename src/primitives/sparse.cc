@@ -355,14 +355,9 @@ Array retain_rows(const Array& x, const Array& rows) {
     const Array is_inside = test(ElementOp::kEqual, given, clipped_rows(given, x.shape()));
     const Array wanted = group(take(given, nonzero_positions(is_inside)), x.extent(0)).rows;
     const SparseParts* parts = held_parts(x, StorageKind::kRowSparse);
-    if (parts == nullptr)
-      return make_sparse(x.shape(), {StorageKind::kRowSparse, take(x, wanted), wanted, {}});
-    check_shapes(x.shape(), *parts);
-    const Array kept = nonzero_positions(count_edges_below(wanted, parts->indices) -
-                                         count_edges_below(wanted, parts->indices - 1));
-    return make_sparse(
-        x.shape(),
-        {StorageKind::kRowSparse, take(parts->values, kept), take(parts->indices, kept), {}});
+    // As in MXNet, the result stores every row that was asked for, unless `x` stores none.
+    if (parts != nullptr && parts->indices.size() == 0) return make_sparse(x.shape(), *parts);
+    return make_sparse(x.shape(), {StorageKind::kRowSparse, take_rows(x, wanted), wanted, {}});
   };
   return with_rule({x}, Saves::kNothing, retain, [saved = snapshot(rows)](Backward& backward) {
     backward.set(0, retain_rows(backward.gradient(), saved));

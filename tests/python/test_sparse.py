@@ -156,7 +156,7 @@ def test_csr_rows():
 def test_cost_follows_the_stored_values(tmp_path):
     rows, csr = tall(), wide()
     assert parts(-rows.abs() * 2) == [[[-6, 0], [0, -8]], [5, HUGE - 1]]
-    assert parts(rows + rows.retain(ids(5, 6))) == [[[6, 0], [0, -4]], [5, HUGE - 1]]
+    assert parts(rows + rows.retain(ids(5, 6))) == [[[6, 0], [0, 0], [0, -4]], [5, 6, HUGE - 1]]
     check(rows.norm(), [5])
     check(csr.sum(), [6])
     assert parts(csr[2:]) == [[3], [5], [0, 1]]
@@ -298,7 +298,7 @@ def test_store_sums_and_hands_out_rows():
     store.init("w", out)
     store.push("w", [tall(), tall().as_in_context(mx.cpu(1))])
     store.row_sparse_pull("w", out=out, row_ids=ids(5, 9, 5))
-    assert parts(out) == [[[6, 0]], [5]]
+    assert parts(out) == [[[6, 0], [0, 0]], [5, 9]]
 
 
 @pytest.mark.parametrize(("devices", "store"), [(1, None), (1, mx.kv.create), (2, mx.kv.create)])
