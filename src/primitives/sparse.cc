@@ -1,5 +1,8 @@
 #include "primitives/sparse.h"
 
+#include <algorithm>
+#include <vector>
+
 #include "autograd/tape.h"
 #include "core/axes.h"
 #include "core/check.h"
@@ -26,6 +29,41 @@ Array take(const Array& x, const Array& positions) {
 Array counting(int64_t count, Device device) { return arange(0, 1, count, DType::kInt64, device); }
 Array nonzero_positions(const Array& flags) { return squeeze(nonzero(flags), {1}); }
 
+// Indices are compared on the host, where a walk along sorted ones takes linear time, and is exact
+// beyond the 53 bits of `count_edges_below`.
+using Positions = std::vector<int64_t>;
+
+Array to_array(const Positions& positions, Device device) {
+  return Array::from_vector(positions, {std::ssize(positions)}, device);
+}
+
+// The indices, in runs that should each ascend: a CSR matrix has one for each row.
+struct Runs {
+  explicit Runs(const SparseParts& parts)
+      : indices(parts.indices.to_vector<int64_t>()),
+        starts(parts.row_starts ? parts.row_starts.to_vector<int64_t>()
+                                : Positions{0, parts.indices.size()}) {}
+
+  Positions indices;
+  Positions starts;
+};
+
+// Where each of `wanted` is among the ascending `places`, or -1.
+Array search(const Array& places, const Array& wanted) {
+  const Positions known = places.to_vector<int64_t>();
+  Positions result = wanted.to_vector<int64_t>();
+  const bool ascends = std::is_sorted(result.begin(), result.end());
+  const int64_t* const first = known.data();
+  const int64_t* const last = first + known.size();
+  const int64_t* next = first;
+  for (int64_t& place : result) {
+    if (!ascends) next = std::lower_bound(first, last, place);
+    while (next != last && *next < place) ++next;
+    place = next != last && *next == place ? next - first : -1;
+  }
+  return to_array(result, wanted.device());
+}
+
 void check_rank(const Shape& shape, StorageKind kind) {
   require(kind != StorageKind::kCsr || shape.size() == 2,
           "expected 2 axes for a CSR array, got the shape {}", shape);
@@ -49,9 +87,7 @@ bool check_indices(const Shape& shape, const SparseParts& parts, bool must_ascen
   check_shapes(shape, parts);
   const bool is_csr = parts.kind == StorageKind::kCsr;
   const int64_t count = parts.indices.size();
-  const std::vector<int64_t> indices = parts.indices.to_vector<int64_t>();
-  const std::vector<int64_t> starts =
-      is_csr ? parts.row_starts.to_vector<int64_t>() : std::vector<int64_t>{0, count};
+  const auto [indices, starts] = Runs(parts);
   require(
       starts.front() == 0 && starts.back() == count && std::is_sorted(starts.begin(), starts.end()),
       "expected indptr to rise from 0 to the number of values, {}", count);
@@ -124,7 +160,7 @@ Grouping group(const Array& positions, int64_t extent) {
   const Array sorted = take(positions, argsort(positions, 0, false));
   const Array previous = pad(slice_axis(sorted, 0, 0, sorted.size() - 1), {1}, {0}, -1);
   const Array rows = take(sorted, nonzero_positions(sorted - previous));
-  return {rows, count_edges_below(rows, positions) - 1};
+  return {rows, search(rows, positions)};
 }
 
 // `values[i]` added to the row `positions[i]`, which is within bounds.
@@ -139,14 +175,20 @@ Array clipped_rows(const Array& positions, const Shape& shape) {
   return clip(reshape(cast(positions, DType::kInt64), {positions.size()}), 0, shape[0] - 1);
 }
 
+// `take`, with zeros for the position -1.
+Array take_or_zero(const Array& values, const Array& positions) {
+  const Array zero = full(with_rows(values.shape(), 1), 0, values.dtype(), values.device());
+  if (values.extent(0) <= positions.size()) {
+    return gather(concatenate({values, zero}, 0), {positions}, 0, Bounds::kWrap);
+  }
+  const Array is_stored = reshape(test(ElementOp::kGreaterEqual, positions, 0),
+                                  with_rows(Shape(values.rank(), 1), positions.size()));
+  return select(is_stored, take(values, positions), zero);
+}
+
 // The values at the places `wanted`, among those at the ascending places `stored`, or else zeros.
 Array look_up(const Array& stored, const Array& values, const Array& wanted) {
-  const Shape shape = with_rows(values.shape(), wanted.size());
-  if (stored.size() == 0) return full(shape, 0, values.dtype(), values.device());
-  const Array found = count_edges_below(stored, wanted) - 1;
-  const Array is_stored = reshape(test(ElementOp::kEqual, take(stored, found), wanted),
-                                  with_rows(Shape(shape.size(), 1), wanted.size()));
-  return select(is_stored, take(values, found), 0);
+  return take_or_zero(values, search(stored, wanted));
 }
 
 // `take`, which leaves a row-sparse array as it is.
@@ -171,10 +213,15 @@ int64_t count_places(const Shape& shape, StorageKind kind) {
 // The reverse of `places_of`, for places that ascend.
 SparseParts parts_at(const Shape& shape, StorageKind kind, const Array& places, Array values) {
   if (kind == StorageKind::kRowSparse) return {kind, std::move(values), places, {}};
-  const Array firsts = counting(shape[0] + 1, places.device()) * shape[1];
-  SparseParts parts{kind, std::move(values), places, count_edges_below(places, firsts - 1)};
-  parts.indices = places - row_numbers(parts) * shape[1];
-  return parts;
+  Positions columns = places.to_vector<int64_t>();
+  Positions starts(shape[0] + 1);
+  for (int64_t row = 0, next = 0; row < shape[0]; ++row) {
+    const int64_t first = row * shape[1];
+    while (next < std::ssize(columns) && columns[next] < first + shape[1]) columns[next++] -= first;
+    starts[row + 1] = next;
+  }
+  return {kind, std::move(values), to_array(columns, places.device()),
+          to_array(starts, places.device())};
 }
 
 // As when one array was computed from the other's values.
@@ -288,20 +335,46 @@ StorageKind held_kind(const Array& x) {
 }
 
 Array row_numbers(const SparseParts& csr) {
-  return count_edges_below(csr.row_starts, counting(csr.indices.size(), csr.indices.device())) - 1;
+  const Positions starts = csr.row_starts.to_vector<int64_t>();
+  Positions rows;
+  rows.reserve(csr.indices.size());
+  for (int64_t row = 0; row + 1 < std::ssize(starts); ++row) rows.resize(starts[row + 1], row);
+  return to_array(rows, csr.indices.device());
 }
 
-SparseParts joint_pattern(Arrays arrays, StorageKind kind) {
-  const Shape& shape = arrays[0].shape();
-  SparseParts first = ordered_parts(arrays[0], kind);
-  ArrayList places;
-  for (const Array& x : arrays.subspan(1)) {
-    const SparseParts parts = ordered_parts(x, kind);
-    if (!share_places(parts, first)) places.push_back(places_of(shape, parts));
+std::pair<SparseParts, SparseParts> aligned_parts(const Array& a, const Array& b,
+                                                  StorageKind kind) {
+  const SparseParts of_a = ordered_parts(a, kind);
+  const SparseParts of_b = ordered_parts(b, kind);
+  if (share_places(of_a, of_b)) return {of_a, of_b};
+  const Runs left(of_a);
+  const Runs right(of_b);
+  Positions indices;
+  Positions starts = {0};
+  Positions from_left;
+  Positions from_right;
+  for (Positions* list : {&indices, &from_left, &from_right}) {
+    list->reserve(left.indices.size() + right.indices.size());
   }
-  if (places.empty()) return first;
-  places.push_back(places_of(shape, first));
-  return parts_at(shape, kind, group(concatenate(places, 0), count_places(shape, kind)).rows, {});
+  int64_t i = 0;
+  int64_t j = 0;
+  for (size_t run = 1; run < left.starts.size(); ++run) {
+    while (i < left.starts[run] || j < right.starts[run]) {
+      const int64_t x = i < left.starts[run] ? left.indices[i] : INT64_MAX;
+      const int64_t y = j < right.starts[run] ? right.indices[j] : INT64_MAX;
+      indices.push_back(std::min(x, y));
+      from_left.push_back(x <= y ? i++ : -1);
+      from_right.push_back(y <= x ? j++ : -1);
+    }
+    starts.push_back(std::ssize(indices));
+  }
+  const Device device = a.device();
+  SparseParts first{kind, take_or_zero(of_a.values, to_array(from_left, device)),
+                    to_array(indices, device),
+                    of_a.row_starts ? to_array(starts, device) : Array()};
+  SparseParts second = first;
+  second.values = take_or_zero(of_b.values, to_array(from_right, device));
+  return {std::move(first), std::move(second)};
 }
 
 Array values_at(const Array& x, const Shape& shape, const SparseParts& pattern) {

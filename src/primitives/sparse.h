@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <string_view>
+#include <utility>
 
 #include "glueball/array.h"
 
@@ -40,14 +41,14 @@ StorageKind storage_kind_named(std::string_view name);
 // The form that `x` holds, whatever users see.
 StorageKind held_kind(const Array& x);
 inline bool holds_rows(const Array& x) { return held_kind(x) == StorageKind::kRowSparse; }
-// The row of each value of a CSR array.
+// The row of each value of a CSR array, whose indices have been checked.
 Array row_numbers(const SparseParts& csr);
 
-// A pattern is ordered parts, of which only the places matter.
-
-// The places at which any of the arrays, which have one shape, stores a value.
-SparseParts joint_pattern(Arrays arrays, StorageKind kind);
-// What `x`, broadcast to `shape`, has at the pattern's places. It has no gradient.
+// The ordered parts of two arrays of one shape, with zeros added so that both store the same
+// places.
+std::pair<SparseParts, SparseParts> aligned_parts(const Array& a, const Array& b, StorageKind kind);
+// What `x`, broadcast to `shape`, has where the ordered `pattern` stores values. It has no
+// gradient.
 Array values_at(const Array& x, const Shape& shape, const SparseParts& pattern);
 
 // The row-sparse sum. It has no gradient.

@@ -212,3 +212,11 @@ def test_sparse_states_of_a_dense_update_are_written():
 def test_sparse_aliases_are_operators():
     graph = mx.sym.sparse.abs(mx.sym.var("x")).tojson().replace('"abs"', '"_sparse_abs"')
     assert mx.sym.load_json(graph).eval(x=-nd.ones(1))[0].asscalar() == 1
+
+
+def test_places_beyond_the_digits_of_a_double():
+    def last_row(column):
+        indptr = [0] * 2**16 + [1]
+        return nd.sparse.csr_matrix(([1], [column], indptr), shape=(2**16, HUGE))
+
+    assert stored(last_row(1) - last_row(2)) == ([1, -1], [1, 2])

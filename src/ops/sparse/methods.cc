@@ -75,16 +75,14 @@ ArrayList copy_like(const SparseCall& call) {
   return seen_as(kind_of(call.inputs[1]), call.densely());
 }
 
-// The operator where `pattern` stores values, for a result of the given shape.
-SparseParts mapped_at(const SparseCall& call, const Shape& shape, SparseParts pattern) {
-  ArrayList values;
-  for (const Array& input : call.inputs) values.push_back(values_at(input, shape, pattern));
-  pattern.values = call.on(values);
-  return pattern;
-}
-
+// The operator where `x` stores values.
 ArrayList map_where_stored(const SparseCall& call, const Array& x) {
-  const SparseParts parts = mapped_at(call, x.shape(), ordered_parts(x, kind_of(x)));
+  SparseParts parts = ordered_parts(x, kind_of(x));
+  ArrayList values;
+  for (const Array& input : call.inputs) {
+    values.push_back(input.is(x) ? parts.values : values_at(input, x.shape(), parts));
+  }
+  parts.values = call.on(values);
   return call.giving(make_sparse(x.shape(), parts), elementwise_gradient);
 }
 
@@ -95,13 +93,14 @@ bool inputs_share(const SparseCall& call, Property property) {
   });
 }
 
-// For an operator that gives zero where all its inputs are zero.
+// For an operator that gives zero where both its inputs are zero.
 ArrayList merge(const SparseCall& call) {
   if (!inputs_share(call, kind_of) || !inputs_share(call, &Array::shape)) return call.densely();
-  const Shape& shape = call.inputs[0].shape();
-  SparseParts parts = mapped_at(call, shape, joint_pattern(call.inputs, kind_of(call.inputs[0])));
+  const Array& a = call.inputs[0];
+  auto [parts, others] = aligned_parts(a, call.inputs[1], kind_of(a));
+  parts.values = call.on({parts.values, others.values});
   if (parts.kind == kCsr) parts = filtered(parts, parts.values);  // but rows of zeros stay
-  return call.giving(make_sparse(shape, parts), elementwise_gradient);
+  return call.giving(make_sparse(a.shape(), parts), elementwise_gradient);
 }
 
 // Any number of terms, in time that follows their total.
@@ -109,10 +108,6 @@ ArrayList add_terms(const SparseCall& call) {
   const bool stays_sparse = is_row_sparse(call.inputs[0]) && inputs_share(call, kind_of) &&
                             inputs_share(call, &Array::dtype);
   return stays_sparse ? call.giving(add_rows(call.inputs), elementwise_gradient) : call.densely();
-}
-
-ArrayList add(const SparseCall& call) {
-  return is_row_sparse(call.inputs[0]) ? add_terms(call) : merge(call);
 }
 
 // A place that the sparse factor lacks stays zero, even beside an infinity.
@@ -403,8 +398,7 @@ std::unordered_map<const Operator*, Method> make_methods() {
       {"Cast", convert},
       {"zeros_like", zeros},
       {"_identity_with_attr_like_rhs", copy_like},
-      {"elemwise_sub, _maximum, _minimum, _hypot", merge},
-      {"elemwise_add", add},
+      {"elemwise_add, elemwise_sub, _maximum, _minimum, _hypot", merge},
       {"add_n", add_terms},
       {"elemwise_mul", multiply},
       {"broadcast_mul, broadcast_div", scale_csr},
