@@ -21,11 +21,13 @@ enum class Trait : uint8_t {
   kFloat32Vectors,
   // In files from before MXNet 0.9.5, an axis of -1 means all axes.
   kOldAxisMeansAll,
+  // Its one output is called "output0", since MXNet keeps a second out of sight.
+  kNumberedOutput,
 };
 
 constexpr std::string_view names_of(Trait) {
   return "ignores_head_gradient, unnamed_input, precision_cast, float32_vectors, "
-         "old_axis_means_all";
+         "old_axis_means_all, numbered_output";
 }
 
 }  // namespace glueball

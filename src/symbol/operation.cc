@@ -172,7 +172,8 @@ std::optional<size_t> Operation::list_size() const {
 
 std::string Operation::output_suffix(int output) const {
   if (static_cast<size_t>(output) < op_->output_names.size()) return op_->output_names[output];
-  return output_count_ == 1 ? "output" : text("output{}", output);
+  const bool is_numbered = output_count_ != 1 || op_->has(Trait::kNumberedOutput, attributes());
+  return is_numbered ? text("output{}", output) : "output";
 }
 
 std::optional<Shape> Operation::open_shape() const {

@@ -213,3 +213,9 @@ def test_outputs_are_numbered_where_mxnet_has_hidden_ones():
     assert sym.sort(x, name="n").list_outputs() == ["n_output0"]
     assert sym.linalg.det(x, name="n").list_outputs() == ["n_output0"]
     assert sym.contrib.hawkesll(name="n").list_outputs() == ["n_output", "n_out_state"]
+
+
+def test_top_values_are_named_as_the_first_of_two_outputs():
+    kinds = ("value", "indices")
+    outputs = [mx.sym.topk(mx.sym.var("x"), ret_typ=kind, name="t") for kind in kinds]
+    assert [each.list_outputs() for each in outputs] == [["t_output0"], ["t_output"]]

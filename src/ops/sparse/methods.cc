@@ -48,12 +48,11 @@ SparseParts filtered(const SparseParts& csr, const Array& flags) {
 // ---- Elementwise
 
 // The operator on the stored values alone, whose zeros stay as they are.
-template <SparseGradient kGradient = elementwise_gradient>
 ArrayList map_stored(const SparseCall& call) {
   const Array& x = call.inputs[0];
   SparseParts parts = sparse_parts(x, kind_of(x));
   parts.values = call.on({parts.values});
-  return call.giving(make_sparse(x.shape(), parts), kGradient);
+  return call.giving(make_sparse(x.shape(), parts), elementwise_gradient);
 }
 
 ArrayList map_if_zero_stays(const SparseCall& call) {
@@ -70,6 +69,11 @@ ArrayList map_csr_if_zero_stays(const SparseCall& call) {
 ArrayList convert(const SparseCall& call) { return seen_as(kDense, map_stored(call)); }
 
 ArrayList zeros(const SparseCall& call) { return {stored_zeros_like(call.inputs[0])}; }
+
+// The bodies of these two read no values.
+ArrayList pass_on(const SparseCall& call) {
+  return seen_as(kind_of(call.inputs[0]), call.densely());
+}
 
 ArrayList copy_like(const SparseCall& call) {
   return seen_as(kind_of(call.inputs[1]), call.densely());
@@ -386,10 +390,10 @@ std::unordered_map<const Operator*, Method> make_methods() {
   const std::pair<std::string_view, Method> kMethods[] = {
       {"abs, arcsin, arcsinh, arctan, arctanh, cbrt, ceil, degrees, expm1, fix, floor, log1p, "
        "negative, radians, relu, rint, round, sign, sin, sinh, sqrt, square, tan, tanh, trunc, "
-       "_copy, BlockGrad, _mul_scalar, _div_scalar, _scatter_plus_scalar, _scatter_minus_scalar, "
+       "_copy, _mul_scalar, _div_scalar, _scatter_plus_scalar, _scatter_minus_scalar, "
        "_contrib_gradientmultiplier, _contrib_round_ste, _contrib_sign_ste",
-       map_stored<>},
-      {"make_loss", map_stored<dense_gradient>},
+       map_stored},
+      {"BlockGrad, make_loss", pass_on},
       {"clip, _plus_scalar, _minus_scalar, _equal_scalar, _not_equal_scalar, _greater_scalar, "
        "_greater_equal_scalar, "
        "_lesser_scalar, _lesser_equal_scalar",

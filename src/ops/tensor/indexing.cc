@@ -245,6 +245,8 @@ void define_orderings(Table& table) {
       .expose("npx.topk")
       .method()
       .outputs([](const Attributes& a) { return a.get<std::string>("ret_typ") == "both" ? 2 : 1; })
+      .trait_if(Trait::kNumberedOutput,
+                [](const Attributes& a) { return a.get<std::string>("ret_typ") == "value"; })
       .infer_dtypes(infer_top_k_dtypes)
       .trait_if(Trait::kIgnoresHeadGradient,
                 [](const Attributes& a) {
