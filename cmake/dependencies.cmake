@@ -16,6 +16,13 @@ need(nlohmann_json "nlohmann-json 3.10 or later: apt install nlohmann-json3-dev"
 need(ZLIB "zlib: apt install zlib1g-dev")
 need(PNG "libpng 1.6 or later: apt install libpng-dev" 1.6)
 need(JPEG "libjpeg-turbo: apt install libjpeg-dev")
+if(JPEG_FOUND)
+  # Debian keeps this header apart, where a compiler looks only under the system's own prefix.
+  set(jpeg_config "${JPEG_INCLUDE_DIR}/${CMAKE_LIBRARY_ARCHITECTURE}")
+  if(EXISTS "${jpeg_config}/jconfig.h")
+    target_include_directories(JPEG::JPEG INTERFACE "${jpeg_config}")
+  endif()
+endif()
 # What a program that holds the engine links with.
 set(glueball_dependencies fmt::fmt hwy::hwy JPEG::JPEG PNG::PNG ZLIB::ZLIB Threads::Threads
     ${CMAKE_DL_LIBS})
