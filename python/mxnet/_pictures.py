@@ -26,9 +26,11 @@ _DEPTHS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "PNG": (("uint16",), ("uint16",)),
     "TIFF": (("uint16", "int32", "float32"), ()),
     "PPM": (("uint16",), ()),
+    "PFM": (("float32",), ()),
     "JPEG2000": (("uint16",), ()),
 }
 _BITS_PER_SAMPLE_TAG = 258
+_CODESTREAM_START, _DEPTH_IN_CODESTREAM = b"\xff\x4f\xff\x51", 42  # it is stored less 1
 _raising_the_limit = fork_safe_lock()
 
 
@@ -94,6 +96,8 @@ def _has_deep_colour(picture: Any, encoded: bytes) -> bool:
 
     if picture.format == "TIFF":
         return bool(np.max(picture.tag_v2.get(_BITS_PER_SAMPLE_TAG, 8)) > 8)
+    if picture.format == "JPEG2000":
+        return encoded[encoded.index(_CODESTREAM_START) + _DEPTH_IN_CODESTREAM] % 128 >= 8
     if picture.format != "PPM" or picture.mode != "RGB":
         return False
     settings: Any = Image.open(io.BytesIO(encoded)).tile[0][3]  # a mode, and any unusual maximum
@@ -134,12 +138,13 @@ def _storable(pixels: np.ndarray, kind: str) -> np.ndarray:
         return pixels.astype(np.int32)
     levels = np.rint(pixels.astype(np.float64))
     low, high = levels.min(), levels.max()
-    # Levels from 0 to 1 would all turn black.
-    if not 0 <= low <= high <= 255 or (high <= 1 and (levels != pixels).any()):
+    # Levels from 0 to 1 would all turn black, and a format for floats is chosen to keep fractions.
+    needs_fractions = high <= 1 or "float32" in _DEPTHS.get(kind, [()])[0]
+    if not 0 <= low <= high <= 255 or (needs_fractions and (levels != pixels).any()):
         raise MXNetError(
-            f"{kind} cannot hold {pixels.dtype} pixels from {pixels.min()} to {pixels.max()}: "
-            "scale or clip them to 0..255, or use '.png' for uint16, and '.tiff' for one channel "
-            "of int32 or float32"
+            f"{kind} cannot hold {pixels.dtype} pixels of {pixels.shape}, from {pixels.min()} to "
+            f"{pixels.max()}: make them uint8, or use '.png' for uint16, and '.tiff' for one "
+            "channel of int32 or float32"
         )
     return levels.astype(np.uint8)
 
@@ -153,7 +158,7 @@ def encode(pixels: np.ndarray, extension: str, quality: int) -> bytes:
         raise MXNetError(f"expected an image format such as '.jpg' or '.png', got {extension!r}")
     if not pixels.size or pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)):
         raise MXNetError(f"expected an image with 1, 3 or 4 channels last, got {pixels.shape}")
-    pixels = _storable(np.atleast_3d(pixels), kind)
+    pixels = _storable(np.atleast_3d(pixels), "PFM" if extension.lower() == ".pfm" else kind)
     if kind == "PNG":
         return _core.encode_png(pixels, min(max(int(quality), 0), 9))
     picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)

@@ -1,4 +1,5 @@
 // One example on each line, as numbers with commas between them.
+#include <algorithm>
 #include <cstring>
 
 #include "data/iterators.h"
@@ -30,8 +31,8 @@ void parse_row(const LineReader& lines, std::string_view line, const Array& batc
   const DType dtype = batch.dtype();
   const int64_t width = batch.size() / batch.extent(0);
   auto* element = static_cast<std::byte*>(batch.begin_write()) + slot * width * size_of(dtype);
-  const auto reject = [&] {
-    lines.reject(text("{} {} numbers with commas between them", width, dtype));
+  const auto expected = [&] {
+    return text("{} {} numbers with commas between them", width, dtype);
   };
   if (line.find_first_not_of(", \t\"") == std::string_view::npos) {
     // Passing over it would shift every later example.
@@ -40,13 +41,17 @@ void parse_row(const LineReader& lines, std::string_view line, const Array& batc
   for (int64_t column = 0; column < width; ++column, element += size_of(dtype)) {
     const size_t comma = std::min(line.find(','), line.size());
     const std::string_view cell = unquoted(line.substr(0, comma));
-    if (cell.empty() && comma < line.size()) {
+    if (line.empty()) lines.fail_here(text("expected {}, but got {}", expected(), column));
+    if (cell.empty()) {
       lines.fail_here(text("cell {} is empty: write nan for a missing value", column + 1));
     }
-    if (!store_cell(cell, dtype, element)) reject();
+    if (!store_cell(cell, dtype, element)) lines.reject(expected(), cell);
     line.remove_prefix(std::min(comma + 1, line.size()));
   }
-  if (line.find_first_not_of(", \t") != std::string_view::npos) reject();
+  if (line.find_first_not_of(", \t") != std::string_view::npos) {
+    const int64_t count = width + 1 + std::count(line.begin(), line.end() - 1, ',');
+    lines.fail_here(text("expected {}, but got {}", expected(), count));
+  }
 }
 
 class CsvIterator final : public ExampleIterator {

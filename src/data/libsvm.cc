@@ -3,6 +3,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/interrupts.h"
 #include "data/iterators.h"
 #include "data/lines.h"
 #include "primitives/copies.h"
@@ -34,7 +35,7 @@ class SparseRows {
   // Returns how many it could pass over.
   int64_t skip(int64_t rows) {
     int64_t skipped = 0;
-    while (skipped < rows && advance()) ++skipped;
+    for (; skipped < rows && advance(); ++skipped) check_interrupts();
     return skipped;
   }
   void start_at(int64_t row) {
@@ -55,8 +56,8 @@ class SparseRows {
     std::string_view rest = row_;
     const std::string_view first = take_word(rest);
     const size_t end = std::min(first.find_first_of(needs_label ? ":" : ":,"), first.size());
-    labels_.push_back(checked(parse_real(first.substr(0, end))));
-    if (first.substr(end).starts_with(':')) checked(parse_real(first.substr(end + 1)));
+    labels_.push_back(checked(parse_real(first.substr(0, end)), first));
+    if (first.substr(end).starts_with(':')) checked(parse_real(first.substr(end + 1)), first);
 
     pairs_.clear();
     while (!rest.empty()) {
@@ -64,13 +65,13 @@ class SparseRows {
       if (pair.starts_with("qid:")) continue;
       const size_t colon = pair.find(':');
       const int64_t column =
-          checked(colon < pair.size() ? parse_integer(pair.substr(0, colon)) : std::nullopt);
+          checked(colon < pair.size() ? parse_integer(pair.substr(0, colon)) : std::nullopt, pair);
       if (column < 0 || column >= width_) {
         lines_.fail_here(
             text("expected columns from 0 to {}, but got {}{}", width_ - 1, column,
                  column == width_ ? ": a file that counts from 1 needs one more" : ""));
       }
-      pairs_.emplace_back(column, checked(parse_real(pair.substr(colon + 1))));
+      pairs_.emplace_back(column, checked(parse_real(pair.substr(colon + 1)), pair));
     }
     add_pairs();
   }
@@ -89,8 +90,8 @@ class SparseRows {
   }
 
   template <class T>
-  T checked(const std::optional<T>& number) const {
-    if (!number) lines_.reject("a label and column:value pairs with spaces between them");
+  T checked(const std::optional<T>& number, std::string_view word) const {
+    if (!number) lines_.reject("a label and column:value pairs with spaces between them", word);
     return *number;
   }
 

@@ -87,9 +87,9 @@ std::optional<std::string_view> LineReader::next() {
   }
 }
 
-void LineReader::reject(std::string_view expected) const {
+void LineReader::reject(std::string_view expected, std::string_view part) const {
   fail_here(
-      source_->explain(text("expected {}, and no header, but got '{}'", expected, shown(line_))));
+      source_->explain(text("expected {}, and no header, but got '{}'", expected, shown(part))));
 }
 
 void LineReader::fail_here(std::string_view cause) const {

@@ -30,7 +30,9 @@ class LineReader {
   bool is_near(Place start) const;
 
   // These are about the last line.
-  [[noreturn]] void reject(std::string_view expected) const;
+  [[noreturn]] void reject(std::string_view expected) const { reject(expected, line_); }
+  // Shows the part of the line that is at fault.
+  [[noreturn]] void reject(std::string_view expected, std::string_view part) const;
   [[noreturn]] void fail_here(std::string_view cause) const;
   // The file that is being read, or was read last.
   const std::string& path() const { return source_->name(); }

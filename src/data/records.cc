@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "core/check.h"
+#include "core/interrupts.h"
 #include "data/lists.h"
 #include "data/source.h"
 
@@ -90,6 +91,7 @@ std::vector<uint64_t> RecordReader::offsets() const {
   while (const auto end = visit_pieces(*source_, offset, size, [](uint64_t, size_t, bool) {})) {
     offsets.push_back(offset);
     offset = *end;
+    check_interrupts();
   }
   return offsets;
 }

@@ -45,7 +45,9 @@ class RecordSet {
   struct Place {
     size_t file;
     uint64_t offset;
-    auto operator<=>(const Place&) const = default;
+    bool operator<(const Place& other) const {
+      return file != other.file ? file < other.file : offset < other.offset;
+    }
   };
 
   RecordReader reader(size_t file) const;

@@ -14,6 +14,7 @@
 #include <system_error>
 
 #include "core/check.h"
+#include "core/interrupts.h"
 #include "formats/file.h"
 
 namespace glueball {
@@ -71,6 +72,7 @@ class LocalFile final : public Source {
       const ssize_t count = read_some(done);
       if (count == 0) break;
       if (count < 0 && errno != EINTR) fail_to_read(name(), errno);
+      if (count < 0) check_interrupts();
       done += std::max<ssize_t>(count, 0);
     }
     return done;

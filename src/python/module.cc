@@ -31,7 +31,15 @@ void acquire_gil(void* state) {
 }
 
 void check_signals() {
-  if (PyGILState_Check() == 0) return;
+  if (PyGILState_Check() == 0) {
+    // One of Python's threads in a `BlockingScope`, or else one of the engine's own.
+    PyThreadState* state = PyGILState_GetThisThreadState();
+    if (state == nullptr) return;
+    acquire_gil(state);
+    const std::unique_ptr<PyThreadState, void (*)(PyThreadState*)> releasing(
+        state, [](PyThreadState* /*state*/) { release_gil(); });
+    return check_signals();
+  }
   if (UninterruptedScope::is_open()) {
     // No Python code may run here, so a handler of the user's own has to wait.
     const nb::module_ signal = nb::module_::import_("_signal");

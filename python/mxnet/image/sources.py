@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from .. import recordio
 from .._files import FilePath
 from ..base import MXNetError
@@ -34,6 +36,9 @@ class RecordSource:
             header, encoded = recordio.unpack(record)
         if self.listed is None:
             return header, encoded
+        again = self.listed.get((header.id, 1))
+        if again and not np.array_equal(again.label, self.listed[header.id].label):
+            raise MXNetError(f"the image list gives the id {header.id} two different labels")
         if header.id not in self.listed:
             raise MXNetError(
                 f"the image list lacks the id {header.id}, which is in {self.reader.uri}"

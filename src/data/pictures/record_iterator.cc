@@ -7,6 +7,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "core/interrupts.h"
 #include "core/thread_pool.h"
 #include "data/iterators.h"
 #include "data/lists.h"
@@ -108,6 +109,7 @@ class RecordIterator final : public ExampleIterator {
               "{}: label_width is {}, but the label has {} values", records_.name_of(number),
               fixed_width, width);
       longest = std::max(longest, width);
+      check_interrupts();
     }
     return longest;
   }
@@ -129,7 +131,7 @@ class RecordIterator final : public ExampleIterator {
     const int64_t channels = shape_[0], height = shape_[1], width = shape_[2];
     // Sums of integers do not depend on which thread took which picture.
     std::vector<std::vector<int64_t>> sums(thread_count());
-    parallel_tasks(std::ssize(order_), [&](int64_t place, int thread) {
+    const auto add = [&](int64_t place, int thread) {
       Draws draws(augmenting_seed_, 0, place + 1);
       const Picture picture = load(first_ + place, draws).example.picture;
       sums[thread].resize(channels * height * width);
@@ -137,13 +139,18 @@ class RecordIterator final : public ExampleIterator {
         int64_t* row = &sums[thread][y * width * channels];
         for (int64_t i = 0; i < picture.row_bytes(); ++i) row[i] += picture.row(y)[i];
       }
-    });
+    };
+    const int64_t count = std::ssize(order_), step = 32 * thread_count();
+    for (int64_t done = 0; done < count; done += step) {
+      parallel_tasks(std::min(step, count - done),
+                     [&](int64_t task, int thread) { add(done + task, thread); });
+      check_interrupts();
+    }
     std::vector<float> planes(channels * height * width);
     for (int64_t i = 0; i < std::ssize(planes); ++i) {
       int64_t total = 0;
       for (const std::vector<int64_t>& sum : sums) total += sum.empty() ? 0 : sum[i];
-      planes[i % channels * height * width + i / channels] =
-          static_cast<double>(total) / order_.size();
+      planes[i % channels * height * width + i / channels] = static_cast<double>(total) / count;
     }
     return Array::from_vector(planes, shape_);
   }

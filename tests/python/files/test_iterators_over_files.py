@@ -4,6 +4,7 @@ import copy
 import gzip
 import os
 import resource
+import signal
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
@@ -146,6 +147,34 @@ def test_integers_may_be_spelled_as_reals_and_keep_their_digits(tmp_path):
     for text, dtype in [("1,2,1.5", "int32"), ("1,2,256", "uint8"), ("1,2,nan", "int64")]:
         with pytest.raises(mx.MXNetError, match=f"line 1: expected 3 {dtype}"):
             read(text, dtype)
+
+
+@pytest.mark.parametrize(
+    ("end", "cause"),
+    [("NA", "got 'NA'"), (",", "cell 99 is empty"), ("", "got 98"), ("1,1,", "got 100")],
+)
+def test_the_fault_in_a_wide_row_is_shown(tmp_path, end, cause):
+    (tmp_path / "a").write_text("1," * 98 + end)
+    with pytest.raises(mx.MXNetError, match=f"line 1: .*{cause}"):
+        mx.io.CSVIter(tmp_path / "a", 99, batch_size=1)
+
+
+def test_a_signal_stops_a_long_scan(tmp_path):
+    def stop(*_):
+        raise TimeoutError
+
+    write_records(tmp_path / "a.rec", [0])
+    (tmp_path / "a.idx").write_text("0\t0\n" * 100_000)
+    handler = signal.signal(signal.SIGVTALRM, stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.2)
+    try:
+        with pytest.raises(TimeoutError):
+            settings = {"path_imgidx": tmp_path / "a.idx", "resize": 2000}
+            pictures(tmp_path / "a.rec", mean_img=tmp_path / "mean", **settings)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, handler)
+    assert not (tmp_path / "mean").exists()
 
 
 def test_labels_may_outnumber_the_data_but_not_fall_short(tmp_path):

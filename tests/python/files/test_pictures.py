@@ -42,6 +42,7 @@ def batches_of(folder, contents, shape, count=1, **settings):
         (NOISE, ".bmp"),
         (NOISE, ".tif"),
         (NOISE, ".ppm"),
+        (NOISE, ".jp2"),
     ],
 )
 def test_a_packed_picture_keeps_its_depth(pixels, extension):
@@ -61,7 +62,13 @@ def test_opencv_s_flags_choose_depth_and_colour():
 
 @pytest.mark.parametrize(
     ("pixels", "extension"),
-    [(DEEP, ".jpg"), (DEEP, ".tif"), (NOISE / 255, ".png"), (NOISE - 9.0, ".jpg")],
+    [
+        (DEEP, ".jpg"),
+        (DEEP, ".tif"),
+        (NOISE / 255, ".png"),
+        (NOISE - 9.0, ".jpg"),
+        (NOISE / 2, ".tif"),
+    ],
 )
 def test_pixels_that_a_format_would_spoil_are_refused(pixels, extension):
     with pytest.raises(mx.MXNetError, match="cannot hold"):
