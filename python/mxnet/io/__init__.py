@@ -1,5 +1,8 @@
 """Iterators over batches of data, as `Module` takes them."""
 
+from typing import Any
+
+from .._operators import submodule
 from . import utils
 from .arrays import NDArrayIter
 from .base import DataBatch, DataDesc, DataIter
@@ -36,3 +39,7 @@ __all__ = [
     "ImageRecordInt8Iter",
     "ImageDetRecordIter",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    return submodule(__name__, name)  # `io`, in which MXNet defines all of the above

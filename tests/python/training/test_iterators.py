@@ -72,6 +72,13 @@ def test_shuffling_keeps_examples_with_their_labels():
     np.testing.assert_array_equal(batch.label[0].asnumpy(), -shuffled)
 
 
+def test_names_are_also_where_mxnet_defines_them():
+    assert mx.io.io.DataDesc is mx.io.DataDesc
+    assert pickle.loads(b"cmxnet.io.io\nImageRecordIter\n.") is mx.io.ImageRecordIter
+    assert mx.image.detection.CastAug is mx.image.image.CastAug is mx.image.CastAug
+    assert not hasattr(mx.io, "absent")
+
+
 def test_wrappers():
     first, second = epochs(numbers(), 1)[0]
     assert epochs(mx.io.ResizeIter(numbers(), 3, reset_internal=False)) == [
