@@ -22,58 +22,88 @@ namespace {
 
 constexpr int64_t kTile = 64;  // words that are made at a time
 
-void make_words(const Philox& philox, int64_t first_word, uint32_t* words) {
 #if HWY_TARGET == HWY_SCALAR
-  for (int64_t i = 0; i < kTile; i += 4) {
-    std::memcpy(words + i, philox.block((first_word + i) / 4).data(), 4 * sizeof(uint32_t));
+class Words {
+ public:
+  Words(const Philox& philox, int64_t first_word) : philox_(philox), place_(first_word / 4) {}
+
+  void make_tile(uint32_t* words) {
+    for (int64_t i = 0; i < kTile; i += 4) {
+      std::memcpy(words + i, philox_.block(place_++).data(), 4 * sizeof(uint32_t));
+    }
   }
+
+ private:
+  Philox philox_;
+  int64_t place_;
+};
 #else
-  // Each word sits in the low half of a 64-bit lane. The multiplication ignores the high half.
-  using Wide = Vec<uint64_t>;
-  const Tag<uint64_t> wide;
-  const Tag<uint32_t> narrow;
-  const auto multiply = [&](Wide x, uint32_t factor)
-                            HWY_ATTR { return hn::MulEven(hn::BitCast(narrow, x), splat(factor)); };
-  const auto join = [&](Wide low, Wide high) HWY_ATTR {
-    return hn::OddEven(hn::BitCast(narrow, hn::ShiftLeft<32>(high)), hn::BitCast(narrow, low));
-  };
-  // Rounds are the outer loop, so that the blocks' long chains of multiplications overlap.
-  constexpr int64_t kStep = kLanesOf<uint64_t>;
-  constexpr int64_t kVectors = 2;
-  for (int64_t block = 0; block < kTile / 4; block += kVectors * kStep) {
-    Wide x[kVectors][4];
-#pragma GCC unroll 2
-    for (int64_t v = 0; v < kVectors; ++v) {
-      x[v][0] = hn::Iota(wide, first_word / 4 + block + v * kStep);
-      x[v][1] = hn::ShiftRight<32>(x[v][0]);
-      x[v][2] = splat(philox.draw);
-      x[v][3] = splat(philox.draw >> 32);
-    }
-    Wide key0 = splat(philox.seed);
-    Wide key1 = splat(philox.seed >> 32);
-    for (int round = 0; round < Philox::kRounds; ++round) {
-#pragma GCC unroll 2
-      for (auto& word : x) {
-        const Wide first = multiply(word[0], Philox::kMultipliers[0]);
-        const Wide second = multiply(word[2], Philox::kMultipliers[1]);
-        word[0] = hn::ShiftRight<32>(second) ^ (word[1] ^ key0);
-        word[1] = second;
-        word[2] = hn::ShiftRight<32>(first) ^ (word[3] ^ key1);
-        word[3] = first;
-      }
-      key0 += splat<uint64_t>(Philox::kKeySteps[0]);
-      key1 += splat<uint64_t>(Philox::kKeySteps[1]);
-    }
-#pragma GCC unroll 2
-    for (int64_t v = 0; v < kVectors; ++v) {
-      uint64_t pairs[2 * kStep];
-      hn::StoreInterleaved2(hn::BitCast(wide, join(x[v][0], x[v][1])),
-                            hn::BitCast(wide, join(x[v][2], x[v][3])), wide, pairs);
-      std::memcpy(words + 4 * (block + v * kStep), pairs, sizeof(pairs));
+// Each word sits in the low half of a 64-bit lane. The multiplication ignores the high half.
+class Words {
+ public:
+  Words(const Philox& philox, int64_t first_word)
+      : places_(hn::Iota(Tag<uint64_t>(), first_word / 4)),
+        draw_{splat(philox.draw), splat(philox.draw >> 32)} {
+    for (uint64_t round = 0; round < Philox::kRounds; ++round) {
+      keys_[round][0] = splat(philox.seed + round * Philox::kKeySteps[0]);
+      keys_[round][1] = splat((philox.seed >> 32) + round * Philox::kKeySteps[1]);
     }
   }
+
+  // Rounds are the outer loop, so that the blocks' long chains of multiplications overlap.
+  void make_tile(uint32_t* words) {
+    for (int64_t block = 0; block < kTile / 4; block += kVectors * kStep) {
+      Wide x[kVectors][4];
+#pragma GCC unroll 4
+      for (auto& word : x) {
+        word[0] = places_;
+        word[1] = hn::ShiftRight<32>(places_);
+        word[2] = draw_[0];
+        word[3] = draw_[1];
+        places_ += splat<uint64_t>(kStep);
+      }
+#pragma GCC unroll 10
+      for (const auto& key : keys_) {
+#pragma GCC unroll 4
+        for (auto& word : x) {
+          const Wide first = multiply(word[0], Philox::kMultipliers[0]);
+          const Wide second = multiply(word[2], Philox::kMultipliers[1]);
+          word[0] = hn::ShiftRight<32>(second) ^ (word[1] ^ key[0]);
+          word[1] = second;
+          word[2] = hn::ShiftRight<32>(first) ^ (word[3] ^ key[1]);
+          word[3] = first;
+        }
+      }
+#pragma GCC unroll 4
+      for (int64_t v = 0; v < kVectors; ++v) {
+        uint64_t pairs[2 * kStep];
+        hn::StoreInterleaved2(join(x[v][0], x[v][1]), join(x[v][2], x[v][3]), Tag<uint64_t>(),
+                              pairs);
+        std::memcpy(words + 4 * (block + v * kStep), pairs, sizeof(pairs));
+      }
+    }
+  }
+
+ private:
+  using Wide = Vec<uint64_t>;
+  using Narrow = Tag<uint32_t>;
+  static constexpr int64_t kStep = kLanesOf<uint64_t>;
+  static constexpr int64_t kVectors = 2;
+
+  static HWY_INLINE Wide multiply(Wide x, uint32_t factor) {
+    return hn::MulEven(hn::BitCast(Narrow(), x), splat(factor));
+  }
+  static HWY_INLINE Wide join(Wide low, Wide high) {
+    const auto both =
+        hn::OddEven(hn::BitCast(Narrow(), hn::ShiftLeft<32>(high)), hn::BitCast(Narrow(), low));
+    return hn::BitCast(Tag<uint64_t>(), both);
+  }
+
+  Wide places_;
+  Wide draw_[2];
+  Wide keys_[Philox::kRounds][2];
+};
 #endif
-}
 
 // In [0, 1), from the top `kBits` of each word.
 template <int kBits = 24>
@@ -108,10 +138,11 @@ void fill_random_floats(const spec::RandomFill& spec, const Philox& philox, int6
   const auto first = static_cast<float>(spec.first.real());
   const auto second = static_cast<float>(spec.second.real());
   const float below_second = std::nextafter(second, first);
+  Words source(philox, begin);
   HWY_ALIGN uint32_t words[kTile];
   HWY_ALIGN float partial_tile[kTile];
   for (int64_t start = begin; start < end; start += kTile) {
-    make_words(philox, start, words);
+    source.make_tile(words);
     float* out = start + kTile <= end ? output + start : partial_tile;
     if (spec.distribution == Distribution::kNormal) {
       make_normal(words, first, second, out);
