@@ -335,32 +335,14 @@ def encode_png(pixels: numpy.ndarray, level: int, /) -> bytes: ...
 MOST_PIXELS: int
 
 # Optimizers
-def sgd_step(
+def descend(
+    rule: str,
     weights: list[NDArray],
     gradients: list[NDArray],
     states: list[Any],
-    rates: list[float],
-    decays: list[float],
-    rescale: float,
-    clip: float,
-    momentum: float,
-    is_nesterov: bool,
-    is_lazy: bool,
-    /,
-) -> None: ...
-def adam_step(
-    weights: list[NDArray],
-    gradients: list[NDArray],
-    states: list[Any],
-    rates: list[float],
-    decays: list[float],
-    rescale: float,
-    clip: float,
-    beta1: float,
-    beta2: float,
-    epsilon: float,
-    steps: Sequence[int],
-    is_lazy: bool,
+    settings: dict[str, Any],
+    has_masters: bool,
+    is_master_last: bool,
     /,
 ) -> None: ...
 

@@ -6,6 +6,7 @@ import logging
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 __all__ = [
     "LRScheduler",
@@ -53,7 +54,7 @@ class LRScheduler:
 class _Stepped(LRScheduler):
     """Multiplies `base_lr` itself by `factor` at each boundary, so callers may change it midway."""
 
-    count = 0  # the last boundary that was passed
+    count: int  # the last boundary that was passed
     factor: float
     stop_factor_lr = 0.0
 
@@ -61,6 +62,12 @@ class _Stepped(LRScheduler):
         if factor > 1:
             raise ValueError(f"factor must be at most 1, got {factor}")
         self.factor = factor
+        self.count = 0
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(
+            {"count": 0} | state
+        )  # version 0.1.0 saved none before the first boundary
 
     def _pass_boundary(self, num_update: int) -> bool:
         """Moves `count` to the next boundary, if that comes before `num_update`."""

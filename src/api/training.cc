@@ -9,29 +9,23 @@
 namespace glueball {
 namespace {
 
-// An optimizer's part in one step, in the terms of the update operators.
-struct Step {
-  DescentSettings settings;
-  DescentRule rule;
-  double rate;
-  double decay;
-};
-
-constexpr double kNoClipping = -1;
-
-Step step_of(const Sgd& sgd, double rescale, int64_t /*step*/) {
-  const DescentRule rule = sgd.momentum != 0 ? DescentRule::kMomentum : DescentRule::kPlain;
-  return {{rescale, kNoClipping, sgd.momentum}, rule, sgd.learning_rate, sgd.weight_decay};
+Descent descent_of(const Sgd& sgd) {
+  return {&descent_rule("sgd", sgd.momentum != 0 ? 1 : 0),
+          {.rate = sgd.learning_rate, .decay = sgd.weight_decay, .momentum = sgd.momentum}};
 }
 
-Step step_of(const Adam& adam, double rescale, int64_t step) {
-  const DescentSettings settings{rescale, kNoClipping, adam.beta1, adam.beta2, adam.epsilon};
-  return {settings, DescentRule::kAdam, adam.learning_rate * adam_correction(settings, step),
-          adam.weight_decay};
+Descent descent_of(const Adam& adam) {
+  return {&descent_rule("adam", 2),
+          {.rate = adam.learning_rate,
+           .decay = adam.weight_decay,
+           .momentum = adam.beta1,
+           .beta2 = adam.beta2,
+           .epsilon = adam.epsilon}};
 }
 
-Step step_of(const Trainer::Optimizer& optimizer, double rescale, int64_t step) {
-  return std::visit([&](const auto& chosen) { return step_of(chosen, rescale, step); }, optimizer);
+// What all weights have in common.
+Descent common_descent(const Trainer::Optimizer& optimizer) {
+  return std::visit([](const auto& chosen) { return descent_of(chosen); }, optimizer);
 }
 
 }  // namespace
@@ -51,7 +45,7 @@ Trainer::Trainer(Arrays weights, const Optimizer& optimizer)
     require(std::none_of(weights.begin(), weights.begin() + i, is_same),
             "Trainer: weight {} is listed twice", i);
   }
-  const int states = state_count(step_of(optimizer, 1, 1).rule);
+  const int states = common_descent(optimizer).rule->state_count;
   for (size_t i = 0; i < weights.size(); ++i) {
     if (!gradient_of(weights[i])) attach_grad(weights[i]);
     while (std::ssize(states_[i]) < states) states_[i].push_back(zeros_like(weights[i]));
@@ -60,16 +54,19 @@ Trainer::Trainer(Arrays weights, const Optimizer& optimizer)
 
 void Trainer::step(double batch_size) {
   require(batch_size > 0, "Trainer: expected a positive batch size, got {}", batch_size);
-  const Step step = step_of(optimizer_, 1 / batch_size, steps_ + 1);
-  std::vector<Descent> descents;
-  descents.reserve(weights_.size());
+  Descent common = common_descent(optimizer_);
+  common.settings.rescale = 1 / batch_size;
+  common.settings.step = static_cast<double>(steps_ + 1);
+  std::vector<Descent> descents(weights_.size(), common);
   for (size_t i = 0; i < weights_.size(); ++i) {
     const Array& weight = weights_[i];
     require(has_fresh_gradient(weight),
             "Trainer: weight {}, {}, has had no gradient since the last step", i, weight);
-    descents.push_back({step.rule, weight, gradient_of(weight), states_[i], step.rate, step.decay});
+    descents[i].weight = weight;
+    descents[i].gradient = gradient_of(weight);
+    descents[i].states.append(states_[i].begin(), states_[i].end());
   }
-  descend(step.settings, descents);
+  descend(descents);
   for (const Array& weight : weights_) set_fresh_gradient(weight, false);
   ++steps_;
 }

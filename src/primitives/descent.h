@@ -1,4 +1,4 @@
-// Gradient descent with momentum, and Adam. Nothing here is recorded on the tape.
+// An optimizer's step, by one of the rules in `core/descent_rules.h`. The tape never sees it.
 #pragma once
 
 #include "core/specs/descent.h"
@@ -6,28 +6,29 @@
 
 namespace glueball {
 
-// One weight's part in a step. All its arrays have one shape and dtype.
+// One weight's part in a step.
 struct Descent {
-  DescentRule rule = DescentRule::kPlain;
+  const DescentRule* rule = nullptr;
+  DescentSettings settings;
   Array weight;
   Array gradient;
-  SmallVector<Array, 2> states;  // as many as the rule has
-  double rate = 0;
-  double decay = 0;
+  SmallVector<Array, 3> states;  // as many as the rule has
+  // A float32 copy, or null. If there is one, the rule works on it, and the states are like it.
+  Array master;
+  SmallVector<Array, 2> numbers;  // those that the rule is given, of one element each
+  // Whether a row-sparse gradient changes only the rows that it stores.
+  bool is_lazy = false;
 };
 
-// Updates the weights and states in place: in one kernel, for all that are float32 on one device.
-void descend(const DescentSettings& settings, std::span<const Descent> descents);
-// Updates the states in place, and returns the new weight.
-Array descended(const DescentSettings& settings, const Descent& descent);
-// What Adam's rate is multiplied by in step `step`, counted from 1, since its averages start at 0.
-double adam_correction(const DescentSettings& settings, int64_t step);
+// Updates the weights and states in place, or throws having changed none. Those that are computed
+// in float32, by one rule and on one device, share a kernel.
+void descend(std::span<const Descent> descents);
+// Updates the states and masters in place, and returns the new weights.
+ArrayList descended(std::span<Descent> descents);
 
 // Throws unless the weight is floating, and the gradient and states have its shape and dtype.
 void check_update(const Array& weight, const Array& gradient, Arrays states);
-// `x` within [-bound, bound], or as it is if the bound is negative.
-Array clip_magnitude(const Array& x, double bound);
-// average = keep * average + (1 - keep) * sample, in place. Returns the new values.
-Array update_average(const Array& average, const Array& sample, double keep);
+// Of no axes, and in float32 at least, since squares soon overflow a half.
+Array sum_of_squares(const Array& x);
 
 }  // namespace glueball

@@ -1,9 +1,8 @@
-// The optimizer steps that update all of a network's weights in one call.
+// The optimizer step that updates all of a network's weights in one call.
 #include <algorithm>
 
 #include "core/check.h"
 #include "primitives/descent.h"
-#include "primitives/sparse.h"
 #include "python/module.h"
 
 namespace glueball::python {
@@ -18,81 +17,90 @@ const Array& required_array(nb::handle object) {
 
 double required_number(nb::handle object) {
   if (const auto number = as_number(object)) return number->real();
+  // Text too, as settings from a YAML file often are.
+  if (const nb::object real = nb::steal(PyNumber_Float(object.ptr()))) {
+    return PyFloat_AS_DOUBLE(real.ptr());
+  }
+  PyErr_Clear();
   fail(ErrorKind::kType, "an optimizer step expected a number, got {}", class_name(object));
 }
 
-// A weight's state is None, an array, or a sequence of arrays.
-std::vector<Descent> to_descents(DescentRule rule, const nb::list& weights,
-                                 const nb::list& gradients, const nb::list& states,
-                                 const nb::list& rates, const nb::list& decays) {
-  for (const nb::list* list : {&gradients, &states, &rates, &decays}) {
+// A weight's state is None, an array, or a sequence of states.
+void collect_arrays(nb::handle state, decltype(Descent::states)& arrays, int depth = 0) {
+  if (state.is_none()) return;
+  if (depth < 2 && (PyTuple_Check(state.ptr()) || PyList_Check(state.ptr()))) {
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(state.ptr()); ++i) {
+      collect_arrays(PySequence_Fast_GET_ITEM(state.ptr(), i), arrays, depth + 1);
+    }
+  } else {
+    arrays.push_back(required_array(state));
+  }
+}
+
+// `value` is one number for all weights, or a list with one for each.
+template <class Set>
+void set_each(std::vector<Descent>& descents, nb::handle value, const Set& set) {
+  if (!PyList_Check(value.ptr())) {
+    const double number = required_number(value);
+    for (Descent& descent : descents) set(descent, number);
+    return;
+  }
+  const auto values = nb::borrow<nb::list>(value);
+  for (size_t i = 0; i < descents.size(); ++i) set(descents[i], required_number(values[i]));
+}
+
+void apply_settings(std::vector<Descent>& descents, const nb::dict& settings) {
+  static constexpr auto kSettings = DescentSettings::by_name();
+  for (const auto [key, value] : settings) {
+    const std::string_view name = to_text(key);
+    require(!PyList_Check(value.ptr()) || nb::len(value) == descents.size(),
+            "an optimizer step got {} weights, but another number of values of {}", descents.size(),
+            name);
+    if (name == "lazy") {
+      set_each(descents, value, [](Descent& descent, double flag) { descent.is_lazy = flag != 0; });
+      continue;
+    }
+    const auto found =
+        std::ranges::find(kSettings, name, [](const auto& row) { return row.first; });
+    require(found != kSettings.end(), "an optimizer step has no setting '{}'", name);
+    set_each(descents, value,
+             [&](Descent& descent, double number) { descent.settings.*found->second = number; });
+  }
+}
+
+// With `has_masters`, the state of a float16 weight is a pair, of which one is its float32 copy.
+void take_step(nb::handle rule_name, const nb::list& weights, const nb::list& gradients,
+               const nb::list& states, const nb::dict& settings, bool has_masters,
+               bool is_master_last) {
+  for (const nb::list* list : {&gradients, &states}) {
     require(list->size() == weights.size(), "an optimizer step got {} weights, but a list of {}",
             weights.size(), list->size());
   }
   std::vector<Descent> descents(weights.size());
+  const DescentRule* rule = nullptr;
   for (size_t i = 0; i < descents.size(); ++i) {
     Descent& descent = descents[i];
-    const nb::handle state = states[i];
-    descent.rule = state.is_none() && rule != DescentRule::kAdam ? DescentRule::kPlain : rule;
     descent.weight = required_array(weights[i]);
     descent.gradient = required_array(gradients[i]);
-    if (is_array(state)) {
-      descent.states.push_back(array_of(state));
-    } else if (!state.is_none()) {
-      for (const nb::handle part : state) descent.states.push_back(required_array(part));
+    nb::object state = states[i];
+    if (has_masters && descent.weight.dtype() == DType::kFloat16) {
+      require((PyTuple_Check(state.ptr()) || PyList_Check(state.ptr())) && nb::len(state) == 2,
+              "with multi_precision, the state of a float16 weight must hold a float32 copy of it");
+      descent.master = required_array(state[is_master_last ? 1 : 0]);
+      state = nb::object(state[is_master_last ? 0 : 1]);
     }
-    descent.rate = required_number(rates[i]);
-    descent.decay = required_number(decays[i]);
+    collect_arrays(state, descent.states);
+    const auto count = static_cast<int>(descent.states.size());
+    if (rule == nullptr || rule->state_count != count)
+      rule = &descent_rule(to_text(rule_name), count);
+    descent.rule = rule;
   }
-  return descents;
-}
-
-// With `is_lazy`, a row-sparse gradient changes only the rows that it stores.
-void take_step(const DescentSettings& settings, std::vector<Descent> descents, bool is_lazy) {
-  const auto is_whole = [&](const Descent& descent) {
-    return !is_lazy || descent.gradient.annotations().storage_kind != StorageKind::kRowSparse;
-  };
-  const auto lazy = std::partition(descents.begin(), descents.end(), is_whole);
-  descend(settings, {descents.begin(), lazy});
-  for (const Descent& descent : std::span(lazy, descents.end())) {
-    check_update(descent.weight, descent.gradient, descent.states);
-    ArrayList targets = {descent.weight};
-    targets.append(descent.states.begin(), descent.states.end());
-    update_rows(targets, descent.gradient, [&](Arrays rows, const Array& gradient) {
-      const Descent part{descent.rule, rows[0],      gradient, {rows.begin() + 1, rows.end()},
-                         descent.rate, descent.decay};
-      descend(settings, {&part, 1});
-    });
-  }
-}
-
-void sgd_step(const nb::list& weights, const nb::list& gradients, const nb::list& states,
-              const nb::list& rates, const nb::list& decays, double rescale, double clip,
-              double momentum, bool is_nesterov, bool is_lazy) {
-  const DescentRule rule = is_nesterov ? DescentRule::kNesterov : DescentRule::kMomentum;
-  take_step({rescale, clip, momentum}, to_descents(rule, weights, gradients, states, rates, decays),
-            is_lazy);
-}
-
-void adam_step(const nb::list& weights, const nb::list& gradients, const nb::list& states,
-               const nb::list& rates, const nb::list& decays, double rescale, double clip,
-               double beta1, double beta2, double epsilon, const Ints& steps, bool is_lazy) {
-  std::vector<Descent> descents =
-      to_descents(DescentRule::kAdam, weights, gradients, states, rates, decays);
-  require(steps.size() == descents.size(), "Adam got {} weights, but {} step counts",
-          descents.size(), steps.size());
-  const DescentSettings settings{rescale, clip, beta1, beta2, epsilon};
-  for (size_t i = 0; i < descents.size(); ++i) {
-    descents[i].rate *= adam_correction(settings, steps[i]);
-  }
-  take_step(settings, std::move(descents), is_lazy);
+  apply_settings(descents, settings);
+  descend(descents);
 }
 
 }  // namespace
 
-void bind_optimizers(nb::module_& module) {
-  module.def("sgd_step", sgd_step);
-  module.def("adam_step", adam_step);
-}
+void bind_optimizers(nb::module_& module) { module.def("descend", take_step); }
 
 }  // namespace glueball::python

@@ -49,28 +49,48 @@ TEST(FusedKernels, Float64ProductMatchesASumOfProducts) {
   });
 }
 
-TEST(FusedKernels, DescentMatchesItsFloat64Composition) {
-  const DescentSettings settings{0.5, 0.4, 0.9, 0.99, 1e-8};
-  on_every_simd_target([&] {
-    for (const DescentRule rule : {DescentRule::kPlain, DescentRule::kMomentum,
-                                   DescentRule::kNesterov, DescentRule::kAdam}) {
+// A step on a float32 weight, or on a float16 one with a master, and the same step in float64.
+std::pair<Descent, Descent> twin_descents(const DescentRule& rule, int64_t size, bool has_master) {
+  const DescentSettings settings{
+      0.1, 0.01 * (size % 3), 0.5, 0.4, 0.9, 0.99, 1e-3, 3, 0.3, 0.05, 0.1, 20, 0.2, 0.004};
+  const DType dtype = has_master ? DType::kFloat16 : DType::kFloat32;
+  const Array weight = random_floats({size}, 1);
+  const Array gradient = cast(random_floats({size}, 2), dtype);
+  Descent own{&rule, settings, cast(weight, dtype), gradient, {}, has_master ? weight : Array()};
+  Descent twin{&rule, settings, widened(weight), widened(gradient)};
+  // They fall, so that a mean square exceeds the square of a mean, and keep clear of a sign's step.
+  for (int state = 0; state < rule.state_count; ++state) {
+    own.states.push_back(random_floats({size}, 3 + state) * 0.1 + 1.5 / (1 + 2 * state));
+    twin.states.push_back(widened(own.states.back()));
+  }
+  for (int number = 0; number < rule.given_count(); ++number) {
+    own.numbers.push_back(full({1}, 0.7 + number, DType::kFloat32, {}));
+  }
+  twin.numbers = own.numbers;
+  return {own, twin};
+}
+
+TEST(FusedKernels, EveryDescentRuleMatchesItsFloat64Composition) {
+  on_every_simd_target([] {
+    for (const DescentRule& rule : descent_rules()) {
+      if (rule.has_noise) continue;  // the dtypes draw other numbers
+      SCOPED_TRACE(rule.name);
       std::vector<Descent> fused;
       std::vector<Descent> composed;
-      for (const int64_t size : {1, 37, 70'001}) {
-        Descent& descent = fused.emplace_back(
-            Descent{rule, random_floats({size}, 1), random_floats({size}, 2), {}, 0.1, 0.01});
-        Descent& twin = composed.emplace_back(
-            Descent{rule, widened(descent.weight), widened(descent.gradient), {}, 0.1, 0.01});
-        for (int state = 0; state < state_count(rule); ++state) {
-          twin.states.push_back(
-              widened(descent.states.emplace_back(random_floats({size}, 3 + state) + 1.5)));
+      for (const bool has_master : {false, true}) {
+        for (const int64_t size : {1, 0, 38, 40'003, 5}) {
+          auto [own, twin] = twin_descents(rule, size, has_master);
+          fused.push_back(std::move(own));
+          composed.push_back(std::move(twin));
         }
       }
-      descend(settings, fused);
-      descend(settings, composed);
+      descend(fused);
+      descend(composed);
       for (size_t i = 0; i < fused.size(); ++i) {
-        expect_near(fused[i].weight, narrowed(composed[i].weight));
-        for (int state = 0; state < state_count(rule); ++state) {
+        const Array& master = fused[i].master;
+        expect_near(master ? master : fused[i].weight, narrowed(composed[i].weight));
+        if (master) expect_near(narrowed(fused[i].weight), narrowed(cast(master, DType::kFloat16)));
+        for (int state = 0; state < rule.state_count; ++state) {
           expect_near(fused[i].states[state], narrowed(composed[i].states[state]));
         }
       }

@@ -332,16 +332,30 @@ def test_bad_parameters_of_samplers_are_reported():
         nd.random.poisson(bad).asnumpy()
 
 
+MOMENTUM = {"momentum": 0.9}
+
+
 @pytest.mark.parametrize(
     ("name", "settings"),
-    [("sgd", {}), ("sgd", {"momentum": 0.9}), ("nag", {"momentum": 0.9}), ("adam", {})],
+    [
+        *((name, MOMENTUM) for name in ("sgd", "nag", "lars", "dcasgd", "signum")),
+        *((name, {}) for name in ("sgd", "adam", "adamax", "nadam", "lamb", "sgld")),
+        *((name, {}) for name in ("adagrad", "adadelta", "rmsprop", "ftrl", "ftml")),
+        ("rmsprop", {"centered": True}),
+        ("lbsgd", {"warmup_strategy": "lars"}),
+        *((name, {"multi_precision": True}) for name in ("adam", "lamb")),
+    ],
 )
 def test_optimizers_on_many_weights(name, settings):
+    dtype = "float16" if "multi_precision" in settings else "float32"
+
     def train(*values):
-        parameters = [mx.gluon.Parameter(f"p{i}", shape=x.shape) for i, x in enumerate(values)]
+        parameters = [
+            mx.gluon.Parameter(f"p{i}", shape=x.shape, dtype=dtype) for i, x in enumerate(values)
+        ]
         for parameter, x in zip(parameters, values):
             parameter.initialize("zeros")
-            parameter.set_data(x)
+            parameter.set_data(x.astype(dtype))
         trainer = mx.gluon.Trainer(parameters, name, {"wd": 0.1, "clip_gradient": 0.3, **settings})
         for _ in range(2):
             with mx.autograd.record():

@@ -8,16 +8,20 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from .. import _core
 from .. import ndarray as nd
 from ..ndarray import NDArray
 
 Index = Any  # identifies a weight: its position, or its name
+Arrays = list[NDArray]
+Settings = dict[str, Any]  # by their names in a native rule: one number, or a list by weight
 _Class = TypeVar("_Class", bound=type)
 
 
-def zeros_like(weight: NDArray) -> NDArray:
-    """A fresh state array."""
-    return nd.zeros(weight.shape, ctx=weight.context, dtype=weight.dtype)
+def zeros_like(weight: NDArray, may_be_sparse: bool = True) -> NDArray:
+    """A fresh state array. MXNet goes on lazily only from states that are as sparse as weights."""
+    stype = weight.stype if may_be_sparse else "default"
+    return nd.zeros(weight.shape, ctx=weight.context, dtype=weight.dtype, stype=stype)
 
 
 class Optimizer:
@@ -36,8 +40,10 @@ class Optimizer:
     _DECAYED_NAMES: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")
     # Whether a float32 copy comes after the rule's own state. Saved states depend on it.
     _MASTER_IS_LAST: ClassVar[bool] = False
-    # For subclasses that skip `__init__`, and pickles from before the attribute existed.
-    allow_np_array = False
+    # The `aggregate_num` of the built-in optimizers that MXNet can only resume with one.
+    _GROUP_SIZE: ClassVar[int] = 0
+    # What training changes besides the states. It is saved with them.
+    _PROGRESS: ClassVar[tuple[str, ...]] = ("num_update", "_all_index_update_counts")
 
     def __init__(
         self,
@@ -62,8 +68,8 @@ class Optimizer:
             lr_scheduler.base_lr = learning_rate
 
         # A subclass that sets this gets lists of up to so many weights in `update`.
-        self.aggregate_num = 0
-        self.allow_np_array = False
+        self.aggregate_num = self._GROUP_SIZE
+        self.allow_np_array = True  # or MXNet would refuse to resume `np` weights
         self.begin_num_update = self.num_update = begin_num_update
         self._index_update_count: dict[Index, int] = {}
         self._all_index_update_counts = {0: self._index_update_count}
@@ -80,7 +86,21 @@ class Optimizer:
         return {name: value for name, value in vars(self).items() if name != "param_dict"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, param_dict={})
+        vars(self).update(state, param_dict={}, allow_np_array=True)
+        self.aggregate_num = state.get("aggregate_num") or self._GROUP_SIZE
+
+    def _progress(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._PROGRESS}
+
+    def _resume(self, progress: Mapping[str, Any]) -> None:
+        vars(self).update({name: progress[name] for name in self._PROGRESS if name in progress})
+        self._set_current_context(0)
+
+    def _adopt_state(self, index: Index, weight: NDArray, state: Any) -> Any:
+        """Goes on from a loaded state, whose updates may have been counted on another device."""
+        counts = (each[index] for each in self._all_index_update_counts.values() if index in each)
+        self._index_update_count.setdefault(index, min(counts, default=self.begin_num_update))
+        return state
 
     @staticmethod
     def register(klass: _Class) -> _Class:
@@ -113,6 +133,10 @@ class Optimizer:
         if self.lr_scheduler is not None:
             raise UserWarning("the learning rate cannot be set, since lr_scheduler decides it")
         self.lr = lr
+
+    def set_lr_scale(self, args_lrscale: Any) -> None:
+        """Raises, as in MXNet."""
+        raise DeprecationWarning("set_lr_scale is gone: use set_lr_mult")
 
     def set_lr_mult(self, args_lr_mult: Mapping[Index, float]) -> None:
         """Sets multipliers of the rate by index or name, over those in the symbol's attributes."""
@@ -157,7 +181,7 @@ class Optimizer:
     def update_multi_precision(self, index: Index, weight: Any, grad: Any, state: Any) -> None:
         """`update`, with a state from `create_state_multi_precision`. It also takes four lists."""
         if isinstance(index, list | tuple):
-            if self.aggregate_num > 0 and not self._has_masters(weight):
+            if self.aggregate_num > 0 and not self._GROUP_SIZE and not self._has_masters(weight):
                 self.update(index, weight, grad, state)
                 return
             for arguments in zip(index, weight, grad, state, strict=True):
@@ -186,6 +210,8 @@ class Optimizer:
     def _get_lrs(self, indices: Sequence[Index]) -> list[float]:
         rate = self.lr if self.lr_scheduler is None else self.lr_scheduler(self.num_update)
         known = self.param_dict
+        if not (known or self.lr_mult):
+            return [rate] * len(indices)
         return [
             rate * (known[i].lr_mult if i in known else self._look_up(self.lr_mult, i))
             for i in indices
@@ -193,6 +219,8 @@ class Optimizer:
 
     def _get_wds(self, indices: Sequence[Index]) -> list[float]:
         decay, known = self.wd, self.param_dict
+        if not (decay and (known or self.wd_mult)):
+            return [decay] * len(indices)
         return [
             decay * (known[i].wd_mult if i in known else self._look_up(self.wd_mult, i))
             for i in indices
@@ -207,24 +235,15 @@ class Optimizer:
     def _get_wd(self, index: Index) -> float:
         return self._get_wds([index])[0]
 
-    def _begin_update(self, index: Index) -> dict[str, Any]:
-        """Counts an update, and returns the attributes that update operators have in common."""
-        self._update_count(index)
-        return {
-            "lr": self._get_lr(index),
-            "wd": self._get_wd(index),
-            "rescale_grad": self.rescale_grad,
-            "clip_gradient": self.clip_gradient or -1,
-        }
-
 
 class FusedOptimizer(Optimizer):
-    """An optimizer with a native step that updates any number of weights in one call.
+    """An optimizer whose native rule updates any number of weights in one call.
 
     A subclass that changes how one weight is updated is still called once for each weight.
     """
 
-    _PER_WEIGHT_HOOKS = ("update", "update_multi_precision", "_get_lr", "_get_wd")
+    _RULE: ClassVar[str]  # its name in src/core/descent_rules.h
+    _PER_WEIGHT_HOOKS = ("update", "update_multi_precision", "_update_count", "_get_lr", "_get_wd")
     _is_unchanged: ClassVar[bool]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -233,37 +252,36 @@ class FusedOptimizer(Optimizer):
             getattr(cls, name) is getattr(FusedOptimizer, name) for name in cls._PER_WEIGHT_HOOKS
         )
 
-    def _step(
-        self,
-        indices: list[Index],
-        weights: list[NDArray],
-        grads: list[NDArray],
-        states: list[Any],
-        rates: list[float],
-        decays: list[float],
-    ) -> None:
-        raise NotImplementedError
-
     def update(self, index: Index, weight: Any, grad: Any, state: Any) -> None:
         if isinstance(index, list | tuple):
-            self._update_all(list(index), list(weight), list(grad), list(state))
+            self._update_all(list(index), list(weight), list(grad), list(state), False)
         else:
-            self._update_count(index)
-            rate, decay = self._get_lr(index), self._get_wd(index)
-            self._step([index], [weight], [grad], [state], [rate], [decay])
+            self._update_all([index], [weight], [grad], [state], False)
 
-    def _can_update_all(self, weights: list[NDArray]) -> bool:
-        return (
-            self._is_unchanged
-            and self.__dict__.keys().isdisjoint(self._PER_WEIGHT_HOOKS)
-            and not self._has_masters(weights)
-        )
+    def _can_update_all(self) -> bool:
+        return self._is_unchanged and self.__dict__.keys().isdisjoint(self._PER_WEIGHT_HOOKS)
 
     def _update_all(
-        self, indices: list[Index], weights: list[NDArray], grads: list[NDArray], states: list[Any]
+        self, indices: list[Index], weights: Arrays, grads: Arrays, states: list[Any], masters: bool
     ) -> None:
-        self._update_count(indices)
-        self._step(indices, weights, grads, states, self._get_lrs(indices), self._get_wds(indices))
+        """With `masters`, the states are those of `create_state_multi_precision`."""
+        settings = self._begin_step(indices)
+        self._add_settings(settings, indices, weights)
+        _core.descend(self._RULE, weights, grads, states, settings, masters, self._MASTER_IS_LAST)
+
+    def _begin_step(self, indices: list[Index]) -> Settings:
+        """Counts the updates, and returns the settings that all rules have."""
+        if len(indices) == 1 and not self._can_update_all():
+            self._update_count(indices[0])
+            rate, decay = [self._get_lr(indices[0])], [self._get_wd(indices[0])]
+        else:
+            self._update_count(indices)
+            rate, decay = self._get_lrs(indices), self._get_wds(indices)
+        clip = self.clip_gradient or -1
+        return {"rate": rate, "decay": decay, "rescale": self.rescale_grad, "clip": clip}
+
+    def _add_settings(self, settings: Settings, indices: list[Index], weights: Arrays) -> None:
+        """Adds those of the optimizer's own rule."""
 
 
 register = Optimizer.register

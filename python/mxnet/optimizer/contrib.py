@@ -20,12 +20,19 @@ class GroupAdaGrad(Optimizer):
         self.float_stable_eps = eps
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        return nd.zeros((weight.shape[0], 1), ctx=weight.context, dtype=weight.dtype)
+        return nd.zeros((weight.shape[0], 1), weight.context, weight.dtype, weight.stype)
 
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        common = self._begin_update(index)
-        if common.pop("wd"):
+        if self._get_wd(index):
             raise AssertionError("GroupAdaGrad does not support weight decay")
+        self._update_count(index)
         nd.contrib.group_adagrad_update(
-            weight, grad, state, out=weight, epsilon=self.float_stable_eps, **common
+            weight,
+            grad,
+            state,
+            out=weight,
+            lr=self._get_lr(index),
+            rescale_grad=self.rescale_grad,
+            clip_gradient=self.clip_gradient or -1,
+            epsilon=self.float_stable_eps,
         )

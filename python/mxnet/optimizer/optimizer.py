@@ -1,68 +1,71 @@
 """The built-in optimizers. Saved states name this module and these attributes.
 
-Each takes the keyword arguments of `Optimizer` too. In the formulas, g is the rescaled and clipped
-gradient, with the weight decay.
+Each takes the keyword arguments of `Optimizer` too. Their rules are in src/core/descent_rules.h. In
+the formulas here, g is the rescaled and clipped gradient, with the weight decay.
 """
 
 from __future__ import annotations
 
-import math
+import operator
+from collections.abc import Mapping
+from itertools import accumulate, compress
 from typing import Any
 
-from .. import _core
-from .. import ndarray as nd
+import numpy as np
+
+from .. import _core, autograd
 from ..ndarray import NDArray
-from .base import FusedOptimizer, Index, Optimizer, create, register, zeros_like
+from ..ndarray import abs as NDabs
+from .base import Arrays, FusedOptimizer, Index, Optimizer, Settings, create, register, zeros_like
 from .updater import Updater, get_updater
 
-__all__ = ["Optimizer", "Updater", "create", "get_updater", "register"]
+__all__ = [
+    "Optimizer",
+    "Updater",
+    "create",
+    "get_updater",
+    "register",
+    "NDabs",
+    "SGD",
+    "ccSGD",
+    "NAG",
+    "LARS",
+    "LBSGD",
+    "Signum",
+    "SGLD",
+    "DCASGD",
+    "Adam",
+    "Adamax",
+    "Nadam",
+    "LAMB",
+    "AdaGrad",
+    "AdaDelta",
+    "RMSProp",
+    "Ftrl",
+    "FTML",
+    "Test",
+]
 
-Arrays = list[NDArray]
-Floats = list[float]
 
-
-def _zero_states(weight: NDArray, count: int) -> tuple[NDArray, ...]:
-    return tuple(zeros_like(weight) for _ in range(count))
+def _zero_states(weight: NDArray, count: int, may_be_sparse: bool = False) -> tuple[NDArray, ...]:
+    return tuple(zeros_like(weight, may_be_sparse) for _ in range(count))
 
 
 class _Momentum(FusedOptimizer):
     """Descent whose only state is a velocity, and which has none without momentum."""
 
-    _MASTER_IS_LAST = True
-    _IS_NESTEROV = False
-    lazy_update = False
+    lazy_update = True
 
     def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.momentum = momentum
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        return zeros_like(weight) if self.momentum else None
+        return zeros_like(weight, self.lazy_update) if self.momentum else None
 
-    def _current_momentum(self) -> float:
-        return self.momentum
-
-    def _step(
-        self,
-        indices: list[Index],
-        weights: Arrays,
-        grads: Arrays,
-        states: list[Any],
-        rates: Floats,
-        decays: Floats,
-    ) -> None:
-        _core.sgd_step(
-            weights,
-            grads,
-            states,
-            rates,
-            decays,
-            self.rescale_grad,
-            self.clip_gradient or -1,
-            self._current_momentum(),
-            self._IS_NESTEROV,
-            bool(self.lazy_update),
-        )
+    def _add_settings(self, settings: Settings, indices: list[Index], weights: Arrays) -> None:
+        settings["momentum"] = self.momentum
+        settings["lazy"] = bool(self.lazy_update)
 
 
 @register
@@ -71,6 +74,10 @@ class SGD(_Momentum):
 
     With `lazy_update`, a row-sparse gradient changes only the rows that it stores.
     """
+
+    _RULE = "sgd"
+    _MASTER_IS_LAST = True
+    _GROUP_SIZE = 4
 
     def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
         super().__init__(momentum, **kwargs)
@@ -86,7 +93,12 @@ class ccSGD(SGD):
 class NAG(_Momentum):
     """Nesterov's accelerated gradient, which looks one step of momentum ahead."""
 
-    _IS_NESTEROV = True
+    _RULE = "nag"
+    _MASTER_IS_LAST = True
+    lazy_update = False
+
+    def _add_settings(self, settings: Settings, indices: list[Index], weights: Arrays) -> None:
+        settings.update(momentum=self.momentum, lazy=not self.momentum)  # it is then plain SGD
 
 
 @register
@@ -97,7 +109,10 @@ class LARS(SGD):
     velocity follows changes of the learning rate at once.
     """
 
+    _RULE = "lars"
     _DECAYED_NAMES = ("_weight",)
+    _PROGRESS = (*SGD._PROGRESS, "last_lr", "cur_lr")
+    _rates_update: int | None = None  # the update that `cur_lr` belongs to
 
     def __init__(
         self,
@@ -115,45 +130,19 @@ class LARS(SGD):
         self.last_lr: float | None = None
         self.cur_lr: float | None = None
 
-    _rates_update: int | None = None  # the update that `cur_lr` belongs to
-
-    def _current_momentum(self) -> float:
+    def _add_settings(self, settings: Settings, indices: list[Index], weights: Arrays) -> None:
+        super()._add_settings(settings, indices, weights)
         if self._rates_update != self.num_update:
             self._rates_update = self.num_update
             self.last_lr, self.cur_lr = self.cur_lr, self.learning_rate
         if self.momentum_correction and self.last_lr and self.cur_lr is not None:
-            return self.momentum * self.cur_lr / self.last_lr
-        return self.momentum
-
-    def _step(
-        self,
-        indices: list[Index],
-        weights: Arrays,
-        grads: Arrays,
-        states: list[Any],
-        rates: Floats,
-        decays: Floats,
-    ) -> None:
-        squares = [
-            nd.multi_sum_sq(*(x.as_nd_ndarray() for x in arrays), num_arrays=len(arrays))
-            for arrays in (weights, grads)
+            settings["momentum"] = self.momentum * self.cur_lr / self.last_lr
+        names = map(self.idx2name.get, indices, indices)
+        settings["epsilon"] = self.eps
+        settings["eta"] = [
+            -1 if isinstance(name, str) and name.endswith(("gamma", "beta", "bias")) else self.eta
+            for name in names
         ]
-        context = weights[0].context
-        scaled = nd.multi_lars(
-            nd.array(rates, context),
-            *squares,
-            nd.array(decays, context),
-            eta=self.eta,
-            eps=self.eps,
-            rescale_grad=self.rescale_grad,
-        )
-        rates = [
-            plain
-            if self.idx2name.get(index, str(index)).endswith(("gamma", "beta", "bias"))
-            else own
-            for index, plain, own in zip(indices, rates, scaled.asnumpy().tolist())
-        ]
-        super()._step(indices, weights, grads, states, rates, decays)
 
 
 @register
@@ -183,45 +172,101 @@ class LBSGD(_Momentum):
         # The warm-up is counted in updates, those of any earlier epochs included.
         self.num_epochs, self.updates_per_epoch = num_epochs, updates_per_epoch
         self.init_updates = updates_per_epoch * begin_epoch
-        self._sums: dict[tuple[Index, Any], NDArray] = {}
+        self._sums: dict[tuple[Index, Any], NDArray] = {}  # by index and context
+        # The sums as MXNet keeps them, each with its count. Only loading fills it.
+        self.cumgrads: dict[Index, dict[str, Any]] = {}
+
+    def _count(self, index: Index) -> int:
+        return self.init_updates + self._index_update_count[index] - self.begin_num_update
+
+    def _progress(self) -> dict[str, Any]:
+        sums = {index: total for (index, _), total in self._sums.items()}
+        saved = {}
+        for counts in self._all_index_update_counts.values():
+            for index, count in counts.items():
+                entry = {"num_cums": self.init_updates + count - self.begin_num_update}
+                total = sums.get(index, self._loaded_sum(index, entry["num_cums"]))
+                saved[index] = entry | {"cum_grad": 0 if total is None else total}
+        return super()._progress() | {"cumgrads": saved}
+
+    def _resume(self, progress: Mapping[str, Any]) -> None:
+        super()._resume(progress)
+        self._sums, self.cumgrads = {}, progress.get("cumgrads", {})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | self._progress() | {"_sums": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # MXNet's saved states keep each sum with its count, even once it has been applied.
-        sums = {
-            (index, entry["cum_grad"].context): entry["cum_grad"]
-            for index, entry in state.pop("cumgrads", {}).items()
-            if entry["num_cums"] % state["batch_scale"]
-        }
-        super().__setstate__({"_sums": sums} | state)
+        super().__setstate__({"_sums": {}, "cumgrads": {}} | state)
 
-    def _rate_multiplier(self, count: int, weight: NDArray, grad: NDArray, decay: float) -> float:
-        if self.warmup_strategy == "lars":
-            size, slope = nd.multi_sum_sq(weight, grad, num_arrays=2).asnumpy().tolist()
-            return min(max(math.sqrt(size / (slope + decay * size + 1e-18)), 0.01), 100)
+    def _loaded_sum(self, index: Index, count: int) -> Any:
+        entry = self.cumgrads.get(index, {})
+        is_current = entry.get("num_cums") == count and isinstance(entry["cum_grad"], NDArray)
+        return entry["cum_grad"] if is_current and count % self.batch_scale else None
+
+    def _adopt_state(self, index: Index, weight: NDArray, state: Any) -> Any:
+        # Version 0.1.0 saved the float32 copy last, and nothing but its values tells it apart.
+        if self._has_masters([weight]):
+            first, last = (
+                part is not None
+                and np.array_equal(part.astype("float16").asnumpy(), weight.asnumpy())
+                for part in state
+            )
+            if state[0] is None or (last and not first):
+                state = state[::-1]
+        return super()._adopt_state(index, weight, state)
+
+    def _add_to_sum(self, index: Index, grad: NDArray, masters: bool) -> NDArray:
+        """Returns the sum so far, which is forgotten once it is due."""
+        count, key = self._count(index), (index, grad.context)
+        total = self._sums.pop(key) if key in self._sums else self._loaded_sum(index, count - 1)
+        if masters and grad.dtype == np.float16:
+            grad = grad.astype(np.float32)
+        total = grad.copy() if total is None else total.as_in_context(grad.context) + grad
+        if count % self.batch_scale:
+            self._sums[key] = total
+        return total
+
+    def _warm_up(self, count: int) -> float:
         length = self.warmup_epochs * self.updates_per_epoch
         if count >= length:
             return self.batch_scale
         power = {"linear": 1, "power2": 2, "sqrt": 0.5}.get(self.warmup_strategy)
         return 1 if power is None else 1 + (self.batch_scale - 1) * (count / length) ** power
 
-    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        rate, decay = self._get_lr(index), self._get_wd(index)
-        self._update_count(index)
-        count = self.init_updates + self._index_update_count[index] - self.begin_num_update
-        key = (index, weight.context)
-        self._sums[key] = grad + self._sums.get(key, 0)
-        if count % self.batch_scale == 0:
-            mean = self._sums.pop(key) / self.batch_scale
-            rate *= self._rate_multiplier(count, weight, mean, decay)
-            self._step([index], [weight], [mean], [state], [rate], [decay])
+    def _update_all(
+        self, indices: list[Index], weights: Arrays, grads: Arrays, states: list[Any], masters: bool
+    ) -> None:
+        # As in MXNet, the first weight's rate is read before the step is counted.
+        first_rate = self._get_lr(indices[0])
+        settings = self._begin_step(indices)
+        settings["rate"] = [first_rate, *settings["rate"][1:]]
+        self._add_settings(settings, indices, weights)
+        rule = "lbsgd" if self.warmup_strategy == "lars" else "sgd"
+        if (scale := self.batch_scale) != 1:
+            counts = list(map(self._count, indices))
+            with autograd.pause():
+                grads = [self._add_to_sum(*pair, masters) for pair in zip(indices, grads)]
+            if rule == "sgd":
+                factors = {count: self._warm_up(count) for count in set(counts)}
+                settings["rate"] = [r * factors[c] for r, c in zip(settings["rate"], counts)]
+            is_due = [count % scale == 0 for count in counts]
+            weights, grads, states, settings["rate"], settings["decay"] = (
+                list(compress(column, is_due))
+                for column in (weights, grads, states, settings["rate"], settings["decay"])
+            )
+        settings.update(rescale=self.rescale_grad / scale, eta=1 / scale)
+        _core.descend(rule, weights, grads, states, settings, masters, self._MASTER_IS_LAST)
 
 
 @register
-class Signum(Optimizer):
+class Signum(FusedOptimizer):
     """Steps of a fixed size against the sign of the gradient's running mean.
 
     `wd_lh` is a weight decay that does not pass through that mean.
     """
+
+    _RULE = "signum"
 
     def __init__(
         self, learning_rate: float = 0.01, momentum: float = 0.9, wd_lh: float = 0.0, **kwargs: Any
@@ -231,35 +276,24 @@ class Signum(Optimizer):
         self.wd_lh = wd_lh
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        return zeros_like(weight) if self.momentum else None
+        return zeros_like(weight, False) if self.momentum else None
 
-    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        common = self._begin_update(index)
-        if state is None:
-            common["wd"] += self.wd_lh
-            nd.signsgd_update(weight, grad, out=weight, **common)
-        else:
-            nd.signum_update(
-                weight, grad, state, out=weight, momentum=self.momentum, wd_lh=self.wd_lh, **common
-            )
+    def _add_settings(self, settings: Settings, indices: list[Index], weights: Arrays) -> None:
+        settings.update(momentum=self.momentum, lamda=self.wd_lh)
 
 
 @register
-class SGLD(Optimizer):
+class SGLD(FusedOptimizer):
     """Langevin dynamics: half a step of descent, plus normal noise whose variance is the rate."""
 
-    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        common = self._begin_update(index)
-        rate = common.pop("lr")
-        nd.sgd_update(weight, grad, out=weight, lr=rate / 2, **common)
-        weight += nd.random.normal(
-            0, math.sqrt(rate), shape=weight.shape, dtype=weight.dtype, ctx=weight.context
-        )
+    _RULE = "sgld"
 
 
 @register
-class DCASGD(Optimizer):
+class DCASGD(FusedOptimizer):
     """SGD for gradients that come a step late. `lamda` weighs the correction for that delay."""
+
+    _RULE = "dcasgd"
 
     def __init__(self, momentum: float = 0.0, lamda: float = 0.04, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -267,23 +301,13 @@ class DCASGD(Optimizer):
         self.lamda = lamda
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        return zeros_like(weight) if self.momentum else None, weight.copy()
+        return zeros_like(weight, False) if self.momentum else None, weight.copy()
 
-    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        velocity, previous = state
-        nd._internal._dcasgd_update(
-            weight,
-            grad,
-            previous,
-            velocity,
-            out=weight,
-            momentum=self.momentum,
-            lamda=self.lamda,
-            **self._begin_update(index),
-        )
+    def _add_settings(self, settings: Settings, indices: list[Index], weights: Arrays) -> None:
+        settings.update(momentum=self.momentum, lamda=self.lamda)
 
 
-class _Moments(Optimizer):
+class _Moments(FusedOptimizer):
     """Keeps running means of the gradient and of its size, which decay by `beta1` and `beta2`."""
 
     def __init__(self, learning_rate: float, beta1: float, beta2: float, **kwargs: Any) -> None:
@@ -294,21 +318,21 @@ class _Moments(Optimizer):
     def create_state(self, index: Index, weight: NDArray) -> Any:
         return _zero_states(weight, 2)
 
-    def _begin_update(self, index: Index) -> dict[str, Any]:
-        common = super()._begin_update(index)
-        return common | {
-            "beta1": self.beta1,
-            "beta2": self.beta2,
-            "t": self._index_update_count[index],
-        }
+    def _add_settings(self, settings: Settings, indices: list[Index], weights: Arrays) -> None:
+        counts = self._index_update_count
+        settings["step"] = [counts[index] for index in indices]
+        settings["momentum"] = self.beta1
+        settings["beta2"] = self.beta2
 
 
 @register
-class Adam(_Moments, FusedOptimizer):
+class Adam(_Moments):
     """`weight -= lr * sqrt(1 - beta2^t) / (1 - beta1^t) * mean / (sqrt(square) + epsilon)`.
 
     With `lazy_update`, a row-sparse gradient changes only the rows that it stores.
     """
+
+    _RULE = "adam"
 
     def __init__(
         self,
@@ -323,48 +347,33 @@ class Adam(_Moments, FusedOptimizer):
         self.epsilon = epsilon
         self.lazy_update = lazy_update
 
-    def _step(
-        self,
-        indices: list[Index],
-        weights: Arrays,
-        grads: Arrays,
-        states: list[Any],
-        rates: Floats,
-        decays: Floats,
-    ) -> None:
-        counts = self._index_update_count
-        _core.adam_step(
-            weights,
-            grads,
-            states,
-            rates,
-            decays,
-            self.rescale_grad,
-            self.clip_gradient or -1,
-            self.beta1,
-            self.beta2,
-            self.epsilon,
-            [counts[index] for index in indices],
-            bool(self.lazy_update),
-        )
+    def create_state(self, index: Index, weight: NDArray) -> Any:
+        return _zero_states(weight, 2, self.lazy_update)
+
+    def _add_settings(self, settings: Settings, indices: list[Index], weights: Arrays) -> None:
+        super()._add_settings(settings, indices, weights)
+        settings["epsilon"] = self.epsilon
+        settings["lazy"] = bool(self.lazy_update)
 
 
 @register
 class Adamax(_Moments):
     """Adam with a decaying maximum of the gradient's size in place of its root mean square."""
 
+    _RULE = "adamax"
+
     def __init__(
         self, learning_rate: float = 0.002, beta1: float = 0.9, beta2: float = 0.999, **kwargs: Any
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, **kwargs)
 
-    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        nd._internal._adamax_update(weight, grad, *state, out=weight, **self._begin_update(index))
-
 
 @register
 class Nadam(_Moments):
     """Adam with Nesterov's momentum, which warms up at a pace set by `schedule_decay`."""
+
+    _RULE = "nadam"
+    _PROGRESS = (*Optimizer._PROGRESS, "m_schedule")
 
     def __init__(
         self,
@@ -380,29 +389,22 @@ class Nadam(_Moments):
         self.schedule_decay = schedule_decay
         self.m_schedule = 1.0
 
-    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        common = self._begin_update(index)
-        now, ahead = (
-            self.beta1 * (1 - 0.5 * 0.96 ** (step * self.schedule_decay))
-            for step in (common["t"], common["t"] + 1)
-        )
+    def _add_settings(self, settings: Settings, indices: list[Index], weights: Arrays) -> None:
+        super()._add_settings(settings, indices, weights)
+        steps, fading = settings["step"], self.schedule_decay
+        momenta = {t: self.beta1 * (1 - 0.5 * 0.96 ** (t * fading)) for t in set(steps)}
         # As in MXNet, all weights share this product, so it advances many times in a step.
-        self.m_schedule *= now
-        nd._internal._nadam_update(
-            weight,
-            grad,
-            *state,
-            out=weight,
-            epsilon=self.epsilon,
-            grad_share=(1 - now) / (1 - self.m_schedule),
-            mean_share=ahead / (1 - self.m_schedule * ahead),
-            **common,
-        )
+        products = list(accumulate(map(momenta.get, steps), operator.mul, initial=self.m_schedule))
+        self.m_schedule = products[-1]
+        settings.update(epsilon=self.epsilon, schedule=products[1:], schedule_decay=fading)
 
 
 @register
 class LAMB(_Moments):
     """Adam's direction, scaled to the norm of each weight, which the bounds may limit."""
+
+    _RULE = "lamb"
+    _GROUP_SIZE = 45
 
     def __init__(
         self,
@@ -421,31 +423,20 @@ class LAMB(_Moments):
         self.upper_bound = upper_bound
         self.bias_correction = bias_correction
 
-    def update(self, index: Index, weight: Any, grad: Any, state: Any) -> None:
-        if isinstance(index, list | tuple):  # the LAMB in MXNet's saved states asks for lists
-            for arguments in zip(index, weight, grad, state, strict=True):
-                LAMB.update(self, *arguments)
-            return
-        common = self._begin_update(index)
-        nd._internal._multi_lamb_update(
-            weight,
-            grad,
-            *state,
-            out=weight,
-            learning_rates=[common.pop("lr")],
-            wds=[common.pop("wd")],
-            step_count=[common.pop("t")],
-            epsilon=self.epsilon,
-            lower_bound=self.lower_bound or -1,
-            upper_bound=self.upper_bound or -1,
-            bias_correction=self.bias_correction,
-            **common,
+    def _add_settings(self, settings: Settings, indices: list[Index], weights: Arrays) -> None:
+        super()._add_settings(settings, indices, weights)
+        settings.update(
+            epsilon=self.epsilon, low=self.lower_bound or -1, high=self.upper_bound or -1
         )
+        if not self.bias_correction:
+            settings["step"] = 0
 
 
 @register
-class AdaGrad(Optimizer):
+class AdaGrad(FusedOptimizer):
     """Divides each gradient by the root of the sum of its past squares, plus `eps`."""
+
+    _RULE = "adagrad"
 
     def __init__(self, eps: float = 1e-7, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -454,20 +445,15 @@ class AdaGrad(Optimizer):
     def create_state(self, index: Index, weight: NDArray) -> Any:
         return zeros_like(weight)
 
-    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        nd._internal._adagrad_update(
-            weight,
-            grad,
-            state,
-            out=weight,
-            epsilon=self.float_stable_eps,
-            **self._begin_update(index),
-        )
+    def _add_settings(self, settings: Settings, indices: list[Index], weights: Arrays) -> None:
+        settings.update(epsilon=self.float_stable_eps, lazy=True)
 
 
 @register
-class AdaDelta(Optimizer):
+class AdaDelta(FusedOptimizer):
     """Scales gradients by the size of recent steps over their own. It uses no learning rate."""
+
+    _RULE = "adadelta"
 
     def __init__(self, rho: float = 0.9, epsilon: float = 1e-5, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -477,21 +463,19 @@ class AdaDelta(Optimizer):
     def create_state(self, index: Index, weight: NDArray) -> Any:
         return _zero_states(weight, 2)
 
-    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        common = self._begin_update(index)
-        del common["lr"]
-        nd._internal._adadelta_update(
-            weight, grad, *state, out=weight, rho=self.rho, epsilon=self.epsilon, **common
-        )
+    def _add_settings(self, settings: Settings, indices: list[Index], weights: Arrays) -> None:
+        settings.update(beta2=self.rho, epsilon=self.epsilon)
 
 
 @register
-class RMSProp(Optimizer):
+class RMSProp(FusedOptimizer):
     """Divides each gradient by the root of its mean square, which decays by `gamma1`.
 
     If `centered`, the variance takes the mean square's place, and steps have the momentum
     `gamma2`. `clip_weights` limits the size of the weights.
     """
+
+    _RULE = "rmsprop"
 
     def __init__(
         self,
@@ -513,20 +497,16 @@ class RMSProp(Optimizer):
     def create_state(self, index: Index, weight: NDArray) -> Any:
         return _zero_states(weight, 3 if self.centered else 1)
 
-    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        common = self._begin_update(index)
-        common.update(
-            gamma1=self.gamma1, epsilon=self.epsilon, clip_weights=self.clip_weights or -1
-        )
-        if self.centered:
-            nd.rmspropalex_update(weight, grad, *state, out=weight, gamma2=self.gamma2, **common)
-        else:
-            nd.rmsprop_update(weight, grad, *state, out=weight, **common)
+    def _add_settings(self, settings: Settings, indices: list[Index], weights: Arrays) -> None:
+        settings.update(beta2=self.gamma1, momentum=self.gamma2, epsilon=self.epsilon)
+        settings["high"] = self.clip_weights or -1
 
 
 @register
-class Ftrl(Optimizer):
+class Ftrl(FusedOptimizer):
     """Follow the regularized leader. The L1 penalty `lamda1` takes weights to exactly zero."""
+
+    _RULE = "ftrl"
 
     def __init__(
         self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any
@@ -537,18 +517,19 @@ class Ftrl(Optimizer):
         self.beta = beta
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        return _zero_states(weight, 2)
+        return _zero_states(weight, 2, may_be_sparse=True)
 
-    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        common = self._begin_update(index)
-        nd.ftrl_update(
-            weight, grad, *state, out=weight, lamda1=self.lamda1, beta=self.beta, **common
-        )
+    def _add_settings(self, settings: Settings, indices: list[Index], weights: Arrays) -> None:
+        # As in MXNet, every row of a dense weight is worked out from its states.
+        is_lazy = [weight.stype != "default" for weight in weights]
+        settings.update(lamda=self.lamda1, epsilon=self.beta, lazy=is_lazy)
 
 
 @register
 class FTML(_Moments):
     """Follow the moving leader: like `Ftrl`, but old gradients fade."""
+
+    _RULE = "ftml"
 
     def __init__(
         self, beta1: float = 0.6, beta2: float = 0.999, epsilon: float = 1e-8, **kwargs: Any
@@ -559,10 +540,9 @@ class FTML(_Moments):
     def create_state(self, index: Index, weight: NDArray) -> Any:
         return _zero_states(weight, 3)
 
-    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        common = self._begin_update(index)
-        common["clip_grad"] = common.pop("clip_gradient")
-        nd.ftml_update(weight, grad, *state, out=weight, epsilon=self.epsilon, **common)
+    def _add_settings(self, settings: Settings, indices: list[Index], weights: Arrays) -> None:
+        super()._add_settings(settings, indices, weights)
+        settings["epsilon"] = self.epsilon
 
 
 @register

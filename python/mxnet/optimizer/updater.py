@@ -14,6 +14,11 @@ from ..ndarray import NDArray
 from .base import FusedOptimizer, Index, Optimizer
 
 
+def _classic(array: NDArray) -> NDArray:
+    """Optimizers that programs define expect `nd` arrays."""
+    return array.as_nd_ndarray()
+
+
 class Updater:
     """`updater(index, grad, weight)` updates one weight, or given three lists, many."""
 
@@ -22,6 +27,11 @@ class Updater:
         self.states: dict[Index, Any] = {}
         # False for a state that was loaded, and may yet have to move to its weight's context.
         self.states_synced: dict[Index, bool] = {}
+
+    @property
+    def aggregate_updates(self) -> bool:
+        """Whether the optimizer asks for lists of weights."""
+        return self.optimizer.aggregate_num > 0
 
     def __call__(self, index: Any, grad: Any, weight: Any) -> None:
         if not isinstance(index, (list, tuple)):
@@ -36,12 +46,12 @@ class Updater:
         if not all(map(synced.get, indices)):
             self._prepare_states(indices, weights)
         states = [self.states[index] for index in indices]
-        if isinstance(optimizer, FusedOptimizer) and optimizer._can_update_all(weights):
-            optimizer._update_all(indices, weights, grads, states)
+        if isinstance(optimizer, FusedOptimizer) and optimizer._can_update_all():
+            optimizer._update_all(indices, weights, grads, states, bool(optimizer.multi_precision))
             return
-        rows = zip(indices, map(self._accepted, weights), map(self._accepted, grads), states)
+        rows = zip(indices, map(_classic, weights), map(_classic, grads), states)
         with autograd.pause():
-            if optimizer.aggregate_num <= 0:
+            if not self.aggregate_updates:
                 for row in rows:
                     optimizer.update_multi_precision(*row)
                 return
@@ -53,19 +63,14 @@ class Updater:
                     part = group[start : start + optimizer.aggregate_num]
                     optimizer.update_multi_precision(*map(list, zip(*part)))
 
-    def _accepted(self, array: NDArray) -> NDArray:
-        return array if self.optimizer.allow_np_array else array.as_nd_ndarray()
-
     def _prepare_states(self, indices: list[Index], weights: list[NDArray]) -> None:
         with autograd.pause():
-            for index, weight in zip(indices, weights):
-                if index in self.states:
+            for index, weight in zip(indices, map(_classic, weights)):
+                if index not in self.states:
+                    self.states[index] = self.optimizer.create_state_multi_precision(index, weight)
+                elif not self.states_synced.get(index):
                     state = self.sync_state_context(self.states[index], weight.context)
-                else:
-                    state = self.optimizer.create_state_multi_precision(
-                        index, self._accepted(weight)
-                    )
-                self.states[index] = state
+                    self.states[index] = self.optimizer._adopt_state(index, weight, state)
                 self.states_synced[index] = True
 
     def sync_state_context(self, state: Any, context: Context) -> Any:
@@ -76,26 +81,31 @@ class Updater:
         return state.as_in_context(context) if isinstance(state, NDArray) else state
 
     def get_states(self, dump_optimizer: bool = False) -> bytes:
-        """Pickles the states, and if asked the optimizer, with its update counts."""
-        return pickle.dumps((self.states, self.optimizer) if dump_optimizer else self.states)
+        """Pickles the states and the counts of updates, and if asked the whole optimizer."""
+        if dump_optimizer:
+            return pickle.dumps((self.states, self.optimizer))
+        # MXNet expects the states alone, and stops reading at the end of the first pickle.
+        return pickle.dumps(self.states) + pickle.dumps(self.optimizer._progress())
 
     def set_states(self, states: bytes) -> None:
-        """Takes what `get_states` gave. The pickle may hold only data, optimizers and schedules."""
+        """Takes what `get_states` gave. It runs no code that the bytes may ask for."""
         from ._unpickling import load_states
 
         try:
-            loaded = load_states(states, self.optimizer)
+            loaded, progress = load_states(states, self.optimizer)
         except Exception as error:  # a damaged pickle can fail in any way
             cause = str(error) if states[:1] == pickle.PROTO else explain(states, str(error))
             raise MXNetValueError(f"these are not saved optimizer states: {cause}") from error
         if not isinstance(loaded, tuple):
             loaded = (loaded, self.optimizer)
-        if len(loaded) != 2 or not isinstance(loaded[0], dict):
+        if len(loaded) != 2 or not isinstance(loaded[0], dict) or not isinstance(progress, dict):
             raise MXNetValueError(
                 f"these are not saved optimizer states: {explain(states, 'it is another pickle')}"
             )
         self.states, self.optimizer = loaded
         self.states_synced = dict.fromkeys(self.states, False)
+        if progress:
+            self.optimizer._resume(progress)
 
     def _save(self, path: FilePath, dump_optimizer: bool = False) -> None:
         write_file(path, self.get_states(dump_optimizer))

@@ -3,8 +3,8 @@
 #include "core/check.h"
 #include "glueball/autograd.h"
 #include "ops/table.h"
-#include "ops/training/optimizers.h"
 #include "primitives/copies.h"
+#include "primitives/descent.h"
 #include "primitives/elementwise.h"
 #include "primitives/reduce.h"
 #include "primitives/write.h"
@@ -14,39 +14,50 @@ namespace {
 
 using In = const Array&;
 
-// How an operator's list is made up: for each weight, the weight, its gradient, its states and
-// perhaps a float32 copy; and after all those, any arrays that the weights share.
-struct Grouping {
-  DescentRule rule;
-  bool has_master;
-  size_t shared = 0;
-
-  size_t width() const { return 2 + state_count(rule) + (has_master ? 1 : 0); }
-
-  // Calls `step(i, descent)` for each weight, and returns the new weights.
-  ArrayList update(Arrays data, int64_t count,
-                   const std::function<Array(size_t, Descent&)>& step) const {
-    require(count >= 1 && count <= std::ssize(data) && data.size() == count * width() + shared,
-            "expected {} arrays for each of {} weights and {} more, got {} in all", width(), count,
-            shared, data.size());
-    ArrayList weights;
-    for (size_t i = 0; i < static_cast<size_t>(count); ++i) {
-      const auto own = data.subspan(i * width(), width());
-      const auto states = own.subspan(2, state_count(rule));
-      weights.push_back(
-          with_master(own[0], own[1], has_master ? own.back() : Array(), [&](In weight, In grad) {
-            Descent descent{rule, weight, grad, {states.begin(), states.end()}};
-            return step(i, descent);
-          }));
-    }
-    return weights;
-  }
-};
-
 void check_one_each(size_t size, int64_t count, std::string_view name) {
   require(static_cast<int64_t>(size) == count, "expected {} values in {}, got {}", count, name,
           size);
 }
+
+// A setting with a value for each weight.
+struct PerWeight {
+  std::string_view name;
+  DescentSettings::Member setting;
+  const Floats& values;
+};
+
+// How an operator's list is made up: for each weight, the weight, its gradient, its states and
+// perhaps a float32 copy; and after all those, the numbers that the rule is given.
+struct Grouping {
+  const DescentRule* rule;
+  bool has_master;
+
+  size_t width() const { return 2 + rule->state_count + (has_master ? 1 : 0); }
+
+  ArrayList update(Arrays data, int64_t count, const DescentSettings& common,
+                   std::initializer_list<PerWeight> lists) const {
+    for (const PerWeight& list : lists) check_one_each(list.values.size(), count, list.name);
+    const size_t shared = rule->given_count();
+    require(count >= 1 && count <= std::ssize(data) && data.size() == count * width() + shared,
+            "expected {} arrays for each of {} weights and {} more, got {} in all", width(), count,
+            shared, data.size());
+    std::vector<Descent> descents;
+    descents.reserve(count);
+    for (int64_t i = 0; i < count; ++i) {
+      const auto own = data.subspan(i * width(), width());
+      const auto states = own.subspan(2, rule->state_count);
+      descents.push_back({rule,
+                          common,
+                          own[0],
+                          own[1],
+                          {states.begin(), states.end()},
+                          has_master ? own.back() : Array(),
+                          {data.end() - shared, data.end()}});
+      for (const PerWeight& list : lists) descents.back().settings.*list.setting = list.values[i];
+    }
+    return descended(descents);
+  }
+};
 
 // Each result is like its weight.
 void describe_results(Definition definition, Grouping grouping, const char* count) {
@@ -68,13 +79,9 @@ void describe_results(Definition definition, Grouping grouping, const char* coun
 
 ArrayList multi_sgd(Grouping grouping, Arrays data, const Floats& rates, const Floats& decays,
                     const DescentSettings& settings, int64_t count) {
-  check_one_each(rates.size(), count, "lrs");
-  check_one_each(decays.size(), count, "wds");
-  return grouping.update(data, count, [&](size_t i, Descent& descent) {
-    descent.rate = rates[i];
-    descent.decay = decays[i];
-    return descended(settings, descent);
-  });
+  return grouping.update(
+      data, count, settings,
+      {{"lrs", &DescentSettings::rate, rates}, {"wds", &DescentSettings::decay, decays}});
 }
 
 Floats read_floats(In array) {
@@ -92,31 +99,32 @@ ArrayList preloaded_sgd(Grouping grouping, Arrays data, const DescentSettings& s
 void define_sgd(Table& table, bool has_master) {
   const std::string name = has_master ? "multi_mp_sgd" : "multi_sgd";
   const std::string tail = "rescale_grad=1, clip_gradient=-1, num_weights=1";
-  const Grouping plain{DescentRule::kPlain, has_master};
-  const Grouping moving{DescentRule::kMomentum, has_master};
+  const Grouping plain{&descent_rule("sgd", 0), has_master};
+  const Grouping moving{&descent_rule("sgd", 1), has_master};
   const auto doc = [&](std::string_view single, std::string_view more) {
     return text("`{}{}` on the inputs of several weights in turn{}.", has_master ? "mp_" : "",
                 single, more);
   };
   const std::string_view loaded = ", followed by an array of rates and one of decays";
-  describe_results(table.define(name + "_update", "*data, lrs, wds, " + tail, doc("sgd_update", ""),
-                                [plain](Arrays data, const Floats& lrs, const Floats& wds,
-                                        double rescale, double clip, int64_t count) {
-                                  return multi_sgd(plain, data, lrs, wds, {rescale, clip}, count);
-                                }),
-                   plain, "num_weights");
   describe_results(
-      table.define(name + "_mom_update", "*data, lrs, wds, momentum=0, " + tail,
-                   doc("sgd_mom_update", ""),
-                   [moving](Arrays data, const Floats& lrs, const Floats& wds, double momentum,
-                            double rescale, double clip, int64_t count) {
-                     return multi_sgd(moving, data, lrs, wds, {rescale, clip, momentum}, count);
+      table.define(name + "_update", "*data, lrs, wds, " + tail, doc("sgd_update", ""),
+                   [plain](Arrays data, const Floats& lrs, const Floats& wds, double rescale,
+                           double clip, int64_t count) {
+                     return multi_sgd(plain, data, lrs, wds, {0, 0, rescale, clip}, count);
                    }),
+      plain, "num_weights");
+  describe_results(
+      table.define(
+          name + "_mom_update", "*data, lrs, wds, momentum=0, " + tail, doc("sgd_mom_update", ""),
+          [moving](Arrays data, const Floats& lrs, const Floats& wds, double momentum,
+                   double rescale, double clip, int64_t count) {
+            return multi_sgd(moving, data, lrs, wds, {0, 0, rescale, clip, momentum}, count);
+          }),
       moving, "num_weights");
   describe_results(
       table.define("preloaded_" + name + "_update", "*data, " + tail, doc("sgd_update", loaded),
                    [plain](Arrays data, double rescale, double clip, int64_t count) {
-                     return preloaded_sgd(plain, data, {rescale, clip}, count);
+                     return preloaded_sgd(plain, data, {0, 0, rescale, clip}, count);
                    }),
       plain, "num_weights");
   describe_results(
@@ -124,20 +132,14 @@ void define_sgd(Table& table, bool has_master) {
           "preloaded_" + name + "_mom_update", "*data, momentum=0, " + tail,
           doc("sgd_mom_update", loaded),
           [moving](Arrays data, double momentum, double rescale, double clip, int64_t count) {
-            return preloaded_sgd(moving, data, {rescale, clip, momentum}, count);
+            return preloaded_sgd(moving, data, {0, 0, rescale, clip, momentum}, count);
           }),
       moving, "num_weights");
 }
 
-// In float32 at least, since squares soon overflow a half.
-Array sum_of_squares(In x) {
-  const Array wide = x.dtype() == DType::kFloat64 ? x : cast(x, DType::kFloat32);
-  return sum(square(wide), axis_range(0, x.rank()));
-}
-
 void define_adam_variants(Table& table, bool has_master) {
   const std::string prefix = has_master ? "_multi_mp_" : "_multi_";
-  const Grouping adamw{DescentRule::kAdam, has_master, 1};
+  const Grouping adamw{&descent_rule("adamw", 2), has_master};
   describe_results(
       table.define(
           prefix + "adamw_update",
@@ -146,17 +148,13 @@ void define_adam_variants(Table& table, bool has_master) {
           "AdamW on the inputs of several weights in turn, followed by `rescale_grad`.",
           [adamw](Arrays data, const Floats& lrs, double beta1, double beta2, double epsilon,
                   const Floats& wds, const Floats& etas, double clip, int64_t count) {
-            check_one_each(lrs.size(), count, "lrs");
-            check_one_each(wds.size(), count, "wds");
-            check_one_each(etas.size(), count, "etas");
-            return adamw.update(data, count, [&](size_t i, Descent& descent) {
-              descent.rate = lrs[i];
-              descent.decay = wds[i];
-              return adamw_step({1, clip, beta1, beta2, epsilon}, descent, data.back(), etas[i]);
-            });
+            return adamw.update(data, count, {0, 0, 1, clip, beta1, beta2, epsilon},
+                                {{"lrs", &DescentSettings::rate, lrs},
+                                 {"wds", &DescentSettings::decay, wds},
+                                 {"etas", &DescentSettings::eta, etas}});
           }),
       adamw, "num_weights");
-  const Grouping lamb{DescentRule::kAdam, has_master};
+  const Grouping lamb{&descent_rule("lamb", 2), has_master};
   describe_results(
       table.define(
           prefix + "lamb_update",
@@ -167,16 +165,16 @@ void define_adam_variants(Table& table, bool has_master) {
           [lamb](Arrays data, const Floats& lrs, double beta1, double beta2, double epsilon,
                  const Floats& wds, double rescale, double low, double high, double clip,
                  bool corrects, const Ints& steps, int64_t count) {
-            check_one_each(lrs.size(), count, "learning_rates");
-            check_one_each(wds.size(), count, "wds");
-            check_one_each(steps.size(), count, "step_count");
-            return lamb.update(data, count, [&](size_t i, Descent& descent) {
-              descent.decay = wds[i];
-              const Array direction = lamb_direction({rescale, clip, beta1, beta2, epsilon},
-                                                     descent, steps[i], corrects);
-              return lamb_step(descent.weight, direction, sqrt(sum_of_squares(descent.weight)),
-                               sqrt(sum_of_squares(direction)), lrs[i], low, high);
-            });
+            DescentSettings settings{0, 0, rescale, clip, beta1, beta2, epsilon};
+            settings.low = low;
+            settings.high = high;
+            Floats corrected;
+            for (const int64_t step : steps)
+              corrected.push_back(corrects ? static_cast<double>(step) : 0);
+            return lamb.update(data, count, settings,
+                               {{"learning_rates", &DescentSettings::rate, lrs},
+                                {"wds", &DescentSettings::decay, wds},
+                                {"step_count", &DescentSettings::step, corrected}});
           }),
       lamb, "num_tensors");
 }

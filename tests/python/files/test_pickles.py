@@ -1,11 +1,19 @@
 """What pickles name, and that loading a model or its states runs no code from the file."""
 
+import argparse
 import collections
+import fractions
 import functools
 import json
+import logging
+import math
 import os
+import pathlib
 import pickle
 import pickletools
+import random
+import re
+import subprocess
 import sys
 
 import numpy as np
@@ -61,21 +69,37 @@ def test_the_states_of_every_optimizer_load_and_use_public_names(name):
     assert pickle.dumps(fresh.states) == pickle.dumps(updater.states)
 
 
-@pytest.mark.parametrize("name", ["lamb", "lbsgd"])
-def test_the_optimizers_in_mxnets_states_go_on(name):
-    """MXNet's differ in these attributes."""
-    settings = {"batch_scale": 2} if name == "lbsgd" else {}
-    ours, theirs = (updater_after_a_step(mx.optimizer.create(name, **settings)) for _ in range(2))
-    if name == "lamb":
-        theirs.optimizer.aggregate_num = 45
-    else:
-        (total,) = vars(theirs.optimizer).pop("_sums").values()
-        theirs.optimizer.cumgrads = {0: {"cum_grad": total, "num_cums": 1}}
-    theirs.set_states(theirs.get_states(dump_optimizer=True))
-    weights = mx.nd.ones((2, 2, 2))
-    for updater, weight in zip((ours, theirs), weights):
-        updater(0, mx.nd.full((2, 2), 3), weight)
-    assert weights[0, 0, 0].asscalar() == weights[1, 0, 0].asscalar() < 1
+# What MXNet's methods read from an optimizer or scheduler that it has unpickled.
+READ_BY_MXNET = {
+    "sgd": {"aggregate_num": 4, "allow_np_array": True},
+    "lars": {"aggregate_num": 4, "cur_lr": 0.01},
+    "lamb": {"aggregate_num": 45},
+    "lbsgd": {"cumgrads": {0: {"num_cums": 1, "cum_grad": 0}}},
+}
+
+
+@pytest.mark.parametrize("name", READ_BY_MXNET)
+def test_saved_optimizers_have_what_mxnet_needs_to_go_on(name):
+    optimizer = mx.optimizer.create(name, lr_scheduler=mx.lr_scheduler.FactorScheduler(9))
+    saved = updater_after_a_step(optimizer).optimizer.__getstate__()
+    assert {key: saved[key] for key in READ_BY_MXNET[name]} == READ_BY_MXNET[name]
+    assert vars(saved["lr_scheduler"])["count"] == 0
+
+
+def test_states_without_their_optimizer_are_a_dict_to_mxnet():
+    assert list(pickle.loads(updater_after_a_step(mx.optimizer.Adam()).get_states())) == [0]
+
+
+@pytest.mark.parametrize("momentum", [0, 0.5])
+def test_lbsgd_goes_on_from_a_float32_copy_that_was_saved_last(momentum):
+    """As version 0.1.0 saved it."""
+    weights = mx.nd.ones((2, 2), dtype="float16")
+    for weight, order in zip(weights, (1, -1)):
+        updater = mx.optimizer.get_updater(mx.optimizer.LBSGD(momentum, multi_precision=True))
+        updater(0, weight * 8, weight)
+        updater.set_states(pickle.dumps({0: updater.states[0][::order]}))
+        updater(0, weight * 8, weight)
+    assert weights[0, 0].asscalar() == weights[1, 0].asscalar() < 0.9
 
 
 Memory = collections.namedtuple("Memory", "steps scale")
@@ -106,11 +130,72 @@ def test_a_programs_own_optimizer_and_schedule_load(schedule):
     assert fresh.states[0].steps == [3] and fresh.optimizer.lr_scheduler(2) == schedule(2)
 
 
+class Keeping(mx.lr_scheduler.LRScheduler):
+    def __init__(self, kept):
+        super().__init__()
+        self.kept, self.rate = kept, self.halved
+
+    def halved(self, step):
+        return 0.5**step
+
+    def __call__(self, step):
+        return self.rate(step)
+
+
+KEPT = {
+    "function": lambda: {"by name": [steady, math.cos, np.exp]},
+    "partial": lambda: functools.partial(pow, 0.5),
+    "options": lambda: argparse.Namespace(folder=pathlib.Path("a"), mode=re.IGNORECASE),
+    "class": lambda: subprocess.Popen,
+    "objects": lambda: [logging.getLogger("a"), re.compile("a"), fractions.Fraction(1, 3)],
+    "state": lambda: random.Random(1),
+    "generator": lambda: np.random.RandomState(1),
+    "parameter": lambda: mx.gluon.Parameter("a", init=mx.init.Xavier()),
+}
+
+
+@pytest.mark.parametrize("kind", KEPT)
+def test_states_may_name_whatever_the_receiving_scheduler_holds(kind):
+    first, second = (mx.optimizer.SGD(lr_scheduler=Keeping(KEPT[kind]())) for _ in range(2))
+    if kind in ("state", "generator"):
+        first.lr_scheduler.kept.random()
+    fresh = mx.optimizer.get_updater(second)
+    fresh.set_states(updater_after_a_step(first).get_states(True))
+    assert fresh.optimizer.learning_rate == 0.5
+    kept, wanted = fresh.optimizer.lr_scheduler.kept, first.lr_scheduler.kept
+    assert type(kept) is type(wanted)
+    if kind in ("state", "generator"):
+        assert kept.random() == wanted.random()
+    elif kind not in ("partial", "parameter"):
+        assert kept == wanted
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "cos\nmkdir\n(Vmade\ntR.",
+        "cfunctools\npartial\n(cos\nmkdir\nVmade\ntR)R.",
+        "cargparse\nNamespace\n)R}V__setstate__\ncos\nmkdir\nsbVmade\nb.",
+        "cbuiltins\ngetattr\n(cos\nmkdir\nV__self__\ntR.",
+        "cos\nmkdir\nN}V__doc__\nVmade\ns\x86b.",
+        "clogging\nFileHandler\n(Vmade\ntR.",
+    ],
+    ids=range(6),
+)
+def test_states_cannot_call_what_the_scheduler_only_holds(tmp_path, monkeypatch, program):
+    monkeypatch.chdir(tmp_path)
+    schedule = Keeping([os.mkdir, logging.FileHandler])
+    updater = mx.optimizer.get_updater(mx.optimizer.SGD(lr_scheduler=schedule))
+    with pytest.raises(mx.MXNetError, match=r"only refers to|__self__|_Dummy"):
+        updater.set_states(b"\x80\x04" + program.encode("latin-1"))
+    assert not os.listdir()
+
+
 def test_other_pickles_load_only_when_trusted(monkeypatch):
     optimizer = mx.optimizer.SGD(lr_scheduler=functools.partial(pow, 0.5))
-    updater = updater_after_a_step(optimizer)
-    saved = updater.get_states(True)
-    with pytest.raises(mx.MXNetError, match=r"functools\.partial.*GLUEBALL_TRUST_PICKLES=1"):
+    saved = updater_after_a_step(optimizer).get_states(True)
+    updater = mx.optimizer.get_updater(mx.optimizer.SGD())
+    with pytest.raises(mx.MXNetError, match=r"builtins\.pow.*GLUEBALL_TRUST_PICKLES=1"):
         updater.set_states(saved)
     monkeypatch.setenv("GLUEBALL_TRUST_PICKLES", "1")
     updater.set_states(saved)

@@ -18,7 +18,10 @@ def sgd(w, g, s, t):
 
 
 def nag(w, g, s, t):
-    return w + 0.9 * (sgd(w, g, s, t) - w) - LR * (scaled(g) + WD * w)
+    coasting, step = 0.9 * s[0], LR * (scaled(g) + WD * w)
+    w = w + 0.9 * (coasting - step) - step
+    s[0] = coasting - LR * (scaled(g) + WD * w)  # the decay of the new weight
+    return w
 
 
 def moments(g, s, t):
@@ -139,7 +142,8 @@ def test_optimizer_follows_its_formula(name, settings, rule, dtype):
     )
 
 
-@pytest.mark.parametrize(("name", "settings", "rule"), [RULES[0], RULES[1], RULES[3]])
+# Nadam's weights share a schedule, which the formula here does not know of.
+@pytest.mark.parametrize(("name", "settings", "rule"), [row for row in RULES if row[0] != "nadam"])
 def test_one_step_takes_weights_of_any_size_layout_and_dtype(name, settings, rule):
     rng = np.random.default_rng(SEED)
     shapes = [(1, 1), (301, 171), (5, 3), (127, 259), (2, 9)]
@@ -147,7 +151,7 @@ def test_one_step_takes_weights_of_any_size_layout_and_dtype(name, settings, rul
     weights = [nd.array(x) for x in expected]
     weights[2], weights[4] = nd.array(expected[2].T).T, weights[4].astype("float64")
     snapshot, first = weights[1].copy(), expected[1]
-    update, states = updater(name, **settings), [[0, 0] for _ in shapes]
+    update, states = updater(name, **settings), [[0, 0, 0] for _ in shapes]
     for step in (1, 2):
         gradients = [rng.uniform(0.5, 2, shape) for shape in shapes]
         update(
@@ -159,6 +163,64 @@ def test_one_step_takes_weights_of_any_size_layout_and_dtype(name, settings, rul
     for weight, values in zip(weights, expected):
         np.testing.assert_allclose(weight.asnumpy(), values, atol=1e-5)
     np.testing.assert_array_equal(snapshot.asnumpy(), first)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("name", sorted({row[0] for row in RULES} | {"sgld"}))
+def test_weights_together_take_the_steps_of_weights_alone(name, dtype):
+    def train(is_together):
+        mx.random.seed(SEED)
+        rng = np.random.default_rng(SEED)
+        update, weights = (
+            updater(name, multi_precision=True),
+            [nd.ones(n, dtype=dtype) for n in (3, 70)],
+        )
+        for _ in range(3):
+            gradients = [nd.array(rng.normal(size=w.shape), dtype=dtype) for w in weights]
+            for row in (
+                [([0, 1], gradients, weights)] if is_together else zip((0, 1), gradients, weights)
+            ):
+                update(*row)
+        return nd.concat(*weights, dim=0).asnumpy()
+
+    np.testing.assert_allclose(train(True), train(False), rtol=1e-6)
+
+
+def test_langevin_noise_has_the_variance_of_the_rate():
+    mx.random.seed(SEED)
+    weights = nd.zeros((2, 20_000))
+    mx.optimizer.get_updater(mx.optimizer.SGLD(learning_rate=0.25))(
+        [0, 1], [*weights + 8], [*weights]
+    )
+    first, second = weights.asnumpy()
+    assert (first.mean(), first.std()) == pytest.approx((-1, 0.5), abs=0.02)
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.04
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "is_lazy"),
+    [
+        *((name, {}, True) for name in ("sgd", "nag", "lars", "lbsgd", "adam", "adagrad")),
+        ("lbsgd", {"batch_scale": 2, "momentum": 0.5}, True),
+        ("adam", {"lazy_update": False}, False),
+        ("nag", {"momentum": 0.5}, False),
+        *((name, {}, False) for name in ("rmsprop", "ftrl", "signum")),
+    ],
+)
+def test_rows_without_a_gradient_decay_only_where_they_do_in_mxnet(name, settings, is_lazy):
+    update, weight = updater(name, **settings), nd.ones((2, 3))
+    for _ in range(2):
+        update(0, nd.array([[1, 2, 3], [0, 0, 0]]).tostype("row_sparse"), weight)
+    assert (weight.asnumpy() == 1).all(axis=1).tolist() == [False, is_lazy]
+
+
+def test_settings_may_be_text_as_in_a_yaml_file():
+    weights = nd.ones((2, 1))
+    for epsilon, weight in zip(("1e-1", 0.1), weights):
+        updater("rmsprop", epsilon=epsilon)(0, nd.ones(1), weight)
+    assert weights[0].asscalar() == weights[1].asscalar() < 1
+    with pytest.raises(TypeError, match="expected a number"):
+        updater("rmsprop", epsilon="small")(0, nd.ones(1), weights[0])
 
 
 def test_a_bad_gradient_changes_no_weight():

@@ -89,23 +89,16 @@ struct CopyItem {
 };
 
 inline constexpr int kDescendedElements = 2 * kBlockThreads * 4;
-struct DescentItem {
-  const float* gradient;
-  float* weight;
-  float* states[2];
-  int64_t count;
-  float rate;
-  float decay;
-};
+// Optimizers differ in what they need for a weight, so each item says where its words begin. They
+// are its number of elements, these addresses where the rule has them, and the coefficients:
+//
+//   the weight, its states, its 16-bit copy, the gradient, the noise or given numbers, the sums
+//
+// The sums are a total of each kind, followed by each block's part of them.
+inline constexpr int kDescentWords = 444;  // what is left of a kernel's 4 KiB of parameters
 struct DescentParameters {
-  Items<DescentItem> weights;
-  float rescale;
-  float bound;
-  float momentum;
-  float beta2;
-  float share1;  // 1 - momentum
-  float share2;
-  float epsilon;
+  Items<int32_t> weights;
+  uint64_t words[kDescentWords];
 };
 
 // Reductions and scans.
