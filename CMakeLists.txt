@@ -10,7 +10,7 @@ include(cmake/compiler.cmake)
 file(GLOB_RECURSE glueball_sources CONFIGURE_DEPENDS
      src/core/*.cc src/cpu/*.cc src/primitives/*.cc src/autograd/*.cc src/trace/*.cc src/ops/*.cc
      src/symbol/*.cc src/plan/*.cc src/subgraphs/*.cc
-     src/formats/*.cc src/data/*.cc src/cuda/*.cc)
+     src/formats/*.cc src/data/*.cc src/api/*.cc src/cuda/*.cc)
 list(FILTER glueball_sources EXCLUDE REGEX "/src/cuda/plugin/[^/]*$")
 
 # An object library, since a linker drops the members of an archive that nothing refers to.

@@ -1,7 +1,7 @@
 # The C and C++ library, and its installation with files for find_package and pkg-config.
 include(CMakePackageConfigHelpers)
 
-file(GLOB api_sources CONFIGURE_DEPENDS src/api/*.cc src/capi/*.cc)
+file(GLOB api_sources CONFIGURE_DEPENDS src/capi/*.cc)
 add_library(glueball_api OBJECT ${api_sources})
 target_include_directories(glueball_api PRIVATE include src)
 target_link_libraries(glueball_api PRIVATE glueball_compiler fmt::fmt)

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -30,6 +32,7 @@ class Executor {
     Array gradient;
     GradReq request = GradReq::kNull;
     bool is_auxiliary = false;
+    std::string name = {};
   };
 
   // Each `forward` writes to `outputs`, and replaces any that is null or has another shape or
@@ -39,6 +42,7 @@ class Executor {
 
   const std::vector<Input>& inputs() const { return inputs_; }
   const ArrayList& outputs() const { return outputs_; }
+  Device device() const { return device_; }
 
   // Copies values of the input's shape into it.
   void feed(size_t input, const Array& values);
@@ -70,6 +74,55 @@ class Executor {
   ArrayList leaves_;
   ArrayList heads_;
   std::vector<std::pair<Array, Array>> moved_states_;  // (on another device, its copy here)
+};
+
+// What `SymbolBinder::simple_bind` goes by. Names that the symbol lacks are ignored.
+struct BindOptions {
+  Device device;
+  std::vector<GradReq> requests;  // one for each argument; or none, for no gradients
+  std::map<std::string, PartialArray> known;
+  std::map<std::string, StorageKind> storage_kinds;
+  std::map<std::string, Device> group_devices;  // by the variables' `ctx_group`
+
+  // It gives its auxiliary states, and the arguments in `shared_names` with their gradients.
+  const Executor* shared = nullptr;
+  std::set<std::string> shared_names;
+  // Other arguments use this memory where they fit, and are added to it where they do not. A
+  // gradient's key is "grad of NAME".
+  std::map<std::string, Array, std::less<>>* buffers = nullptr;
+};
+
+struct ReshapeOptions {
+  bool partial_shaping = false;  // arrays whose shapes were not given may change too
+  bool allow_up_sizing = false;  // arrays may grow, into memory of their own
+};
+
+// Makes the executors of one symbol, which share its plans.
+class SymbolBinder {
+ public:
+  explicit SymbolBinder(const Symbol& symbol);
+
+  // The symbol's variables, with names but no arrays, in the order of every executor's inputs.
+  const std::vector<Executor::Input>& variables() const { return variables_; }
+  const CompiledSymbol& compiled() const { return *compiled_; }
+
+  // `inputs` are the variables, with their arrays.
+  Executor bind(std::vector<Executor::Input> inputs, Device device) const;
+  // With new arrays of zeros, whose shapes, dtypes and storage follow from what is known.
+  Executor simple_bind(const BindOptions& options) const;
+  // An executor for other shapes, which shares the memory of one that this binder made.
+  Executor reshape(const Executor& old, const std::map<std::string, PartialArray>& known,
+                   const ReshapeOptions& options = {}) const;
+
+ private:
+  InferredArrays complete(const std::map<std::string, PartialArray>& known) const;
+  Executor finish(std::vector<Executor::Input> inputs, const std::vector<PartialArray>& outputs,
+                  Arrays old_outputs, Device device) const;
+
+  Symbol symbol_;
+  std::vector<Executor::Input> variables_;
+  std::vector<bool> is_weight_;
+  std::shared_ptr<const CompiledSymbol> compiled_;
 };
 
 }  // namespace glueball

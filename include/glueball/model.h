@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "glueball/compiled_function.h"
 #include "glueball/nd.h"
 #include "glueball/symbol.h"
 
@@ -14,7 +15,7 @@ struct ModelOptions {
   // The variables that callers give, in order. By default, those that are neither parameters nor
   // labels. A label, whose name ends in "label", is all zeros unless it is listed here.
   std::vector<std::string> inputs;
-  // Layers whose outputs replace the symbol's own, with or without the suffix "_output".
+  // Layers whose outputs replace the symbol's own, with or without "_output" or "_fwd_output".
   std::vector<std::string> outputs;
   Device device;
 };
@@ -38,6 +39,8 @@ class Model {
   NamedArrays parameters() const;
   // The parameters that training changes by their gradients: all but the moving statistics.
   ArrayList weights() const;
+  // For their statistics and steps.
+  const CompiledFunction& plans() const;
 
   // Inputs are moved to the model's device. The results belong to the caller.
   ArrayList run(Arrays inputs) const;

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,10 +32,8 @@ class Model:
     def __init__(self, files: ModelFiles, layers: Sequence[str] = ()) -> None:
         self.files = files
         symbol = mx.sym.load(files.symbol)
-        if layers:
-            symbol = mx.sym.Group([_layer(symbol, name) for name in layers])
         self.stored = load_parameters(files.params) if files.params else {}
-        self.network = Network(symbol, self.stored)
+        self.network = Network(symbol, self.stored, layers)
         self.absent = self.network.missing_weights()
         if not files.params:
             marks = symbol.attr_dict()
@@ -140,36 +138,22 @@ class Model:
         given = {name: ArrayType(shapes.get(name), dtypes.get(name)) for name in self.inputs}
         return given, assumed is not None
 
-    def compile(self) -> tuple[_core.CompiledSymbol, Callable[[Mapping[str, Any]], list[Any]]]:
-        """The function, and what makes its arguments from the arrays that are not in the file."""
-        names, parameters = self.network.variables, self.network.parameters
-        for array in parameters.values():
-            _core.mark_parameter(array)
-        return (
-            _core.CompiledSymbol(self.network.symbol, names),
-            lambda fed: [parameters[name] if name in parameters else fed[name] for name in names],
-        )
+    def deployed(self, arrays: Mapping[str, Any]) -> _core.Model:
+        """A function of the inputs. `arrays` stand in for the parameters that are absent."""
+        absent = {name: arrays[name] for name in self.absent}
+        return _core.Model(self.network.symbol, self.network.parameters | absent)
+
+    def arguments(self, arrays: Mapping[str, np.ndarray]) -> list[Any]:
+        """What `deployed` takes."""
+        return [mx.nd.array(arrays[name], dtype=arrays[name].dtype) for name in self.inputs]
 
     def random_arrays(self, types: Types) -> dict[str, np.ndarray]:
         """For all that is not in the file. Weights are small, so that results stay finite."""
         generator, arrays = np.random.default_rng(0), {}
-        for name in self.network.fed:
+        for name in (*self.inputs, *self.absent):
             shape, dtype = types[name]
             elements = generator.random(shape, np.float32)
             if name in self.absent and len(shape) > 1:
                 elements = (elements - 0.5) * (len(elements) / elements.size) ** 0.5
             arrays[name] = np.asarray(elements, dtype)
         return arrays
-
-
-def to_engine(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    return {name: mx.nd.array(array, dtype=array.dtype) for name, array in arrays.items()}
-
-
-def _layer(symbol: Any, name: str) -> Any:
-    internals = symbol.get_internals()
-    outputs = internals.list_outputs()
-    for candidate in (f"{name}_output", f"{name}_fwd_output", name):
-        if candidate in outputs:
-            return internals[outputs.index(candidate)]
-    raise MXNetError(f"the model has no layer '{name}': `glueball inspect --layers` lists them")

@@ -1,18 +1,15 @@
-"""A trained graph as it is deployed: which of its variables are fed, and what follows from them."""
+"""The engine's view of a trained graph, by name. src/api/network.h has the rules."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from . import _core
 from . import ndarray as nd
-from ._core import SymbolGraph
 from .base import MXNetError
 from .symbol import Symbol
-from .symbol.inference import is_complete
 
 
 class ArrayType(NamedTuple):
@@ -30,55 +27,31 @@ def load_parameters(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 class Network:
-    """A variable is a parameter if it has an array, and otherwise a label or an input.
+    """A variable is among the `parameters` if it has an array, and otherwise it is `fed`.
 
-    Labels are known by their names. Output layers such as `SoftmaxOutput` take one, but only their
-    gradients read it.
+    Those that are fed and are no labels are the `inputs`. `layers` replace the symbol's outputs.
     """
 
-    def __init__(self, symbol: Symbol, arrays: Mapping[str, Any]) -> None:
-        self.symbol = symbol
-        named = {key.removeprefix("arg:").removeprefix("aux:"): x for key, x in arrays.items()}
-        self.variables = list(dict.fromkeys(symbol._input_names()))
-        self.parameters = {
-            name: _dense(named[name]) for name in self.variables if named.get(name) is not None
-        }
+    def __init__(
+        self, symbol: Symbol, arrays: Mapping[str, Any], layers: Sequence[str] = ()
+    ) -> None:
+        self._native = _core.Network(symbol, dict(arrays), layers)
+        self.symbol = Symbol(self._native.symbol()) if layers else symbol
+        self._rows = rows = self._native.variables()
+        self.variables = [name for name, *_ in rows]
+        self.parameters = {name: array for name, array, *_ in rows if array is not None}
         self.fed = [name for name in self.variables if name not in self.parameters]
-        self.inputs = [name for name in self.fed if not name.endswith("label")]
+        self.inputs = [name for name, array, _, is_label in rows if array is None and not is_label]
 
     def missing_weights(self) -> list[str]:
         """The weights of layers that have no array."""
-        flags = dict(zip(self.symbol._input_names(), self.symbol._weight_flags()))
-        return [name for name in self.fed if flags[name]]
+        return [name for name, _, is_missing, _ in self._rows if is_missing]
 
     def infer(
         self, given: Mapping[str, ArrayType], inner: bool = False
     ) -> tuple[dict[str, ArrayType], list[ArrayType]]:
         """What follows for each variable, and for the outputs; with `inner`, those of all nodes."""
-        known = {name: ArrayType(x.shape, x.dtype) for name, x in self.parameters.items()}
-        known.update(given)
-        graph = self.symbol._internals() if inner else self.symbol
-        variables, outputs = _infer(graph, known)
-        # A language model flattens its labels, which hides that they are shaped like its tokens.
-        labels = [name for name in self.fed if name not in self.inputs]
-        hidden = [name for name in labels if not is_complete(variables[name].shape)]
-        if hidden and self.inputs and is_complete(shape := variables[self.inputs[0]].shape):
-            return _infer(graph, known | dict.fromkeys(hidden, ArrayType(shape, None)))
-        return variables, outputs
-
-
-def _infer(
-    graph: SymbolGraph, known: Mapping[str, ArrayType]
-) -> tuple[dict[str, ArrayType], list[ArrayType]]:
-    names = graph._input_names()
-    given = [known.get(name, (None, None)) for name in names]
-    variables, outputs = graph._infer(given, True, True, np.float32)
-    by_name = {name: ArrayType(*found) for name, found in zip(names, variables)}
-    return by_name, [ArrayType(*found) for found in outputs]
-
-
-def _dense(array: Any) -> nd.NDArray:
-    if not isinstance(array, nd.NDArray):
-        array = np.asarray(array)
-        return nd.array(array, dtype=array.dtype)
-    return array if array.stype == "default" else array.tostype("default")
+        variables, outputs = (
+            map(ArrayType._make, x) for x in self._native.infer(dict(given), inner)
+        )
+        return dict(zip(self.variables, variables)), list(outputs)

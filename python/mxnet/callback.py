@@ -8,6 +8,7 @@ from __future__ import annotations
 import logging
 import math
 import time
+from collections import namedtuple
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,8 @@ __all__ = [
     "ProgressBar",
     "LogValidationMetricsCallback",
 ]
+
+BatchEndParam = namedtuple("BatchEndParam", ["epoch", "nbatch", "eval_metric", "locals"])
 
 
 def _every(period: int, action: Callable[..., None]) -> Callable[..., None]:
@@ -42,7 +45,7 @@ def module_checkpoint(
 
 def do_checkpoint(prefix: str, period: int = 1) -> Callable[..., None]:
     """An epoch callback that writes `prefix-symbol.json` and `prefix-0001.params` and so on."""
-    from .model import save_checkpoint
+    from ._checkpoints import save_checkpoint  # Gluon's programs need no symbols
 
     return _every(period, lambda *arguments: save_checkpoint(prefix, *arguments))
 
@@ -71,17 +74,18 @@ class Speedometer:
         self.batch_size = batch_size
         self.frequent = frequent
         self.auto_reset = auto_reset
-        self._since: tuple[int, float] | None = None  # the batch and time that timing began at
+        # Whether timing has begun, and if so the batch and the time that it began at.
+        self.init, self.last_count, self.tic = False, 0, 0.0
 
     def __call__(self, param: Any) -> None:
         batch, now = param.nbatch, time.perf_counter()
-        if self._since is not None and batch > self._since[0]:
+        if self.init and batch > self.last_count:
             if batch % self.frequent:
                 return
-            first, start = self._since
-            speed = (batch - first) * self.batch_size / (now - start) if now > start else math.inf
+            first, seconds = self.last_count, now - self.tic
+            speed = (batch - first) * self.batch_size / seconds if seconds > 0 else math.inf
             self._log(param, first if self.auto_reset else 0, f"Speed: {speed:.2f} samples/sec")
-        self._since = (batch, now)
+        self.init, self.last_count, self.tic = True, batch, now
 
     def _log(self, param: Any, first: int, speed: str) -> None:
         metric = param.eval_metric

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 from typing import Any
 
 import numpy
@@ -15,10 +12,8 @@ from . import _core
 from . import ndarray as nd
 from .base import MXNetError, _as_list
 from .context import Context
-from .ndarray import _STORAGE_TYPE_ID_TO_STR, NDArray
+from .ndarray import NDArray
 from .ndarray.handles import Handle
-from .symbol import Symbol, inference
-from .symbol.numpy import _Symbol
 
 # In the order of the engine's numbers.
 _REQUESTS = ("null", "write", "add")
@@ -60,167 +55,68 @@ def requests_for(names: Sequence[str], grad_req: Any) -> list[str]:
     return requests
 
 
-def _front_part(array: Any, shape: tuple[int, ...]) -> Any:
-    """An array of this shape in the memory of another, or None if it does not fit."""
-    if array is None or array.shape == shape:
-        return array
-    if array.stype != "default" or math.prod(shape) > array.size:
-        return None
-    return array.as_nd_ndarray().reshape(-1)[: math.prod(shape)].reshape(shape)
+def _request_numbers(binder: _core.SymbolBinder, grad_req: Any) -> list[int]:
+    return [_REQUESTS.index(request) for request in requests_for(binder.arg_names, grad_req)]
 
 
-@dataclass
-class Reuse:
-    """Existing arrays for a new executor: see `Symbol.simple_bind`."""
-
-    executor: Executor | None = None
-    names: Collection[str] = ()
-    buffers: dict[str, Any] | None = None
-
-    def array(self, role: str, name: str, shape: Any, dtype: Any, make: Callable[[], Any]) -> Any:
-        """The array for the "arg", "grad" or "aux" of this name."""
-        if role == "aux" or name in self.names:
-            shared = getattr(self.executor, f"{role}_dict", {}).get(name)
-            if shared is not None and (shared.shape, shared.dtype) != (shape, dtype):
-                raise MXNetError(
-                    f"{name!r} is shared as {numpy.dtype(shared.dtype)} {shared.shape}, "
-                    f"but is needed as {numpy.dtype(dtype)} {shape}"
-                )
-            return make() if shared is None else shared
-        if self.buffers is None:
-            return make()
-        key = name if role == "arg" else f"grad of {name}"
-        part = _front_part(self.buffers.get(key), shape)
-        if part is None or part.dtype != dtype:
-            part = self.buffers[key] = make()
-        return part
+def _checked(ctx: Any) -> Context:
+    if not isinstance(ctx, Context):
+        raise TypeError(f"ctx must be a Context, not {type(ctx).__name__}")
+    return ctx
 
 
-class Binder:
-    """Makes the executors of one symbol, which share its plans."""
+def binder_for(symbol: Any, other: Executor | None) -> _core.SymbolBinder:
+    """Executors of one symbol that share memory share their plans too."""
+    if other is not None and other._symbol is symbol:
+        return other._binder
+    return _core.SymbolBinder(symbol)
 
-    def __init__(self, symbol: Symbol) -> None:
-        self.symbol = symbol
-        self.input_names = symbol.list_inputs()
-        self.weight_flags = symbol._weight_flags()
-        self.compiled = _core.CompiledSymbol(symbol, self.input_names)
-        self.arg_places, self.aux_places = inference.partition(symbol, range(len(self.input_names)))
-        self.arg_names = [self.input_names[place] for place in self.arg_places]
-        self.aux_names = [self.input_names[place] for place in self.aux_places]
 
-    @staticmethod
-    def of(symbol: Symbol, other: Executor | None) -> Binder:
-        """The other executor's binder if it is for the same symbol, and otherwise a new one."""
-        return other._binder if other is not None and other._symbol is symbol else Binder(symbol)
+def bind(
+    symbol: Any,
+    binder: _core.SymbolBinder,
+    ctx: Context,
+    args: Any,
+    args_grad: Any,
+    grad_req: Any,
+    states: Any,
+) -> Executor:
+    """See `Symbol.bind`."""
+    args = _in_order("args", args, binder.arg_names)
+    states = _in_order("aux_states", states, binder.aux_names)
+    grads = _in_order("args_grad", args_grad, binder.arg_names, optional=True)
+    engine = binder.bind(_checked(ctx), args, grads, _request_numbers(binder, grad_req), states)
+    executor = Executor(symbol, binder, engine, ctx)
+    executor.arg_arrays, executor.grad_arrays, executor.aux_arrays = args, grads, states
+    return executor
 
-    @cached_property
-    def attributes(self) -> dict[str, dict[str, str]]:
-        """The symbol's `attr_dict`."""
-        return self.symbol.attr_dict()
 
-    @cached_property
-    def declared_stypes(self) -> dict[str, str]:
-        """The storage types of the sparse variables."""
-        codes = {name: int(a.get("__storage_type__", 0)) for name, a in self.attributes.items()}
-        return {name: _STORAGE_TYPE_ID_TO_STR[code] for name, code in codes.items() if code > 0}
-
-    @cached_property
-    def has_sparse_lookup(self) -> bool:
-        """Whether an embedding asks for a row-sparse gradient."""
-        return any(n._input_with_sparse_gradient([]) is not None for n in self.symbol._nodes())
-
-    def gradient_stypes(self, stypes: Mapping[str, str]) -> dict[str, str]:
-        """The storage types of gradients: row-sparse if each use of the variable makes it so."""
-        if not stypes and not self.has_sparse_lookup:
-            return {}
-        result: dict[str, str] = {}
-        for node in self.symbol._nodes():
-            inputs = node._children()
-            names = [str(inputs._output(i)._name()) for i in range(inputs._size())]
-            sparse = node._input_with_sparse_gradient([stypes.get(n, "default") for n in names])
-            for place, name in enumerate(names):
-                if place == sparse:
-                    result.setdefault(name, "row_sparse")
-                else:
-                    result[name] = "default"
-        return result
-
-    def interleave(self, for_args: Sequence[Any], for_states: Sequence[Any]) -> list[Any]:
-        """One item for each variable, in the engine's order."""
-        items: list[Any] = [None] * len(self.input_names)
-        for place, item in zip(self.arg_places + self.aux_places, [*for_args, *for_states]):
-            items[place] = item
-        return items
-
-    def output(self, ctx: Context, shape: Any, dtype: Any, old: Any = None) -> Any:
-        """An array for an output, in the memory of an old one if it fits. None without a shape."""
-        if not isinstance(ctx, Context):
-            raise TypeError(f"ctx must be a Context, not {type(ctx).__name__}")
-        if not inference.is_complete(shape):
-            return None
-        array = _front_part(old, shape)
-        if array is None:
-            array = _core.zeros_of_exact_shape(shape, dtype or numpy.float32, ctx)
-        return array.as_np_ndarray() if isinstance(self.symbol, _Symbol) else array
-
-    def bind(self, ctx: Context, args: Any, args_grad: Any, grad_req: Any, states: Any) -> Executor:
-        """See `Symbol.bind`."""
-        args = _in_order("args", args, self.arg_names)
-        states = _in_order("aux_states", states, self.aux_names)
-        grads = _in_order("args_grad", args_grad, self.arg_names, optional=True)
-        known = [(array.shape, array.dtype) for array in self.interleave(args, states)]
-        outputs = [
-            self.output(ctx, *each) for each in self.symbol._infer(known, True, True, None)[1]
-        ]
-        requests = requests_for(self.arg_names, grad_req)
-        return Executor(self, ctx, args, grads, requests, states, outputs)
-
-    def infer(self, shapes: Mapping[str, Any], dtypes: Mapping[str, Any]) -> Any:
-        """(shape, dtype) for each variable and each output. Raises if a variable's is unknown."""
-        known = [(inference.known_shape(shapes.get(n)), dtypes.get(n)) for n in self.input_names]
-        inputs, outputs = self.symbol._infer(known, True, True, numpy.float32)
-        pairs = zip(self.input_names, inputs)
-        if unknown := [name for name, (shape, _) in pairs if not inference.is_complete(shape)]:
-            raise MXNetError(f"the shapes of {unknown[:10]} do not follow from {dict(shapes)}")
-        return inputs, outputs
-
-    def allocate(
-        self,
-        ctx: Context,
-        grad_req: Any,
-        shapes: Mapping[str, Any],
-        dtypes: Mapping[str, Any] | None,
-        stypes: Mapping[str, str] | None,
-        group2ctx: Mapping[str, Context] | None,
-        reuse: Reuse,
-    ) -> Executor:
-        """See `Symbol.simple_bind`."""
-        inputs, results = self.infer(shapes, dtypes or {})
-        outputs = [self.output(ctx, *result) for result in results]
-        declared = {**self.declared_stypes, **(stypes or {})}
-        gradient_stypes = self.gradient_stypes(declared)
-
-        def array(role: str, place: int) -> Any:
-            name, (shape, dtype) = self.input_names[place], inputs[place]
-            attributes = self.attributes.get(name, {})
-            device = (group2ctx or {}).get(attributes.get("ctx_group", ""), ctx)
-            stype = (gradient_stypes if role == "grad" else declared).get(name, "default")
-
-            def make() -> Any:
-                if stype == "default":
-                    return _core.zeros_of_exact_shape(shape, dtype, device)
-                return nd.zeros(shape, device, dtype, stype=stype)
-
-            return reuse.array(role, name, shape, dtype, make)
-
-        requests = requests_for(self.arg_names, grad_req)
-        args = [array("arg", place) for place in self.arg_places]
-        grads = [
-            None if request == "null" else array("grad", place)
-            for place, request in zip(self.arg_places, requests)
-        ]
-        states = [array("aux", place) for place in self.aux_places]
-        return Executor(self, ctx, args, grads, requests, states, outputs)
+def simple_bind(
+    symbol: Any,
+    binder: _core.SymbolBinder,
+    ctx: Context,
+    grad_req: Any,
+    shapes: Mapping[str, Any],
+    dtypes: Mapping[str, Any] | None,
+    stypes: Mapping[str, str] | None,
+    group2ctx: Mapping[str, Context] | None,
+    shared_names: Collection[str] | None,
+    shared: Executor | None,
+    buffers: dict[str, Any] | None,
+) -> Executor:
+    """See `Symbol.simple_bind`."""
+    engine = binder.simple_bind(
+        _checked(ctx),
+        _request_numbers(binder, grad_req),
+        dict(shapes),
+        dict(dtypes or {}),
+        dict(stypes or {}),
+        dict(group2ctx or {}),
+        list(shared_names or ()),
+        None if shared is None else shared._engine,
+        buffers,
+    )
+    return Executor(symbol, binder, engine, ctx)
 
 
 class Executor:
@@ -231,31 +127,13 @@ class Executor:
     """
 
     def __init__(
-        self,
-        binder: Binder,
-        ctx: Context,
-        args: list[Any],
-        grads: list[Any],
-        requests: list[str],
-        states: list[Any],
-        outputs: list[Any],
+        self, symbol: Any, binder: _core.SymbolBinder, engine: _core.Executor, ctx: Context
     ) -> None:
-        self._binder = binder
-        self._symbol = binder.symbol
-        self._ctx = ctx
-        self._requests = requests
+        self._symbol, self._binder, self._engine, self._ctx = symbol, binder, engine, ctx
         self._monitor: Any = None
-        self._is_numpy = isinstance(binder.symbol, _Symbol)
-        self.arg_arrays, self.grad_arrays, self.aux_arrays = args, grads, states
-        self.outputs = outputs
-        # Work derived from these is kept for as long as they stay unchanged.
-        for array in compress(binder.interleave(args, states), binder.weight_flags):
-            _core.mark_parameter(array)
-        rows = binder.interleave(
-            [(*pair, _REQUESTS.index(req), False) for *pair, req in zip(args, grads, requests)],
-            [(state, None, 0, True) for state in states],
-        )
-        self._engine = _core.Executor(binder.compiled, rows, self.outputs, ctx)
+        self._is_numpy = isinstance(symbol, symbol._numpy_class)
+        arrays = engine.arrays(self._is_numpy)
+        self.arg_arrays, self.grad_arrays, self.aux_arrays, self.outputs = arrays
 
     @cached_property
     def arg_dict(self) -> dict[str, Any]:
@@ -294,7 +172,7 @@ class Executor:
         if value.shape != bound.shape:
             raise ValueError(f"{name} was bound with the shape {bound.shape}, not {value.shape}")
         array = value if isinstance(value, NDArray) else nd.array(value, self._ctx, bound.dtype)
-        return self._binder.input_names.index(name), array
+        return self._binder.place_of(name), array
 
     def backward(self, out_grads: Any = None, is_train: bool = True) -> None:
         """Computes the gradients of the last `forward`.
@@ -352,42 +230,18 @@ class Executor:
         `partial_shaping` lets other arguments change too. `allow_up_sizing` lets arrays grow, into
         memory of their own.
         """
-        binder = self._binder
-        old = binder.interleave(self.arg_arrays, self.aux_arrays)
-        dtypes = {name: array.dtype for name, array in zip(binder.input_names, old)}
-        inputs, results = binder.infer(kwargs, dtypes)
-
-        def resized(array: Any, place: int) -> Any:
-            name, shape = binder.input_names[place], inputs[place][0]
-            if array is None or array.shape == shape:
-                return array
-            change = f"{name!r} would change from {array.shape} to {shape}"
-            if name not in kwargs and not partial_shaping:
-                raise MXNetError(f"{change}; partial_shaping=True allows that")
-            if (part := _front_part(array, shape)) is not None:
-                return part
-            if not allow_up_sizing and math.prod(shape) > array.size:
-                raise MXNetError(f"{change}; allow_up_sizing=True allows that")
-            return nd.zeros(shape, array.context, array.dtype, array.stype)
-
-        args = list(map(resized, self.arg_arrays, binder.arg_places))
-        grads = list(map(resized, self.grad_arrays, binder.arg_places))
-        states = list(map(resized, self.aux_arrays, binder.aux_places))
-        outputs = [
-            binder.output(self._ctx, shape, dtype, old)
-            for (shape, dtype), old in zip(results, self.outputs)
-        ]
-        successor = Executor(binder, self._ctx, args, grads, self._requests, states, outputs)
-        return self._hand_monitor_to(successor)
+        engine = self._binder.reshape(
+            self._engine, kwargs, bool(partial_shaping), bool(allow_up_sizing)
+        )
+        return self._hand_monitor_to(Executor(self._symbol, self._binder, engine, self._ctx))
 
     def debug_str(self) -> str:
         """The graph, and the steps and memory of its plan: for training, if it has gradients."""
         self._engine.compile()
-        compiled = self._binder.compiled
-        megabytes = compiled.statistics().arena_bytes >> 20
-        return f"{self._symbol.debug_str()}{compiled.describe()}\nTotal {megabytes} MB allocated\n"
+        plan, megabytes = self._binder.describe(), self._binder.statistics().arena_bytes >> 20
+        return f"{self._symbol.debug_str()}{plan}\nTotal {megabytes} MB allocated\n"
 
-    def get_optimized_symbol(self) -> Symbol:
+    def get_optimized_symbol(self) -> Any:
         """The symbol itself: plans are optimized below the level of operators."""
         return self._symbol
 

@@ -10,13 +10,11 @@
 namespace glueball {
 namespace {
 
-bool is_label(const std::string& name) { return name.ends_with("label"); }
-
 std::vector<std::string> choose_inputs(const Network& network,
                                        const std::vector<std::string>& listed) {
   std::vector<std::string> needed;
   for (const Network::Variable& variable : network.variables()) {
-    if (!variable.parameter && !is_label(variable.name)) needed.push_back(variable.name);
+    if (!variable.parameter && !variable.is_label()) needed.push_back(variable.name);
   }
   if (listed.empty()) return needed;
   for (const std::string& name : listed) {
@@ -65,7 +63,7 @@ std::vector<size_t> argument_places(const Network& network,
 
 struct Model::State {
   State(const Symbol& symbol, const NamedArrays& parameters, const ModelOptions& options)
-      : network(symbol, parameters, options),
+      : network(Network::runnable(symbol, parameters, options)),
         input_names(choose_inputs(network, options.inputs)),
         planned(with_zero_labels(network, argument_places(network, input_names))) {}
 
@@ -91,8 +89,9 @@ Model Model::load(const std::string& symbol_path, const std::string& params_path
 
 void Model::save(const std::string& symbol_path, const std::string& params_path) const {
   NamedArrays stored;
-  for (const auto& [name, parameter, is_auxiliary] : state_->network.variables()) {
-    if (parameter) stored[(is_auxiliary ? "aux:" : "arg:") + name] = parameter;
+  for (const Network::Variable& variable : state_->network.variables()) {
+    const char* prefix = variable.is_auxiliary ? "aux:" : "arg:";
+    if (variable.parameter) stored[prefix + variable.name] = variable.parameter;
   }
   save_symbol(symbol_path, state_->network.symbol());
   nd::save(params_path, stored);
@@ -119,6 +118,8 @@ ArrayList Model::weights() const {
   }
   return weights;
 }
+
+const CompiledFunction& Model::plans() const { return state_->planned; }
 
 ArrayList Model::run(Arrays inputs) const {
   const Network& network = state_->network;

@@ -18,8 +18,11 @@ Symbol with_outputs(const Symbol& whole, const std::vector<std::string>& wanted)
   const std::vector<std::string> names = internals.output_names();
   std::vector<Symbol> outputs;
   for (const std::string& name : wanted) {
-    auto found = std::find(names.begin(), names.end(), name + "_output");
-    if (found == names.end()) found = std::find(names.begin(), names.end(), name);
+    auto found = names.end();
+    // Gluon calls a layer's node NAME_fwd.
+    for (const char* suffix : {"_output", "_fwd_output", ""}) {
+      if (found == names.end()) found = std::ranges::find(names, name + suffix);
+    }
     if (found == names.end()) {
       fail(ErrorKind::kValue, "the symbol has no output named '{}'; from the last, it has {}", name,
            quoted_list({names.rbegin(), names.rend()}));
@@ -34,12 +37,6 @@ Array find_parameter(const NamedArrays& stored, const std::string& name) {
     if (const auto found = stored.find(prefix + name); found != stored.end()) return found->second;
   }
   return {};
-}
-
-[[noreturn]] void fail_for_weight(const std::string& name, const NamedArrays& stored) {
-  std::vector<std::string> names;
-  for (const auto& entry : stored) names.push_back(entry.first);
-  fail("the parameters lack '{}', which the symbol needs; they have {}", name, quoted_list(names));
 }
 
 }  // namespace
@@ -85,12 +82,25 @@ Network::Network(const Symbol& whole, const NamedArrays& stored, const ModelOpti
     Variable& variable = variables_.emplace_back(Variable{name, {}, is_auxiliary[i]});
     if (std::count(options.inputs.begin(), options.inputs.end(), name) > 0) continue;
     if (const Array parameter = find_parameter(stored, name)) {
-      variable.parameter = to_device(parameter, device_);
+      variable.parameter = to_device(
+          is_sparse(parameter) ? with_storage_kind(parameter, StorageKind::kDense) : parameter,
+          device_);
       variable.parameter.annotations().is_parameter = true;
-    } else if (is_weight[i]) {
-      fail_for_weight(name, stored);
+    } else {
+      variable.is_missing = is_weight[i];
     }
   }
+}
+
+Network Network::runnable(const Symbol& whole, const NamedArrays& stored,
+                          const ModelOptions& options) {
+  Network network(whole, stored, options);
+  const auto missing = std::ranges::find_if(network.variables_, &Variable::is_missing);
+  if (missing == network.variables_.end()) return network;
+  std::vector<std::string> names;
+  for (const auto& entry : stored) names.push_back(entry.first);
+  fail("the parameters lack '{}', which the symbol needs; they have {}", missing->name,
+       quoted_list(names));
 }
 
 SymbolFunction Network::function() const {
@@ -106,19 +116,51 @@ std::optional<size_t> Network::find(std::string_view name) const {
   return std::nullopt;
 }
 
-InferredArrays Network::complete(const std::vector<PartialArray>& known) const {
+InferredArrays Network::infer_on(const Symbol& graph,
+                                 const std::vector<PartialArray>& known) const {
   std::vector<PartialArray> inputs;
   inputs.reserve(sources_.size());
   for (const size_t source : sources_) inputs.push_back(known[source]);
-  InferredArrays inferred = infer(symbol_, std::move(inputs), {.default_dtype = DType::kFloat32});
-  std::vector<PartialArray> completed(variables_.size());
+  InferredArrays inferred =
+      glueball::infer(graph, std::move(inputs), {.default_dtype = DType::kFloat32});
+  std::vector<PartialArray> found(variables_.size());
   for (size_t i = 0; i < sources_.size(); ++i) {
+    if (!found[sources_[i]].has_full_shape()) found[sources_[i]] = inferred.inputs[i];
+  }
+  return {std::move(found), std::move(inferred.outputs)};
+}
+
+InferredArrays Network::infer(std::vector<PartialArray> known, bool inner) const {
+  for (size_t i = 0; i < variables_.size(); ++i) {
+    const Array& parameter = variables_[i].parameter;
+    if (parameter && !known[i].shape) known[i].shape = parameter.shape();
+    if (parameter && !known[i].dtype) known[i].dtype = parameter.dtype();
+  }
+  const Symbol graph = inner ? symbol_.internals() : symbol_;
+  InferredArrays inferred = infer_on(graph, known);
+  // A language model flattens its labels, which hides that they are shaped like its tokens.
+  const auto tokens = std::ranges::find_if(variables_, [](const Variable& variable) {
+    return !variable.parameter && !variable.is_missing && !variable.is_label();
+  });
+  if (tokens == variables_.end()) return inferred;
+  const PartialArray& like = inferred.inputs[tokens - variables_.begin()];
+  bool has_guessed = false;
+  for (size_t i = 0; like.has_full_shape() && i < variables_.size(); ++i) {
+    if (!variables_[i].is_label() || inferred.inputs[i].has_full_shape()) continue;
+    known[i].shape = like.shape;
+    has_guessed = true;
+  }
+  return has_guessed ? infer_on(graph, known) : inferred;
+}
+
+InferredArrays Network::complete(const std::vector<PartialArray>& known) const {
+  InferredArrays inferred = infer(known);
+  for (size_t i = 0; i < variables_.size(); ++i) {
     require(inferred.inputs[i].has_full_shape(),
             "the shape of '{}' does not follow from the rest, so it must be among the inputs",
-            variables_[sources_[i]].name);
-    completed[sources_[i]] = inferred.inputs[i];
+            variables_[i].name);
   }
-  return {std::move(completed), std::move(inferred.outputs)};
+  return inferred;
 }
 
 }  // namespace glueball

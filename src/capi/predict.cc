@@ -102,8 +102,6 @@ class Predictor final : public Handle {
       PartialArray& partial = known.emplace_back(PartialArray{.dtype = argument.dtype()});
       if (const auto given = shapes.find(variable.name); given != shapes.end()) {
         partial.shape = partial_shape(given->second);
-      } else if (variable.parameter) {
-        partial.shape = argument.shape();
       }
     }
     const InferredArrays inferred = network_->complete(known);
@@ -267,7 +265,7 @@ struct Creation {
     for (const auto& entry : shapes) {
       if (!stored.contains("arg:" + entry.first)) options.inputs.push_back(entry.first);
     }
-    return {Network(symbol, stored, options), shapes, dtypes};
+    return {Network::runnable(symbol, stored, options), shapes, dtypes};
   }
 };
 

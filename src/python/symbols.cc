@@ -1,22 +1,19 @@
-// Graphs and executors. `mx.sym.Symbol` is a Python subclass of `SymbolGraph`.
+// Graphs. `mx.sym.Symbol` is a Python subclass of `SymbolGraph`.
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
-#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "core/backend.h"
 #include "core/check.h"
-#include "glueball/executor.h"
 #include "glueball/files.h"
 #include "ops/spelling.h"
-#include "primitives/copies.h"
-#include "primitives/sparse.h"
 #include "python/arrays.h"
 #include "python/binder.h"
 #include "python/interpreter.h"
 #include "python/module.h"
+#include "python/symbols.h"
 #include "symbol/node.h"
 
 namespace glueball::python {
@@ -45,21 +42,11 @@ nb::object make_node(const NodeRequest& request) {
                      request.op.returns_list);
 }
 
-// A partial array is (shape or None, dtype or None) in Python.
-nb::list to_python(const std::vector<PartialArray>& arrays) {
-  nb::list list;
-  for (const PartialArray& array : arrays) list.append(nb::make_tuple(array.shape, array.dtype));
-  return list;
-}
-
 nb::tuple infer_from_python(const Symbol& symbol, const nb::list& known, bool shapes, bool dtypes,
                             nb::handle default_dtype) {
   std::vector<PartialArray> inputs;
-  for (const nb::handle pair : known) {
-    PartialArray& input = inputs.emplace_back();
-    if (!pair[0].is_none()) input.shape = to_ints(pair[0]);
-    if (!pair[1].is_none()) input.dtype = to_dtype(pair[1]);
-  }
+  inputs.reserve(known.size());
+  for (const nb::handle pair : known) inputs.push_back(to_partial_array(pair));
   InferenceOptions options{.shapes = shapes, .dtypes = dtypes};
   if (!default_dtype.is_none()) options.default_dtype = to_dtype(default_dtype);
   const InferredArrays inferred = infer(symbol, std::move(inputs), options);
@@ -71,17 +58,6 @@ bool has_trait(const Symbol& symbol, const std::string& name) {
   const auto found = std::ranges::find(names, name);
   require(found != names.end(), "expected one of the traits {}, got '{}'", names_of(Trait{}), name);
   return symbol.outputs().at(0).node->has(static_cast<Trait>(found - names.begin()));
-}
-
-std::optional<size_t> input_with_sparse_gradient(const Symbol& symbol,
-                                                 const std::vector<std::string>& stypes) {
-  const SymbolNode& node = *symbol.outputs().at(0).node;
-  if (node.is_variable() || !node.operation->op().sparse_gradient) return std::nullopt;
-  std::vector<StorageKind> kinds(node.inputs.size(), StorageKind::kDense);
-  for (size_t i = 0; i < std::min(kinds.size(), stypes.size()); ++i) {
-    kinds[i] = storage_kind_named(stypes[i]);
-  }
-  return node.operation->op().sparse_gradient(node.operation->attributes(), kinds);
 }
 
 void bind_graph(nb::module_& module) {
@@ -108,7 +84,6 @@ void bind_graph(nb::module_& module) {
       .def("_name", &Symbol::name)
       .def("_operator_name", &Symbol::operator_name)
       .def("_has_trait", &has_trait)
-      .def("_input_with_sparse_gradient", &input_with_sparse_gradient)
       .def("_attributes", &Symbol::attributes)
       .def("_set_attributes", &Symbol::set_attributes)
       .def("_input_names", [](const Symbol& self) { return self.input_names(); })
@@ -132,100 +107,25 @@ void bind_graph(nb::module_& module) {
       {[](nb::handle object) { return nb::isinstance<Symbol>(object); }, make_node});
 }
 
-nb::list call_compiled(const CompiledSymbol& symbol, nb::handle arrays) {
-  ArrayList inputs;
-  if (!nb::try_cast(arrays, inputs)) {
-    fail(ErrorKind::kType, "a compiled symbol takes a list of NDArrays, but got {}",
-         nb::repr(arrays).c_str());
-  }
-  const Flavor flavor = inputs.empty() ? Flavor::kClassic : flavor_of(arrays[0]);
-  return wrap_all(symbol.planned(inputs), flavor);
-}
-
-void bind_compiled_symbol(nb::module_& module) {
-  using Statistics = CompiledFunction::Statistics;
-  nb::class_<Statistics>(module, "PlanStatistics")
-      .def_ro("compilations", &Statistics::compilations)
-      .def_ro("cached_plans", &Statistics::cached_plans)
-      .def_ro("steps", &Statistics::steps)
-      .def_ro("arena_bytes", &Statistics::arena_bytes)
-      .def_ro("peak_live_bytes", &Statistics::peak_live_bytes);
-  nb::class_<CompiledSymbol>(module, "CompiledSymbol")
-      .def(
-          "__init__",
-          [](CompiledSymbol* self, const Symbol& symbol, const std::vector<std::string>& names) {
-            new (self) CompiledSymbol(SymbolFunction(symbol, names));
-          },
-          "symbol"_a, "input_names"_a)
-      .def("__call__", &call_compiled)
-      .def("statistics", [](const CompiledSymbol& self) { return self.planned.statistics(); })
-      .def("describe", [](const CompiledSymbol& self) { return self.planned.describe(); });
-}
-
-// Each row of `inputs` is (value, gradient or None, GradReq's number, is_auxiliary).
-void make_executor(Executor* self, const std::shared_ptr<CompiledSymbol>& symbol,
-                   const nb::list& inputs, const std::vector<Array>& outputs, Device device) {
-  std::vector<Executor::Input> bound;
-  for (const nb::handle row : inputs) {
-    bound.push_back({nb::cast<Array>(row[0]), row[1].is_none() ? Array() : nb::cast<Array>(row[1]),
-                     static_cast<GradReq>(nb::cast<int>(row[2])), nb::cast<bool>(row[3])});
-  }
-  new (self) Executor(symbol, std::move(bound), {outputs.begin(), outputs.end()}, device);
-}
-
-// Copies `arrays` into the inputs at `places`, runs, and brings Python's list of the outputs up to
-// date. Does nothing and returns false unless each array is an NDArray of its input's shape.
-bool forward(Executor& executor, const nb::list& places, nb::handle arrays, bool training,
-             const nb::list& outputs, bool is_numpy) {
-  ArrayList values;
-  if (!nb::try_cast(arrays, values) || values.size() != places.size()) return false;
-  Ints inputs;
-  for (const nb::handle place : places) {
-    const Array& value = values[inputs.size()];
-    inputs.push_back(nb::cast<int64_t>(place));
-    if (value.shape() != executor.inputs().at(inputs.back()).value.shape()) return false;
-  }
-  for (size_t i = 0; i < values.size(); ++i) executor.feed(inputs[i], values[i]);
-  executor.forward(training);
-  for (size_t i = 0; i < executor.outputs().size(); ++i) {
-    const nb::object output = outputs[i];
-    if (is_array(output) && array_of(output).is(executor.outputs()[i])) continue;
-    outputs[i] = wrap(executor.outputs()[i], is_numpy ? Flavor::kNumpy : Flavor::kClassic);
-  }
-  return true;
-}
-
-void observe(Executor& executor, nb::handle callback, bool inputs_too) {
-  executor.set_observer([callback = share(callback), inputs_too](
-                            const std::string& name, const Array& array, bool is_output) {
-    if (!is_output && !inputs_too) return;
-    const nb::gil_scoped_acquire acquired;
-    const ModeScope paused(&Modes::recording, false);
-    call_python(callback.get(), nb::bytes(name.data(), name.size()), array.lazy_copy());
-  });
-}
-
-void bind_executor(nb::module_& module) {
-  nb::class_<Executor>(module, "Executor")
-      .def("__init__", &make_executor)
-      .def("forward", &forward)
-      .def("backward", [](Executor& self, const std::vector<Array>& gradients,
-                          bool training) { self.backward(gradients, training); })
-      .def("compile", &Executor::compile)
-      .def("release_tape", &Executor::release_tape)
-      .def("observe", &observe);
-  // Unlike `nd.zeros`, it takes any shape in any mode, and needs no memory until it is written.
-  module.def("zeros_of_exact_shape", [](const Shape& shape, DType dtype, Device device) {
-    return full(shape, 0, dtype, device);
-  });
-}
-
 }  // namespace
+
+PartialArray to_partial_array(nb::handle pair) {
+  PartialArray array;
+  if (!pair[0].is_none()) array.shape = to_ints(pair[0]);
+  if (!pair[1].is_none()) array.dtype = to_dtype(pair[1]);
+  return array;
+}
+
+nb::list to_python(const std::vector<PartialArray>& arrays) {
+  nb::list list;
+  for (const PartialArray& array : arrays) list.append(nb::make_tuple(array.shape, array.dtype));
+  return list;
+}
 
 void bind_symbols(nb::module_& module) {
   bind_graph(module);
-  bind_compiled_symbol(module);
-  bind_executor(module);
+  bind_executors(module);
+  bind_models(module);
 }
 
 }  // namespace glueball::python

@@ -238,6 +238,22 @@ TEST(Model, TrainsAndIsSaved) {
   expect_error([&] { Model::load(symbol, params); }, symbol);
 }
 
+TEST(SymbolBinder, MakesArraysAndSharesThem) {
+  const SymbolBinder binder(classifier());
+  const auto find = [](const Executor& executor, std::string_view name) {
+    return *std::ranges::find(executor.inputs(), name, &Executor::Input::name);
+  };
+  Executor large = binder.simple_bind({.known = {{"data", {Shape{4, 3}}}}});
+  EXPECT_EQ(find(large, "softmax_label").value.shape(), Shape{4});
+  EXPECT_FALSE(find(large, "fc_weight").gradient);
+  Executor small = binder.reshape(large, {{"data", {Shape{1, 3}}}}, {.partial_shaping = true});
+  EXPECT_TRUE(find(small, "fc_weight").value.is(find(large, "fc_weight").value));
+  EXPECT_TRUE(find(small, "data").value.is_alias_of(find(large, "data").value));
+  small.forward(false);
+  EXPECT_EQ(small.outputs()[0].shape(), (Shape{1, 2}));
+  expect_error([&] { binder.simple_bind({}); }, "the shape of 'data' does not follow");
+}
+
 TEST(Model, NamesWhatIsWrong) {
   const NamedArrays parameters = classifier_parameters();
   const auto make = [&](const ModelOptions& options) { Model(classifier(), parameters, options); };

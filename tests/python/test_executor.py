@@ -126,7 +126,22 @@ def test_reshape_shares_weights_and_plans():
         assert listed(large.forward(x=nd.ones((4, 3)))[0]) == [[3 * value]] * 4
     small.reshape(x=(1, 3)).arg_dict["x"][:] = 7
     assert listed(small.arg_dict["x"]) == [[7] * 3, [0] * 3]
-    assert small._binder.compiled.statistics().compilations == 1
+    assert small._binder.statistics().compilations == 1
+
+
+def test_simple_bind_takes_weights_from_an_executor_and_the_rest_from_buffers():
+    net, buffers = sym.FullyConnected(X, num_hidden=1, name="fc"), {}
+    first = net.simple_bind(mx.cpu(), x=(2, 3), shared_buffer=buffers)
+    shared = {"shared_arg_names": ["fc_weight"], "shared_exec": first, "shared_buffer": buffers}
+    second = net.simple_bind(mx.cpu(), x=(1, 3), **shared)
+    for array in (*second.arg_arrays, *second.grad_arrays):
+        array[:] = 7
+    assert listed(buffers["grad of x"]) == listed(first.arg_dict["x"]) == [[7] * 3, [0] * 3]
+    assert listed(first.grad_dict["fc_weight"]) == [[7] * 3]
+    net.simple_bind(mx.cpu(), x=(5, 3), **shared)
+    assert buffers["x"].shape == (5, 3)
+    with pytest.raises(mx.MXNetError, match=r"'fc_weight' is shared as .*\(1, 3\).*\(1, 4\)"):
+        net.simple_bind(mx.cpu(), x=(1, 4), **shared)
 
 
 def test_a_failed_copy_changes_nothing():
@@ -143,7 +158,7 @@ def test_a_failed_copy_changes_nothing():
         (lambda: (X * Y).bind(mx.cpu(), [nd.ones(2), nd.ones(3)]), mx.MXNetError, "shape"),
         (lambda: X.bind(mx.cpu(), [nd.ones(2)], [nd.ones(3)]), mx.MXNetError, "gradient array"),
         (lambda: X.bind(mx.cpu(), [np.ones(2)]), TypeError, "NDArrays"),
-        (lambda: sym.dot(X, Y).simple_bind(mx.cpu(), x=(2, 2)), mx.MXNetError, r"\['y'\]"),
+        (lambda: sym.dot(X, Y).simple_bind(mx.cpu(), x=(2, 2)), mx.MXNetError, r"'y'.*x=\(2, 2\)"),
         (lambda: product("keep"), ValueError, "grad_req"),
         (lambda: product().forward(x=nd.ones(3)), ValueError, "bound with the shape"),
         (lambda: product().backward(nd.ones(3)), mx.MXNetError, "shape"),

@@ -90,6 +90,90 @@ def test_training_resumes_exactly_from_a_checkpoint(tmp_path):
     check_trained(resumed, 2)
 
 
+@pytest.mark.parametrize("contexts", [[0], [0, 1]])
+@pytest.mark.parametrize(
+    "name, settings",
+    [("adam", {}), ("nadam", {}), ("lars", SGD), ("lbsgd", {"batch_scale": 2}), ("ftml", {})],
+)
+def test_a_resumed_run_is_an_unbroken_one(tmp_path, name, settings, contexts):
+    def fit(module, **epochs):
+        schedule = {"lr_scheduler": mx.lr_scheduler.FactorScheduler(3, 0.5, base_lr=0.1)}
+        params = None if module.params_initialized else start()
+        module.fit(
+            batches(), optimizer=name, optimizer_params=settings | schedule, arg_params=params,
+            initializer=None, force_init=True, **epochs,
+        )  # fmt: skip
+        return module
+
+    prefix, context = str(tmp_path / "model"), [*map(mx.cpu, contexts)]
+    unbroken = fit(mx.mod.Module(classifier(), context=context), num_epoch=2)
+    fit(mx.mod.Module(classifier(), context=context), num_epoch=1).save_checkpoint(prefix, 1, True)
+    # The counts of updates follow the states to other devices.
+    loaded = mx.mod.Module.load(prefix, 1, True, context=[mx.cpu(i + 2) for i in contexts])
+    resumed = fit(loaded, begin_epoch=1, num_epoch=2)
+    got, want = (each.get_params()[0]["fc_weight"].asnumpy() for each in (resumed, unbroken))
+    np.testing.assert_array_equal(got, want)
+
+
+def test_parameters_that_the_symbol_has_no_use_for_are_ignored():
+    args, aux = start() | {"old_weight": nd.ones(1)}, {"old_moving_mean": nd.ones(1)}
+    chain = mx.mod.SequentialModule().add(mx.mod.Module(classifier()), take_labels=True)
+    buckets = mx.mod.BucketingModule(lambda _: (classifier(), ["data"], ["softmax_label"]), 1)
+    for module in (mx.mod.Module(classifier()), chain, buckets):
+        module.fit(batches(), optimizer_params=SGD, arg_params=args, aux_params=aux, num_epoch=1)
+        check_trained(module, 1)
+        module.set_params(args, aux)
+        check_trained(module, 0)
+        assert sorted(module.get_params()[0]) == ["fc_bias", "fc_weight"]
+
+
+@pytest.mark.parametrize("route", ["weight", "given", "loaded"])
+def test_a_parameter_may_be_named_like_a_label(tmp_path, route):
+    offset = sym.var("per_label", shape=(2,))
+    if route == "weight":
+        logits = sym.FullyConnected(sym.var("data"), bias=offset, num_hidden=2, name="fc")
+    else:
+        logits = sym.FullyConnected(sym.var("data"), no_bias=True, num_hidden=2, name="fc")
+        logits = sym.broadcast_add(logits, offset)
+    net, args = sym.SoftmaxOutput(logits, name="softmax"), start()
+    args["per_label"] = args.pop("fc_bias")
+    module = mx.mod.Module(net)
+    if route == "loaded":
+        mx.model.save_checkpoint(str(tmp_path / "model"), 0, net, args, {})
+        module, args = mx.mod.Module.load(str(tmp_path / "model"), 0), None
+    settings = {"optimizer_params": SGD | {"wd": 0}, "initializer": None, "force_init": True}
+    module.fit(batches(), arg_params=args, num_epoch=2, **settings)
+    trained = module.get_params()[0]["per_label"].asnumpy()
+    np.testing.assert_allclose(trained, reference_parameters(2)[1], rtol=1e-4)
+
+
+def test_a_label_in_a_checkpoint_is_no_parameter():
+    module = predictor(label_names=None)
+    module.set_params(start() | {"softmax_label": nd.zeros(8)}, {})
+    assert module.predict(POINTS).shape == (60, 2) and len(module.get_params()[0]) == 2
+
+
+def test_the_first_training_loop_finds_the_gradients_of_a_module():
+    data, net, contexts = batches(), classifier(), [mx.cpu(0), mx.cpu(1)]
+    manager = mx.executor_manager.DataParallelExecutorManager(
+        net, contexts, data, net.list_arguments(), list(WEIGHTS), []
+    )
+    manager.set_params(start(), {})
+    manager.load_data_batch(next(data))
+    manager.forward(is_train=True)
+    manager.backward()
+    errors = probabilities(POINTS[:20]) - np.eye(2)[CLASSES[:20].astype(int)]
+    gradients = [part.asnumpy() for part in manager.grad_arrays[1]]
+    np.testing.assert_allclose(gradients, errors.reshape(2, 10, 2).sum(axis=1), rtol=1e-4)
+
+
+def test_buckets_keep_fixed_parameters():
+    module = mx.mod.BucketingModule(lambda _: (classifier(), ["data"], ["softmax_label"]), 1)
+    module._fixed_param_names.append("fc_bias")  # as libraries do
+    module.fit(batches(), arg_params=start(), num_epoch=1)
+    np.testing.assert_allclose(module.get_params()[0]["fc_bias"].asnumpy(), WEIGHTS["fc_bias"])
+
+
 def test_fit_calls_back_in_order():
     calls = []
     mx.mod.Module(classifier()).fit(
@@ -120,7 +204,7 @@ def test_set_params_checks_before_it_writes():
     with pytest.raises(RuntimeError, match="fc_bias"):
         module.set_params({"fc_weight": zeros["fc_weight"]}, {})
     with pytest.raises(ValueError, match="stranger"):
-        module.set_params(zeros | {"stranger": nd.zeros(1)}, {})
+        module.set_params(zeros | {"stranger": nd.zeros(1)}, {}, allow_missing=True)
     with pytest.raises(mx.MXNetError, match="must have the shape"):
         module.set_params(zeros | {"fc_bias": nd.zeros(3)}, {})
     np.testing.assert_allclose(module.predict(POINTS).asnumpy(), probabilities(POINTS), rtol=1e-5)

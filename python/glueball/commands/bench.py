@@ -18,7 +18,7 @@ from mxnet import _core
 from mxnet._network import ArrayType
 
 from .. import options
-from ..model import Model, to_engine
+from ..model import Model
 from ..output import bytes_text, counted, print_fields, print_json, print_table, shape_text
 
 EXAMPLES = """\
@@ -78,11 +78,8 @@ def _steps(call: Callable[[], Any], listing: str, runs: int) -> list[dict[str, A
 
 
 def _measure(model: Model, types: dict[str, ArrayType], seconds: float) -> dict[str, Any]:
-    fed = to_engine(model.random_arrays(types))
-    for name in model.absent:
-        _core.mark_parameter(fed[name])
-    function, arguments_for = model.compile()
-    arrays = arguments_for(fed)
+    fed = model.random_arrays(types)
+    function, arrays = model.deployed(fed), model.arguments(fed)
 
     def call() -> None:
         function(arrays)

@@ -19,7 +19,7 @@ from mxnet.onnx.export import make_model
 
 from .. import options
 from ..files import prefix_of
-from ..model import Model, Types, to_engine
+from ..model import Model, Types
 from ..output import bytes_text, check_output, counted, print_fields, print_json, shape_text
 
 EXAMPLES = """\
@@ -87,10 +87,7 @@ def _largest_error(model: Model, types: Types, path: Path) -> float:
         sizes = (n + 2 if name == "batch" else n for n, name in zip(shape, port.shape))
         given[port.name] = ArrayType(tuple(sizes), dtype)
     arrays = model.random_arrays(model.variable_types(given) if model.fits(given) else types)
-    function, arguments_for = model.compile()
-    expected = [
-        output.asnumpy().astype(float) for output in function(arguments_for(to_engine(arrays)))
-    ]
+    expected = [x.asnumpy().astype(float) for x in model.deployed({})(model.arguments(arrays))]
     results = session.run(None, {name: arrays[name] for name in model.inputs})
     errors = [
         np.linalg.norm(got - want) / (np.linalg.norm(want) + _LEAST_MAGNITUDE * want.size**0.5 or 1)

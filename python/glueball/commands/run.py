@@ -24,7 +24,7 @@ from mxnet.base import MXNetError, printable
 
 from .. import options
 from ..files import kind_of
-from ..model import Model, to_engine
+from ..model import Model
 from ..output import check_output, counted, print_json, print_table, shape_text, some
 
 EXAMPLES = """\
@@ -138,7 +138,7 @@ def _is_array(path: Path) -> bool:
 
 
 def _read(model: Model, paths: dict[str, Path], arguments: argparse.Namespace) -> dict[str, Any]:
-    """The first form of the files that the model takes, with zeros for its labels."""
+    """The first form of the files that the model takes."""
     forms = (
         _array_forms(path) if _is_array(path) else _image_forms(path, arguments)
         for path in paths.values()
@@ -155,8 +155,7 @@ def _read(model: Model, paths: dict[str, Path], arguments: argparse.Namespace) -
             }
             if model.fits(given):
                 types = model.variable_types(given)
-                zeros = {name: np.zeros(*types[name]) for name in model.network.fed}
-                return zeros | {name: x.astype(types[name].dtype) for name, x in arrays.items()}
+                return {name: x.astype(types[name].dtype) for name, x in arrays.items()}
     raise _misfit(model, paths, tried[0])
 
 
@@ -255,11 +254,11 @@ def run(arguments: argparse.Namespace) -> None:
     labels = [line.strip() for line in names.splitlines() if line.strip()]
     if arguments.output:
         check_output(arguments.output, filter(None, [*model.files, *files, arguments.labels]))
-    function, arguments_for = model.compile()
+    function = model.deployed({})
     reports = []
     for paths in runs:
         arrays = _read(model, paths, arguments)
-        results = [output.asnumpy() for output in function(arguments_for(to_engine(arrays)))]
+        results = [output.asnumpy() for output in function(model.arguments(arrays))]
         if arguments.labels and not any(x.shape[1:2] == (len(labels),) for x in results):
             raise MXNetError(
                 f"{arguments.labels} has {counted(len(labels), 'name')}, but the outputs are "

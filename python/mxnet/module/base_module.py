@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy
 
+from .. import metric
 from .. import ndarray as nd
+from .._checkpoints import read_params, write_params
 from ..base import _as_list
+from ..callback import BatchEndParam
 from ..initializer import Uniform
 from ..io import DataBatch, DataDesc
-from ..model import BatchEndParam, read_params, write_params
 
 DEFAULT_INITIALIZER = Uniform(0.01)
 DEFAULT_OPTIMIZER_PARAMS = (("learning_rate", 0.01),)
@@ -31,8 +33,6 @@ def _call_each(callbacks: Any, *args: Any) -> None:
 
 
 def _as_metric(eval_metric: Any) -> Any:
-    from .. import metric
-
     return eval_metric if isinstance(eval_metric, metric.EvalMetric) else metric.create(eval_metric)
 
 
@@ -259,7 +259,13 @@ class BaseModule:
         force_init: bool = True,
         allow_extra: bool = False,
     ) -> None:
-        """Copies values into the parameters. With `allow_missing`, the others keep theirs."""
+        """Copies values into the parameters. With `allow_missing`, the others keep theirs.
+
+        Values that the symbol has no use for are ignored. But with `allow_missing`, where they may
+        be misspelt names, they are refused unless `allow_extra` is set.
+        """
+        if allow_missing and not allow_extra and (force_init or not self.params_initialized):
+            self._refuse_extra({*(arg_params or ()), *(aux_params or ())})
         self.init_params(
             initializer=None,
             arg_params=arg_params,
@@ -268,6 +274,10 @@ class BaseModule:
             force_init=force_init,
             allow_extra=allow_extra,
         )
+
+    def _refuse_extra(self, names: set[str]) -> None:
+        if self.symbol is not None and (extra := names.difference(self.symbol.list_inputs())):
+            raise ValueError(f"the symbol has no use for {sorted(extra)}; see allow_extra")
 
     def save_params(self, fname: str) -> None:
         """Writes the parameters to a file, as in a checkpoint."""
@@ -341,7 +351,10 @@ class BaseModule:
         force_init: bool = False,
         allow_extra: bool = False,
     ) -> None:
-        """Gives the parameters the values in the dicts, or else those of the initializer."""
+        """Gives the parameters the values in the dicts, or else those of the initializer.
+
+        As in MXNet, values that the symbol has no use for are ignored, whatever `allow_extra` says.
+        """
         raise NotImplementedError
 
     def get_params(self) -> Any:

@@ -8,8 +8,8 @@ from typing import Any
 
 from .. import ndarray as nd
 from .. import symbol as sym
+from .._checkpoints import load_params
 from .._files import saved_together
-from ..model import load_params
 from ..name import NameManager
 from .base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule
 from .module import Module
@@ -39,24 +39,46 @@ class BucketingModule(BaseModule):
             raise AssertionError("a BucketingModule needs a default_bucket_key")
         self._sym_gen = sym_gen
         self._default_bucket_key = self._curr_bucket_key = default_bucket_key
-        self._module_settings = {
-            "logger": logger,
-            "context": context,
-            "work_load_list": work_load_list,
-            "fixed_param_names": fixed_param_names,
-            "state_names": state_names,
-            "group2ctxs": group2ctxs,
-            "compression_params": compression_params,
-        }
+        self._context, self._work_load_list = context, work_load_list
+        self._fixed_param_names = list(fixed_param_names or ())
+        self._state_names = list(state_names or ())
+        self._group2ctxs, self._compression_params = group2ctxs, compression_params
         self._curr_module = self._default = self._new_module(default_bucket_key)
         self._buckets = {default_bucket_key: self._default}
         self._monitor: Any = None
 
-    def _new_module(self, key: Any) -> Module:
+    def _call_sym_gen(self, key: Any) -> Any:
         # Counting afresh gives unnamed layers the same parameters in every bucket.
         with NameManager():
-            symbol, data_names, label_names = self._sym_gen(key)
+            return self._sym_gen(key)
+
+    def _new_module(self, key: Any) -> Module:
+        symbol, data_names, label_names = self._call_sym_gen(key)
         return Module(symbol, data_names, label_names, **self._module_settings)
+
+    @property
+    def _module_settings(self) -> dict[str, Any]:
+        return {
+            "logger": self.logger,
+            "context": self._context,
+            "work_load_list": self._work_load_list,
+            "fixed_param_names": self._fixed_param_names,
+            "state_names": self._state_names,
+            "group2ctxs": self._group2ctxs,
+            "compression_params": self._compression_params,
+        }
+
+    @property
+    def _grad_req(self) -> Any:
+        return self._default._grad_req
+
+    @property
+    def _params_dirty(self) -> bool:
+        return self._default._params_dirty
+
+    @_params_dirty.setter
+    def _params_dirty(self, is_dirty: bool) -> None:
+        self._default._params_dirty = is_dirty
 
     @staticmethod
     def load(
@@ -135,6 +157,8 @@ class BucketingModule(BaseModule):
     ) -> None:
         if self._is_repeated(self.binded, force_rebind, "bind"):
             return
+        # Programs change this after the constructor, when they have seen the symbol.
+        self._default._fixed_param_names = self._fixed_param_names
         shared = getattr(shared_module, "_default", shared_module)
         self._default.bind(
             data_shapes, label_shapes, for_training, inputs_need_grad, True, shared, grad_req
@@ -156,7 +180,7 @@ class BucketingModule(BaseModule):
                 self.for_training,
                 self.inputs_need_grad,
                 shared_module=self._default,
-                grad_req=self._default._grad_req,
+                grad_req=self._grad_req,
             )
             if self._monitor is not None:
                 module.install_monitor(self._monitor)
@@ -179,6 +203,9 @@ class BucketingModule(BaseModule):
                 initializer, arg_params, aux_params, allow_missing, force_init, allow_extra
             )
             self.params_initialized = True
+
+    def _refuse_extra(self, names: set[str]) -> None:
+        self._default._refuse_extra(names)
 
     def get_params(self) -> Any:
         return self._default.get_params()
@@ -204,14 +231,14 @@ class BucketingModule(BaseModule):
 
     def backward(self, out_grads: Any = None) -> None:
         self._curr_module.backward(out_grads)
-        self._default._params_dirty |= self._curr_module._params_dirty
+        self._params_dirty |= self._curr_module._params_dirty
 
     def update(self) -> None:
         self._curr_module.update()
-        self._default._params_dirty = True
+        self._params_dirty = True
 
     def _follow_other_workers(self) -> bool:
-        self._default._params_dirty = True
+        self._params_dirty = True
         return self._curr_module._follow_other_workers()
 
     def get_outputs(self, merge_multi_context: bool = True) -> Any:

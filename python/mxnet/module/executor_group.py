@@ -10,12 +10,24 @@ from .. import _core
 from .. import ndarray as nd
 from ..base import MXNetError, _as_list
 from ..context import Context
-from ..executor import Binder, Executor, Reuse, copy_all, requests_for
-from ..executor_manager import _split_input_slice
+from ..executor import Executor, copy_all, requests_for, simple_bind
 from ..io import DataDesc
 from ..symbol import Symbol
 from ..symbol.inference import as_shape
 from .base_module import describe
+
+
+def _split_input_slice(batch_size: int, work_load_list: Sequence[float]) -> list[slice]:
+    """Consecutive slices of a batch, in proportion to the loads. The last takes what is left."""
+    total = sum(work_load_list)
+    slices, start = [], 0
+    for load in work_load_list[:-1]:
+        slices.append(slice(start, min(start + round(load * batch_size / total), batch_size)))
+        start = slices[-1].stop
+    slices.append(slice(start, batch_size))
+    if any(part.start >= part.stop for part in slices):
+        raise ValueError(f"a batch of {batch_size} is too small for {len(slices)} devices")
+    return slices
 
 
 def _placements(group2ctxs: Any, count: int) -> list[Any]:
@@ -63,20 +75,21 @@ class DataParallelExecutorGroup:
         state_names: Sequence[str] | None = None,
         group2ctxs: Any = None,
     ) -> None:
-        self._binder = Binder(symbol)
+        self._binder = _core.SymbolBinder(symbol)
         self.symbol = symbol
         self.contexts = contexts
         self.workload = workload or [1] * len(contexts)
         self.param_names = param_names
-        self.arg_names, self.aux_names = self._binder.arg_names, self._binder.aux_names
-        self.state_names = state_names or []
+        self.arg_names, self.aux_names = symbol.list_arguments(), symbol.list_auxiliary_states()
+        self.state_names, self.fixed_param_names = state_names or [], fixed_param_names or []
         self.output_names = symbol.list_outputs()
+        self.num_outputs, self.logger = len(self.output_names), logger
         self.for_training = for_training
         self.inputs_need_grad = inputs_need_grad
         self.group2ctxs = _placements(group2ctxs, len(contexts))
         self.output_layouts = [DataDesc.get_batch_axis(out.attr("__layout__")) for out in symbol]
 
-        wanted = set(param_names) - set(fixed_param_names or ())
+        wanted = set(param_names) - set(self.fixed_param_names)
         if inputs_need_grad:
             wanted |= {description.name for description in describe(data_shapes)}
         if isinstance(grad_req, Mapping):
@@ -90,34 +103,48 @@ class DataParallelExecutorGroup:
         self.shared_data_arrays: list[dict[str, Any]] = (
             [{} for _ in contexts] if shared_group is None else shared_group.shared_data_arrays
         )
-        sources = [None] * len(contexts) if shared_group is None else shared_group.execs
-        pairs = zip(sources, self.shared_data_arrays)
         self._monitor: Any = None
-        self._bind(data_shapes, label_shapes, [Reuse(e, set(param_names), b) for e, b in pairs])
+        self.bind_exec(data_shapes, label_shapes, shared_group)
         for arrays in self.param_arrays:
             for array in arrays:
                 _core.mark_parameter(array)
 
     def reshape(self, data_shapes: Any, label_shapes: Any) -> None:
         """Binds inputs of other shapes to the same parameters."""
-        old, names = self.execs, set(self.param_names)
-        reuses = [
-            Reuse(e, names, {name: e.arg_dict[name] for name in self.state_names}) for e in old
-        ]
-        self._bind(data_shapes, label_shapes, reuses)
+        old = self.execs
+        self.bind_exec(data_shapes, label_shapes, reshape=True)
         for before, after in zip(old, self.execs):
             before._hand_monitor_to(after)
 
-    def _bind(self, data_shapes: Any, label_shapes: Any, reuses: Sequence[Reuse]) -> None:
-        data, labels = describe(data_shapes), describe(label_shapes)
-        axes = {each.name: DataDesc.get_batch_axis(each.layout) for each in data + labels}
-        shapes = {each.name: as_shape(each.shape) for each in data + labels}
-        dtypes = {each.name: each.dtype for each in data + labels}
-        sizes = [shapes[name][axis] for name, axis in axes.items() if 0 <= axis < len(shapes[name])]
+    def _division(self, inputs: Sequence[DataDesc]) -> tuple[list[int], list[slice]]:
+        axes = [DataDesc.get_batch_axis(each.layout) for each in inputs]
+        shapes = [as_shape(each.shape) for each in inputs]
+        sizes = [shape[axis] for shape, axis in zip(shapes, axes) if 0 <= axis < len(shape)]
         batch_size = sizes[0] if sizes else 1
         if len(self.contexts) > 1 and set(sizes) != {batch_size}:
-            raise ValueError(f"to be divided among devices, {shapes} must have one batch size")
-        slices = _split_input_slice(batch_size, self.workload)
+            raise ValueError(f"to be divided among devices, {inputs} must have one batch size")
+        return axes, _split_input_slice(batch_size, self.workload)
+
+    def decide_slices(self, data_shapes: Any) -> list[int]:
+        """Divides the batch among the devices, and returns each input's batch axis."""
+        axes, self.slices = self._division(describe(data_shapes))
+        self.batch_size = self.slices[-1].stop
+        return axes
+
+    def bind_exec(
+        self, data_shapes: Any, label_shapes: Any, shared_group: Any = None, reshape: bool = False
+    ) -> None:
+        """Makes the executors, with the parameters of `shared_group`, or with `reshape` its own."""
+        data, labels = describe(data_shapes), describe(label_shapes)
+        layouts, slices = self._division(data + labels)
+        axes = {each.name: axis for each, axis in zip(data + labels, layouts)}
+        shapes = {each.name: as_shape(each.shape) for each in data + labels}
+        dtypes = {each.name: each.dtype for each in data + labels}
+        sources: Any = [None] * len(slices) if shared_group is None else shared_group.execs
+        buffers = self.shared_data_arrays
+        if reshape:
+            sources = self.execs
+            buffers = [{name: e.arg_dict[name] for name in self.state_names} for e in sources]
 
         def shapes_for(part: slice) -> dict[str, Any]:
             if len(slices) == 1:
@@ -129,17 +156,32 @@ class DataParallelExecutorGroup:
             }
 
         self.execs: list[Executor] = [
-            self._binder.allocate(ctx, self.grad_req, shapes_for(part), dtypes, None, places, reuse)
-            for ctx, part, places, reuse in zip(self.contexts, slices, self.group2ctxs, reuses)
+            simple_bind(
+                self.symbol,
+                self._binder,
+                ctx,
+                self.grad_req,
+                shapes_for(part),
+                dtypes,
+                None,
+                places,
+                self.param_names,
+                source,
+                buffer,
+            )
+            for ctx, part, places, source, buffer in zip(
+                self.contexts, slices, self.group2ctxs, sources, buffers
+            )
         ]
-        self.batch_size, self.slices, self._axes = batch_size, slices, axes
+        self.batch_size, self.slices, self._axes = slices[-1].stop, slices, axes
+        self.data_layouts, self.label_layouts = layouts[: len(data)], layouts[len(data) :] or None
         self.data_shapes, self.label_shapes = data, labels or None
         self.data_names = [each.name for each in data]
         self.label_names = [each.name for each in labels]
-        places = self._binder.input_names
-        self._data_places = [places.index(name) for name in self.data_names]
-        self._used_labels = [i for i, name in enumerate(self.label_names) if name in places]
-        self._label_places = [places.index(self.label_names[i]) for i in self._used_labels]
+        place_of = self._binder.place_of
+        self._data_places = list(map(place_of, self.data_names))
+        self._used_labels = [i for i, name in enumerate(self.label_names) if name in self.arg_names]
+        self._label_places = [place_of(self.label_names[i]) for i in self._used_labels]
         self.param_arrays = self._arrays("arg", self.param_names)
         self.grad_arrays = self._arrays("grad", self.param_names) if self.for_training else None
         self.aux_arrays = self._arrays("aux", self.aux_names)
@@ -155,6 +197,12 @@ class DataParallelExecutorGroup:
     def data_arrays(self) -> list[list[tuple[slice, Any]]]:
         """Each device's part of the batch and its array, for each data input."""
         return [list(zip(self.slices, arrays)) for arrays in self._arrays("arg", self.data_names)]
+
+    @property
+    def label_arrays(self) -> list[list[tuple[slice, Any]]] | None:
+        """The same for the labels that the symbol has."""
+        names = [self.label_names[i] for i in self._used_labels]
+        return [list(zip(self.slices, arrays)) for arrays in self._arrays("arg", names)] or None
 
     @property
     def input_grad_arrays(self) -> list[list[Any]] | None:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import logging
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import compress
 from typing import Any
 
 from .. import ndarray as nd
+from .. import optimizer as optimizers
+from .._checkpoints import load_checkpoint, save_checkpoint
 from .._files import saved_together
 from ..base import _as_list
 from ..context import cpu
@@ -17,7 +20,6 @@ from ..initializer import InitDesc
 from ..io import DataBatch, DataDesc
 from ..kvstore import create
 from ..kvstore.kvstore import KVStore, has_other_workers, is_distributed
-from ..model import load_checkpoint, save_checkpoint
 from ..symbol import Symbol
 from .base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule, describe
 from .executor_group import DataParallelExecutorGroup
@@ -52,11 +54,30 @@ def _with_ndarrays(batch: Any) -> DataBatch:
     return DataBatch(convert(batch.data), convert(getattr(batch, "label", None)))
 
 
+def _likely_labels(symbol: Symbol, names: Collection[str]) -> dict[str, bool]:
+    """Those of the variables that are named like labels, and whether a loss takes each as one."""
+    if not (named := {name for name in names if name.endswith("label")}):
+        return {}
+    weights = set(compress(symbol.list_inputs(), symbol._weight_flags()))
+    labels = {}
+    for node in symbol._nodes():
+        name = node._name()
+        if node._operator_name() == "null":
+            if name in named - weights and "__init__" not in node._attributes():
+                labels[name] = False
+            continue
+        for role, operand in zip(node._watched_input_names(), node._children()._output_names()):
+            if operand in labels and role == f"{name}_label":
+                labels[operand] = True
+    return labels
+
+
 class Module(BaseModule):
     """Trains and runs a symbol, on one context or with each batch divided among several.
 
-    The symbol's arguments are its parameters, except those named as data, labels or states, and any
-    other label. Those in `fixed_param_names` are not trained.
+    The symbol's arguments are its parameters, except those named as data, labels or states. Those
+    in `fixed_param_names` are not trained. Any other label is all zeros: an argument whose name
+    ends in "label" is a parameter only as a layer's weight, with an initializer or given a value.
     """
 
     def __init__(
@@ -91,7 +112,9 @@ class Module(BaseModule):
         _check_names("state_names", self._state_names, arguments, strict=True)
         _check_names("fixed_param_names", self._fixed_param_names, arguments, strict=True)
         inputs = {*self._data_names, *self._label_names, *self._state_names}
-        self._param_names = [n for n in arguments if n not in inputs and not n.endswith("label")]
+        others = [name for name in arguments if name not in inputs]
+        self._spare_labels = _likely_labels(symbol, others)
+        self._param_names = [name for name in others if name not in self._spare_labels]
         self._aux_names = symbol.list_auxiliary_states()
         self._output_names = symbol.list_outputs()
 
@@ -106,7 +129,7 @@ class Module(BaseModule):
         self._kvstore: Any = None
         self._updater: Any = None
         self._update_on_kvstore = False
-        self._optimizer_indices = {name: i for i, name in enumerate(self._param_names)}
+        self._optimizer_indices: dict[str, int] = {}
         self._preload_opt_states: str | None = None
 
     @staticmethod
@@ -165,7 +188,7 @@ class Module(BaseModule):
 
     @property
     def _total_exec_bytes(self) -> int:
-        return int(self._exec_group._binder.compiled.statistics().arena_bytes)
+        return int(self._exec_group._binder.statistics().arena_bytes)
 
     def _checked_shapes(self, data_shapes: Any, label_shapes: Any) -> tuple[Any, Any]:
         data, labels = describe(data_shapes), describe(label_shapes)
@@ -175,6 +198,21 @@ class Module(BaseModule):
             "label_shapes", [each.name for each in labels], self._label_names, strict=False
         )
         return data, labels
+
+    def _claim_as_parameters(self, given: Collection[str]) -> bool:
+        """Returns whether any of these had been taken for a label."""
+        claimed = [
+            name for name, is_sure in self._spare_labels.items() if name in given and not is_sure
+        ]
+        if not claimed:
+            return False
+        if self.optimizer_initialized:
+            raise RuntimeError(f"to be parameters, {claimed} need values before init_optimizer")
+        for name in claimed:
+            del self._spare_labels[name]
+        names = {*self._param_names, *claimed}
+        self._param_names = [name for name in self._symbol.list_arguments() if name in names]
+        return True
 
     def bind(
         self,
@@ -194,6 +232,7 @@ class Module(BaseModule):
             shared_module._require(params=True)
         if self.binded and self.params_initialized:
             self.get_params()
+        self._claim_as_parameters((shared_module or self)._arg_params or ())
         group = DataParallelExecutorGroup(
             self._symbol,
             self._context,
@@ -247,26 +286,34 @@ class Module(BaseModule):
             warnings.warn("the parameters are kept, since force_init is False", stacklevel=2)
             return
         self._require()
+        if self._claim_as_parameters(arg_params or ()):
+            self._bind_again()
         copies, left = [], []
-        group = self._exec_group
-        for given, own, names, known in (
-            (arg_params, self._arg_params, self._param_names, group.arg_names),
-            (aux_params, self._aux_params, self._aux_names, group.aux_names),
+        for given, own, names in (
+            (arg_params, self._arg_params, self._param_names),
+            (aux_params, self._aux_params, self._aux_names),
         ):
             missing = sorted(set(names).difference(given or ()))
             if missing and given is not None and not allow_missing:
                 raise RuntimeError(f"there are no values for {missing}; see allow_missing")
-            if not allow_extra and (extra := sorted(set(given or ()).difference(known, own))):
-                raise ValueError(f"the symbol has no use for {extra}; see allow_extra")
             copies += [(name, given[name], own[name]) for name in names if name in (given or ())]
             left += [(name, own[name]) for name in missing]
         if self._params_dirty and (left or any(source is own for _, source, own in copies)):
             self._sync_params_from_devices()
         copy_all(copies)
-        for name, array in left if initializer is not None else ():
-            initializer(InitDesc(name, group._binder.attributes.get(name)), array)
-        group.set_params(self._arg_params, self._aux_params, allow_extra=True)
+        if initializer is not None and left:
+            attributes = self._symbol.attr_dict()
+            for name, array in left:
+                initializer(InitDesc(name, attributes.get(name)), array)
+        self._exec_group.set_params(self._arg_params, self._aux_params, allow_extra=True)
         self.params_initialized, self._params_dirty = True, False
+
+    def _bind_again(self) -> None:
+        old = self._exec_group
+        purposes = self.for_training, self.inputs_need_grad
+        self.bind(old.data_shapes, old.label_shapes, *purposes, True, grad_req=self._grad_req)
+        if old._monitor is not None:
+            self.install_monitor(old._monitor)
 
     def get_params(self) -> tuple[dict[str, Any], dict[str, Any]]:
         if not self.params_initialized:
@@ -286,8 +333,6 @@ class Module(BaseModule):
         optimizer_params: Any = DEFAULT_OPTIMIZER_PARAMS,
         force_init: bool = False,
     ) -> None:
-        from .. import optimizer as optimizers
-
         self._require(params=True)
         if self._is_repeated(self.optimizer_initialized, force_init, "init_optimizer"):
             return
@@ -316,6 +361,7 @@ class Module(BaseModule):
                 store.set_optimizer(optimizer)
             self._fill_kvstore(store, on_store)
         self._optimizer, self._kvstore, self._update_on_kvstore = optimizer, store, on_store
+        self._optimizer_indices = {name: i for i, name in enumerate(self._param_names)}
         self._updater = None if on_store else optimizers.get_updater(optimizer)
         self.optimizer_initialized = True
         if self._preload_opt_states is not None:
@@ -373,6 +419,8 @@ class Module(BaseModule):
             self._kvstore._load_states(self._updater, fname)
         else:
             self._updater._load(fname)
+        if self._updater is not None:
+            self._optimizer = self._updater.optimizer
 
     def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
         if not (self.binded and self.params_initialized):

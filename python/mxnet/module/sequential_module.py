@@ -101,12 +101,11 @@ class SequentialModule(BaseModule):
             return
         self._require()
         for module in self._modules:
-            # What is extra to one module may belong to another.
-            module.init_params(initializer, arg_params, aux_params, allow_missing, force_init, True)
+            module.init_params(
+                initializer, arg_params, aux_params, allow_missing, force_init, allow_extra
+            )
         self.params_initialized = True
-        for given, own in zip((arg_params, aux_params), self.get_params()):
-            if not allow_extra and (extra := sorted(set(given or ()) - own.keys())):
-                raise ValueError(f"no module has a use for {extra}; see allow_extra")
+        self.get_params()  # for its check
 
     def get_params(self) -> Any:
         self._require(params=True)

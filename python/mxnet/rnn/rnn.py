@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from .._checkpoints import load_checkpoint, save_checkpoint
 from ..base import _as_list
-from ..model import load_checkpoint, save_checkpoint
 from ..symbol import var
 
 

@@ -10,18 +10,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy
 
-from .. import _core, _operators
+from .. import _core, _operators, executor
 from .._files import load_with, local_path
 from ..attribute import AttrScope
 from ..base import MXNetError, MXNetNotImplementedError, NotImplementedForSymbol, printable
 from ..context import Context, current_context
+from ..executor import Executor
 from ..name import NameManager
 from ..ndarray import _STORAGE_TYPE_STR_TO_ID
 from ..util import is_np_shape
 from . import _internal, inference
-
-if TYPE_CHECKING:
-    from ..executor import Executor
 
 Graph = _core.SymbolGraph
 
@@ -395,9 +393,8 @@ class Symbol(Graph):
         `grad_req` is "write", "add" or "null", for all arguments or for each. Those with no array
         in `args_grad` get no gradient.
         """
-        from ..executor import Binder
-
-        return Binder.of(self, shared_exec).bind(ctx, args, args_grad, grad_req, aux_states)
+        binder = executor.binder_for(self, shared_exec)
+        return executor.bind(self, binder, ctx, args, args_grad, grad_req, aux_states)
 
     def simple_bind(
         self,
@@ -417,11 +414,10 @@ class Symbol(Graph):
         `shared_exec`. Other arrays use the memory in `shared_buffer` where they fit, and are added
         to it where they do not.
         """
-        from ..executor import Binder, Reuse
-
-        reuse = Reuse(shared_exec, shared_arg_names or (), shared_buffer)
-        binder = Binder.of(self, shared_exec)
-        return binder.allocate(ctx, grad_req, kwargs, type_dict, stype_dict, group2ctx, reuse)
+        binder = executor.binder_for(self, shared_exec)
+        known = kwargs, type_dict, stype_dict, group2ctx
+        shared = shared_arg_names, shared_exec, shared_buffer
+        return executor.simple_bind(self, binder, ctx, grad_req, *known, *shared)
 
     def eval(self, ctx: Context | None = None, **kwargs: Any) -> list[Any]:
         """The outputs for these values of the arguments."""

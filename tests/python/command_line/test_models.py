@@ -148,7 +148,7 @@ def test_info(glueball):
         ("run models cut.params", "cut.params"),
         ("run models models/digits-symbol.json", "cannot decode"),
         ("run models x.npy --labels models/digits-symbol.json", "but the outputs are 3x4"),
-        ("run models x.npy --layer absent", "no layer 'absent'"),
+        ("run models x.npy --layer absent", "no output named 'absent'"),
         ("run models x.npy --params cut.params", "cut.params"),
         ("run models x.npy --params other.params", "other.params lacks 4 parameters"),
         ("run models x.npy -o ./x.npy", "is an input"),
