@@ -190,13 +190,17 @@ def test_values_stay_8_bit_through_sums_joins_and_pooling(images):
         "data": {"stem"},
         "x": {"body", "add"},
         "sum": {"left", "right"},
-        "left": {"join"},
-        "right": {"join"},
         "join": {"pool"},
         "pool": {"flat"},
     }
     result, exact = rounded_graph.eval(data=images, **codes), graph.eval(data=images, **weights)
     assert relative_error(result[0], exact[0]) < 0.05
+
+    block = gluon.SymbolBlock(rounded_graph, mx.sym.var("data"))
+    block.collect_params().load_dict(codes, cast_dtype=True, dtype_source="saved")
+    block(images)
+    *inner, last = block._cached_op.function.describe().splitlines()
+    assert "integer_matmul" in last and not any("float32" in x or "requantize" in x for x in inner)
 
     kept = quantize_model(graph, weights, {}, excluded_sym_names=["add", "fc"], **options)[0]
     assert readers_of_roundings(kept) == {"data": {"stem"}, "x": {"body"}, "sum": {"left", "right"}}

@@ -148,31 +148,35 @@ Placement::Wish Placement::wish_of(const NodePointer& reader, size_t input) cons
   return narrow_.contains(end) ? Wish::kCodes : Wish::kEither;
 }
 
-// Its readers come later in the graph, and have been decided.
-void Placement::keep_narrow(const SymbolValue& value) {
-  if (stage_of(value) == Stage::kNone || graph_.is_output(value)) return;
+// Returns whether all can take codes and one gains by it. They come later, and have been decided.
+bool Placement::round_for_all_readers(const SymbolValue& value) {
   std::vector<std::pair<const SymbolNode*, size_t>> uses;
   bool is_wanted = false;
   for (const NodePointer& reader : graph_.readers(value)) {
     for (size_t i = 0; i < reader->inputs.size(); ++i) {
       if (reader->inputs[i].node != value.node || reader->inputs[i].index != 0) continue;
       const Wish wish = wish_of(reader, i);
-      if (wish == Wish::kFloat32) return;
+      if (wish == Wish::kFloat32) return false;
       is_wanted |= wish == Wish::kCodes;
       uses.emplace_back(reader.get(), i);
     }
   }
-  if (!is_wanted) return;
-  narrow_.insert(value);
-  rounded_inputs_.insert(uses.begin(), uses.end());
+  if (is_wanted) rounded_inputs_.insert(uses.begin(), uses.end());
+  return is_wanted;
+}
 
+void Placement::keep_narrow(const SymbolValue& value) {
+  if (stage_of(value) == Stage::kNone || graph_.is_output(value)) return;
+  if (!range_sources_.contains(value) && !round_for_all_readers(value)) return;
+  narrow_.insert(value);
   const SymbolNode& node = *value.node;
   if (!moves_codes(node)) return;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
-    rounded_inputs_.insert({&node, i});
-    if (!is_pooling(node, {"avg"}) && graph_.sole_reader(node.inputs[i])) {
-      range_sources_[node.inputs[i]] = range_source(value);
-    }
+    const SymbolValue& input = node.inputs[i];
+    const bool shares_range = !is_pooling(node, {"avg"}) && graph_.sole_reader(input);
+    if (shares_range) range_sources_[input] = range_source(value);
+    // A plan moves the rounding of a concatenation into the kernels that make its parts.
+    if (!shares_range || !is_join(node)) rounded_inputs_.insert({&node, i});
   }
 }
 

@@ -43,6 +43,7 @@ class Placement {
   void find_sign(const NodePointer& node);
   void round_data_of(const NodePointer& layer);
   Wish wish_of(const NodePointer& reader, size_t input) const;
+  bool round_for_all_readers(const SymbolValue& value);
   void keep_narrow(const SymbolValue& value);
 
   const SymbolRewriter& graph_;
