@@ -11,7 +11,7 @@ from pathlib import Path
 
 import mxnet as mx
 
-SIDE, BATCH_SIZE = 32, 32
+SIDE, BATCH_SIZE = 32, 16
 
 
 def pack(items: list[tuple[str, int]], path: Path) -> None:
