@@ -78,7 +78,7 @@ class Model:
         """An option's values. One without a name is for the only input."""
         for name, _ in pairs:
             if name not in self.inputs and (name or len(self.inputs) != 1):
-                problem = f"there is no input '{name}'" if name else "it needs INPUT= in front"
+                problem = f"there is no input {name!r}" if name else "it needs INPUT= in front"
                 raise MXNetError(f"{option}: {problem}; the inputs are {some(self.inputs, 20)}")
         values = {name or self.inputs[0]: value for name, value in pairs}
         if len(values) < len(pairs):

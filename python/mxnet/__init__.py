@@ -3,6 +3,7 @@
 Subpackages other than the arrays' are imported when they are first used.
 """
 
+import multiprocessing.pool  # programs such as Sockeye count on MXNet to have imported it
 from typing import Any
 
 from . import _aliases, _failures, _forking, base, context, ndarray, util

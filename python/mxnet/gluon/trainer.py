@@ -62,7 +62,7 @@ class Trainer:
             if param.list_ctx() != contexts:
                 raise AssertionError(
                     f"all parameters must be on the same contexts, but '{self._params[0].name}' is "
-                    f"on {contexts} and '{param.name}' on {param.list_ctx()}"
+                    f"on {contexts} and {param.name!r} on {param.list_ctx()}"
                 )
         return list(contexts)
 
@@ -107,7 +107,7 @@ class Trainer:
                 self._reset_kvstore()
         elif self._first_weights.has_stepped and "async" in self._kvstore.type and param._grad:
             raise RuntimeError(
-                f"cannot set Parameter '{param.name}': once training has begun, its value is kept "
+                f"cannot set Parameter {param.name!r}: once training has begun, its value is kept "
                 f"by the {self._kvstore.type!r} store"
             )
 
@@ -286,7 +286,7 @@ class Trainer:
                 continue
             if not ignore_stale_grad:
                 raise UserWarning(
-                    f"Parameter '{param.name}' on {weight.context} has had no gradient since the "
+                    f"Parameter {param.name!r} on {weight.context} has had no gradient since the "
                     "last step. If the loss is meant to leave it out, pass ignore_stale_grad=True"
                 )
             # Copies must stay equal, so a gradient on any context updates them all.

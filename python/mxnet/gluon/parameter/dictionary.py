@@ -213,7 +213,7 @@ class ParameterDict:
         for parameter in self.values():
             if not parameter.name.startswith(strip_prefix):
                 raise ValueError(
-                    f"Parameter {parameter.name!r} does not start with '{strip_prefix}', which was "
+                    f"Parameter {parameter.name!r} does not start with {strip_prefix!r}, which was "
                     "to be stripped: make child blocks inside their parent's name_scope()"
                 )
         write_parameters(filename, {p.name.removeprefix(strip_prefix): p for p in self.values()})

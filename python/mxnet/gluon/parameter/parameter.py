@@ -141,7 +141,7 @@ class Parameter:
         for storage in (stype, grad_stype):
             if storage not in _STORAGE_TYPES:
                 raise AssertionError(
-                    f"Parameter '{name}': a storage type is one of {_STORAGE_TYPES}, "
+                    f"Parameter {name!r}: a storage type is one of {_STORAGE_TYPES}, "
                     f"got {storage!r}"
                 )
         self.name = name
@@ -214,7 +214,7 @@ class Parameter:
         merged = shape if self._shape is None else merge_shapes(self._shape, shape)
         if merged is None:
             raise AssertionError(
-                f"Parameter '{self.name}' has shape {self.shape}, which conflicts with {shape}"
+                f"Parameter {self.name!r} has shape {self.shape}, which conflicts with {shape}"
             )
         return merged
 
@@ -228,7 +228,7 @@ class Parameter:
         """Makes the arrays on `ctx`, filled by `init`, else `self.init`, else `default_init`."""
         if self._data is not None and not force_reinit:
             warnings.warn(
-                f"Parameter '{self.name}' is already initialized and keeps its values; "
+                f"Parameter {self.name!r} is already initialized and keeps its values; "
                 "pass force_reinit=True to replace them",
                 stacklevel=2,
             )
@@ -236,7 +236,7 @@ class Parameter:
         known = self._data is not None or shape_is_known(self.shape)
         if not known and not self._allow_deferred_init:
             raise ValueError(
-                f"Parameter '{self.name}' cannot be initialized with the unknown shape "
+                f"Parameter {self.name!r} cannot be initialized with the unknown shape "
                 f"{self.shape}: give its whole shape, or pass allow_deferred_init=True"
             )
         init = next(rule for rule in (init, self.init, default_init, "uniform") if rule is not None)
@@ -265,7 +265,7 @@ class Parameter:
         if value is None:
             if not shape_is_known(self.shape):
                 raise AssertionError(
-                    f"Parameter '{self.name}' has the shape {self.shape}, which the inputs do not "
+                    f"Parameter {self.name!r} has the shape {self.shape}, which the inputs do not "
                     "settle: give its layer in_units, in_channels or input_size"
                 )
             value = self._first_value(init, default_init)
@@ -327,7 +327,7 @@ class Parameter:
         elif ctx is not None and placed and set(_context_list(ctx)) != set(self.list_ctx()):
             problem = f"it is on {self.list_ctx()}, not on {ctx}; move it with reset_ctx first"
         if problem:
-            raise AssertionError(f"cannot load Parameter '{self.name}': {problem}")
+            raise AssertionError(f"cannot load Parameter {self.name!r}: {problem}")
 
     def _load_init(
         self,
@@ -378,7 +378,7 @@ class Parameter:
             and trainer is not None
             and self._trainer not in (None, trainer)
         ):
-            raise RuntimeError(f"the sparse Parameter '{self.name}' already has a Trainer")
+            raise RuntimeError(f"the sparse Parameter {self.name!r} already has a Trainer")
         self._trainer_ref = None if trainer is None else weakref.ref(trainer)
 
     def reset_ctx(self, ctx: Contexts) -> None:
@@ -406,7 +406,7 @@ class Parameter:
 
     def _uninitialized_message(self) -> str:
         return (
-            f"Parameter '{self.name}' has not been initialized: call initialize() or "
+            f"Parameter {self.name!r} has not been initialized: call initialize() or "
             "load_parameters() on its network. Block.collect_params() covers a block's children, "
             "while Block.params does not"
         )
@@ -417,7 +417,7 @@ class Parameter:
             # Another thread may have finished the initialization since `arr_list` was read.
             if self._deferred_init or self._data is not None:
                 raise DeferredInitializationError(
-                    f"Parameter '{self.name}' has the unknown shape {self.shape} until the first "
+                    f"Parameter {self.name!r} has the unknown shape {self.shape} until the first "
                     "forward pass: run one batch through the network first, or give its layer "
                     "in_units, in_channels or input_size"
                 )
@@ -431,7 +431,7 @@ class Parameter:
         index = self._ctx_map.get(memory_of(ctx))
         if index is None:
             raise RuntimeError(
-                f"Parameter '{self.name}' was not initialized on {ctx}, only on {self._ctx_list}"
+                f"Parameter {self.name!r} was not initialized on {ctx}, only on {self._ctx_list}"
             )
         return arr_list[index]
 
@@ -464,19 +464,19 @@ class Parameter:
 
     def _rows(self, array: NDArray, row_id: NDArray) -> NDArray:
         if self._trainer_ref is None:
-            raise RuntimeError(f"the rows of Parameter '{self.name}' need a Trainer: make it first")
+            raise RuntimeError(f"the rows of Parameter {self.name!r} need a Trainer: make it first")
         # The rows stand for the parameter, also when they are fetched before recording starts.
         with autograd.record(autograd.is_training()):
             return array.retain(row_id.as_in_context(array.context))
 
     def _wrong_reader(self, right: str) -> RuntimeError:
         return RuntimeError(
-            f"Parameter '{self.name}' has the storage type {self._stype!r}: read it with {right}"
+            f"Parameter {self.name!r} has the storage type {self._stype!r}: read it with {right}"
         )
 
     def _gradients(self) -> list[NDArray] | None:
         if self._data is not None and self._grad is None:
-            raise RuntimeError(f"Parameter '{self.name}' has no gradient: its grad_req is 'null'")
+            raise RuntimeError(f"Parameter {self.name!r} has no gradient: its grad_req is 'null'")
         return self._grad
 
     def grad(self, ctx: Context | None = None) -> NDArray:

@@ -147,7 +147,7 @@ class Estimator:
             for each in watched:
                 if isinstance(each, metric.EvalMetric) and id(each) not in known:
                     raise ValueError(
-                        f"{type(handler).__name__} reads the metric '{each.name}', which nothing "
+                        f"{type(handler).__name__} reads the metric {each.name!r}, which nothing "
                         "updates: take one from the estimator's train_metrics or val_metrics"
                     )
         added = [d for d in defaults if not any(isinstance(handler, type(d)) for handler in given)]
