@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <limits>
 
 #include "cpu/gemm.h"
 #include "cpu/simd_math-inl.h"
@@ -81,6 +82,17 @@ class VectorEpilogue {
       x = outlined_gelu(x);
     }
     put(x, output + offset, part);
+  }
+
+  // The same without branches, for an epilogue that at most scales, shifts and clips.
+  HWY_INLINE bool is_simple() const { return !residual_ && activation_ <= Activation::kClip; }
+  template <class Part>
+  HWY_INLINE void finish_simply(FloatVec sums, float* output, int64_t offset, Part part) const {
+    const bool clips = activation_ == Activation::kClip;
+    const FloatVec infinity = splat(std::numeric_limits<float>::infinity());
+    put(clamp(hn::MulAdd(sums, scale_, bias_), clips ? low_or_slope_ : hn::Neg(infinity),
+              clips ? high_ : infinity),
+        output + offset, part);
   }
 
  private:

@@ -284,7 +284,8 @@ class WinogradWeightGradient final : public Kernel {
         share_floats_(panels_ * output_.channels * WindowSums::kRows * width_) {
     // Every group of filters transforms the input again, and every share has windows of its own.
     const int64_t threads = thread_count();
-    groups_ = divide_up(output_.channels, kGroupFilters);
+    groups_ = std::clamp(threads, divide_up(output_.channels, 2 * kGroupFilters),
+                         divide_up(output_.channels, kGroupFilters));
     shares_ = std::clamp<int64_t>(tiles_ / kLeastTiles, 1, threads / std::gcd(groups_, threads));
     if (groups_ * shares_ % threads != 0) groups_ = std::min(blocks_, round_up(groups_, threads));
     chunk_ = even_part(divide_up(tiles_, shares_), kChunkTiles);

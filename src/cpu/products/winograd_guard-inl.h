@@ -101,23 +101,11 @@ class TileJudge {
   HWY_INLINE unsigned doubtful_pixels(FloatVec* sums, FloatVec peak, int64_t channel, Part part) {
     const FloatVec bound = first_lanes(error_bound<kTile>(sums, peak, share_), part, zeros());
     peak = first_lanes(peak, part, zeros());
-    FloatVec least = peak;
-    FloatVec brightest_diagonal = zeros();  // by its least result
-    GLUEBALL_UNROLL for (int diagonal = 0; diagonal < kTile; ++diagonal) {
-      FloatVec own = peak;
-      GLUEBALL_UNROLL for (int row = 0; row < kTile; ++row) {
-        const int i = row * kTile + (row + diagonal) % kTile;
-        if (offsets_[i] >= 0) own = smaller(own, sums[i]);
-      }
-      least = hn::Min(least, own);
-      brightest_diagonal = hn::Max(brightest_diagonal, own);
-    }
-    least = first_lanes(least, part, zeros());
-    const auto is_outshone =
-        first_lanes(brightest_diagonal, part, zeros()) < peak * splat(kFaint / 2);
-    const bool is_sound = hn::AllTrue(Tag<float>(), hn::AndNot(is_outshone, least >= bound));
-    if (HWY_LIKELY(is_sound && !are_most(bits_of(least < peak * splat(kFaint)), peak))) return 0;
-    return look_closer(sums, peak, bound, bits_of(is_outshone), channel);
+    const Survey found = survey(peak, [&](int i, FloatVec least) HWY_ATTR {
+      return offsets_[i] < 0 ? least : smaller(least, first_lanes(sums[i], part, zeros()));
+    });
+    if (HWY_LIKELY(is_sound(found, peak, bound))) return 0;
+    return look_closer(sums, peak, bound, found, channel);
   }
 
   // Pixel i has its sums at `first + i * stride`. Returns the end of the list.
@@ -133,30 +121,66 @@ class TileJudge {
   static constexpr int kPixels = kTile * kTile;
   static constexpr float kFaint = 1.0f / 512;
 
+  struct Survey {
+    FloatVec least;
+    hn::Mask<Tag<float>> is_outshone;  // faint on every diagonal
+  };
+
+  // `lower(pixel, least)` takes one more pixel into a running minimum of magnitudes.
+  template <class Lower>
+  static HWY_INLINE Survey survey(FloatVec peak, const Lower& lower) {
+    FloatVec least = peak;
+    FloatVec brightest = zeros();
+    GLUEBALL_UNROLL for (int diagonal = 0; diagonal < kTile; ++diagonal) {
+      FloatVec own = peak;
+      GLUEBALL_UNROLL for (int row = 0; row < kTile; ++row) {
+        own = lower(row * kTile + (row + diagonal) % kTile, own);
+      }
+      least = diagonal == 0 ? own : hn::Min(least, own);
+      brightest = diagonal == 0 ? own : hn::Max(brightest, own);
+    }
+    return {least, brightest < peak * splat(kFaint / 2)};
+  }
+
+  static HWY_INLINE bool is_sound(const Survey& found, FloatVec peak, FloatVec bound) {
+    return hn::AllTrue(Tag<float>(), hn::AndNot(found.is_outshone, found.least >= bound)) &&
+           !are_most(bits_of(found.least < peak * splat(kFaint)), peak);
+  }
+
   // Of the lanes that have any terms.
   static HWY_INLINE bool are_most(uint64_t lanes, FloatVec peak) {
     const int in_use = std::popcount(bits_of(peak > zeros()));
     return 4 * std::popcount(lanes) >= 3 * std::max(in_use, std::min<int>(kLanes, 4));
   }
 
-  HWY_NOINLINE unsigned look_closer(FloatVec* sums, FloatVec peak, FloatVec bound,
-                                    uint64_t outshone, int64_t channel) {
+  HWY_NOINLINE unsigned look_closer(FloatVec* sums, FloatVec peak, FloatVec bound, Survey found,
+                                    int64_t channel) {
     const uint64_t not_finite = bits_of(hn::Not(hn::IsFinite(bound)));
-    const unsigned blanks = not_finite == 0 ? find_blanks_() : 0;
+    const bool may_have_blanks = not_finite == 0 && bits_of(found.least < bound) != 0;
+    const unsigned blanks = may_have_blanks ? find_blanks_() : 0;
+    if (blanks != 0) {
+      found = survey(peak, [&](int i, FloatVec least) HWY_ATTR {
+        const auto is_blank =
+            hn::RebindMask(Tag<float>(), hn::TestBit(splat(uint32_t{blanks}), splat(1U << i)));
+        sums[i] = hn::IfThenZeroElse(is_blank, sums[i]);
+        return offsets_[i] < 0 ? least : hn::IfThenElse(is_blank, least, smaller(least, sums[i]));
+      });
+      if (is_sound(found, peak, bound)) return 0;
+    }
+
+    const uint64_t outshone = bits_of(found.is_outshone);
     unsigned pixels = 0;
-    for (int i = 0; i < kPixels; ++i) {
-      if ((blanks >> i & 1) != 0) {
-        sums[i] = zeros();
-      } else if (offsets_[i] >= 0) {
-        const FloatVec size = hn::Abs(sums[i]);
-        const uint64_t faint = bits_of(size < peak * splat(kFaint));
-        const uint64_t spoiled = not_finite | (are_most(faint, peak) ? faint : faint & outshone);
-        const uint64_t lanes = spoiled | bits_of(size < bound);
-        if (lanes == 0) continue;
-        pixels |= 1U << i;
-        add_doubt(i, lanes << channel,
-                  spoiled != 0 ? std::numeric_limits<float>::infinity() : max_of_lanes(bound));
-      }
+    for (unsigned rest = ~blanks % (1U << kPixels); rest != 0; rest &= rest - 1) {
+      const int i = std::countr_zero(rest);
+      if (offsets_[i] < 0) continue;
+      const FloatVec size = hn::Abs(sums[i]);
+      const uint64_t faint = bits_of(size < peak * splat(kFaint));
+      const uint64_t spoiled = not_finite | (are_most(faint, peak) ? faint : faint & outshone);
+      const uint64_t lanes = spoiled | bits_of(size < bound);
+      if (lanes == 0) continue;
+      pixels |= 1U << i;
+      add_doubt(i, lanes << channel,
+                spoiled != 0 ? std::numeric_limits<float>::infinity() : max_of_lanes(bound));
     }
     return pixels;
   }
@@ -190,33 +214,34 @@ inline bool clear_doubtful_taps(const WindowSums& shared_sums, int64_t channels,
   const WindowSums sums = shared_sums;  // so that stores cannot alias it
   const float share = error_share(sums.additions) * static_cast<float>(parts);
   bool is_finite = true;
-  for_each_vector(channels, [&](int64_t c, auto part) HWY_ATTR {
-    const auto row = [&](int64_t i) HWY_ATTR {
-      return first_lanes(load(sums.data + i * sums.width + c), part, zeros());
-    };
-    const auto edge = [&](int first, int step) HWY_ATTR {
-      return larger(larger(hn::Abs(row(first)), row(first + step)), row(first + 2 * step));
-    };
-    const FloatVec margin = row(WindowSums::kMargin);
-    const FloatVec peak = row(WindowSums::kPeak);
-    const FloatVec least_edge =
-        hn::Min(hn::Min(edge(0, 1), edge(6, 1)), hn::Min(edge(0, 3), edge(2, 3)));
-    const FloatVec faint = peak * splat(kFaint);
-    const auto is_outshone = least_edge < faint;
-    const auto has_margin = margin >= zeros();
-    if (HWY_LIKELY(hn::AllTrue(Tag<float>(), hn::AndNot(is_outshone, has_margin)))) return;
+  for_each_vector(
+      channels, [&](int64_t c, auto part) HWY_ATTR __attribute__((always_inline)) {
+        const auto row = [&](int64_t i) HWY_ATTR {
+          return first_lanes(load(sums.data + i * sums.width + c), part, zeros());
+        };
+        const auto edge = [&](int first, int step) HWY_ATTR {
+          return larger(larger(hn::Abs(row(first)), row(first + step)), row(first + 2 * step));
+        };
+        const FloatVec margin = row(WindowSums::kMargin);
+        const FloatVec peak = row(WindowSums::kPeak);
+        const FloatVec least_edge =
+            hn::Min(hn::Min(edge(0, 1), edge(6, 1)), hn::Min(edge(0, 3), edge(2, 3)));
+        const FloatVec faint = peak * splat(kFaint);
+        const auto is_outshone = least_edge < faint;
+        const auto has_margin = margin >= zeros();
+        if (HWY_LIKELY(hn::AllTrue(Tag<float>(), hn::AndNot(is_outshone, has_margin)))) return;
 
-    is_finite &= hn::AllTrue(Tag<float>(), hn::IsFinite(margin));
-    const FloatVec bound = hn::Max(hn::IfThenElseZero(is_outshone, faint),
-                                   hn::IfThenZeroElse(has_margin, peak * splat(share)));
-    const auto channel = static_cast<uint64_t>(doubts.first_channel + c);
-    uint64_t* word = doubts.bits + channel / 64;
-    GLUEBALL_UNROLL for (int i = 0; i < WindowSums::kTaps; ++i, word += doubts.words) {
-      const auto is_doubtful = hn::Abs(row(i)) < bound;
-      store(hn::IfThenZeroElse(is_doubtful, row(i)), sums.data + i * sums.width + c);
-      *word |= bits_of(is_doubtful) << channel % 64;
-    }
-  });
+        is_finite &= hn::AllTrue(Tag<float>(), hn::IsFinite(margin));
+        const FloatVec bound = hn::Max(hn::IfThenElseZero(is_outshone, faint),
+                                       hn::IfThenZeroElse(has_margin, peak * splat(share)));
+        const auto channel = static_cast<uint64_t>(doubts.first_channel + c);
+        uint64_t* word = doubts.bits + channel / 64;
+        GLUEBALL_UNROLL for (int i = 0; i < WindowSums::kTaps; ++i, word += doubts.words) {
+          const auto is_doubtful = hn::Abs(row(i)) < bound;
+          store(hn::IfThenZeroElse(is_doubtful, row(i)), sums.data + i * sums.width + c);
+          *word |= bits_of(is_doubtful) << channel % 64;
+        }
+      });
   return is_finite;
 }
 

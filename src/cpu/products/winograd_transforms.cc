@@ -1,5 +1,7 @@
 #include "cpu/products/winograd_transforms.h"
 
+#include <limits>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/products/winograd_transforms.cc"
 #include <hwy/foreach_target.h>
@@ -135,12 +137,10 @@ HWY_INLINE void transform_square(const Read& read, const Write& write) {
   }
 }
 
-// The offsets of the pixels in a square, for one tile after another.
+// The offsets of the pixels in a square, for one tile after another. Those outside are negative.
 template <int kTile, int kSide>
 class Squares {
  public:
-  static constexpr int64_t kOutside = -1;
-
   Squares(const TileGrid& grid, int64_t first)
       : grid_(grid),
         across_(first % grid.across.tiles),
@@ -153,14 +153,18 @@ class Squares {
   const int64_t* next() {
     const int64_t top = grid_.down.start(down_, kTile);
     const int64_t left = grid_.across.start(across_, kTile);
+    constexpr int64_t kOutside = std::numeric_limits<int64_t>::min() / 2;
+    int64_t columns[kSide];
+    GLUEBALL_UNROLL for (int j = 0; j < kSide; ++j) {
+      const int64_t x = left + j * grid_.across.dilation;
+      columns[j] = grid_.across.holds(x) ? x * grid_.channels : kOutside;
+    }
+    const int64_t line_floats = grid_.across.extent * grid_.channels;
     for (int i = 0; i < kSide; ++i) {
       const int64_t y = top + i * grid_.down.dilation;
-      const int64_t line = (image_ * grid_.down.extent + y) * grid_.across.extent;
-      for (int j = 0; j < kSide; ++j) {
-        const int64_t x = left + j * grid_.across.dilation;
-        const bool is_inside = grid_.down.holds(y) && grid_.across.holds(x);
-        offsets_[i * kSide + j] = is_inside ? (line + x) * grid_.channels : kOutside;
-      }
+      const int64_t line =
+          grid_.down.holds(y) ? (image_ * grid_.down.extent + y) * line_floats : kOutside;
+      GLUEBALL_UNROLL for (int j = 0; j < kSide; ++j) offsets_[i * kSide + j] = line + columns[j];
     }
     if (++across_ == grid_.across.tiles) {
       across_ = 0;
@@ -221,13 +225,12 @@ HWY_NOINLINE int32_t find_blanks(const float* images, const TileGrid& grid, int6
   const int64_t* offsets = squares.next();
   uint64_t occupied = 0;
   for (int i = 0; i < kSide * kSide; ++i) {
-    bool is_blank = true;
-    for (int64_t c = 0; c < grid.channels && is_blank && offsets[i] >= 0; c += kLanes) {
-      const float* values = images + offsets[i] + c;
-      const int64_t left = grid.channels - c;
-      is_blank =
-          hn::AllTrue(Tag<float>(), (left < kLanes ? load(values, left) : load(values)) == zeros());
-    }
+    if (offsets[i] < 0) continue;
+    FloatVec any = zeros();
+    for_each_vector(grid.channels, [&](int64_t c, auto part) HWY_ATTR {
+      any = hn::Or(any, load(images + offsets[i] + c, part));
+    });
+    const bool is_blank = hn::AllTrue(Tag<float>(), any == zeros());
     occupied |= static_cast<uint64_t>(!is_blank) << i;
   }
   constexpr uint64_t kFirstWindow = 0b111 | 0b111 << kSide | 0b111 << 2 * kSide;
@@ -277,6 +280,15 @@ int64_t to_tiles(const Points& points, int64_t channels, const TileGrid& grid, i
           from_points<Rules, kTile, Rules::to_tile, Rules::kOfTile>(source, stride, sums);
       const unsigned doubtful = judge.doubtful_pixels(sums, peak, c, part);
       const VectorEpilogue vector(epilogue, c, part);
+      if (doubtful == 0 && vector.is_simple()) {
+        GLUEBALL_UNROLL for (int i = 0; i < kPixels; ++i) {
+          const int64_t offset = offsets[i];
+          if (offset < 0) continue;
+          __builtin_prefetch(next_tile + c + offset);
+          vector.finish_simply(sums[i], images + c, offset, part);
+        }
+        return;
+      }
       for (int i = 0; i < kPixels; ++i) {
         if (offsets[i] < 0) continue;
         __builtin_prefetch(next_tile + offsets[i] + c);

@@ -27,6 +27,7 @@ struct TileAxis {
   int64_t first = 0;  // where the first patch starts, which may be outside the image
 
   int64_t start(int64_t tile, int side) const {
+    if (dilation == 1) return first + tile * side;  // divisions are slow
     return first + tile / dilation * dilation * side + tile % dilation;
   }
   bool holds(int64_t position) const { return position >= 0 && position < extent; }

@@ -35,6 +35,9 @@ namespace {
 
 void find_nonzeros(const float* data, int64_t stride, int64_t pixels, int64_t channels,
                    uint32_t* bits) {
+  // The pixels lie too far apart for the processor to foresee.
+  constexpr int64_t kAhead = 32;
+  prefetch_rows(data + kAhead * stride, pixels, stride, 1);
   for_each_vector(channels, [&](int64_t c, auto part) HWY_ATTR {
     Vec<uint32_t> found = splat(0U);
     for (int64_t i = pixels - 1; i >= 0; --i) {
