@@ -1,10 +1,14 @@
 // BatchNorm is folded into the epilogue's scale and bias, not into the weights. That costs the
-// kernel nothing more, and leaves one packed copy of the weights for every plan to share. The mean
-// leaves the bias before that is scaled, so folding rounds no more than storing the product would.
+// kernel nothing more, and leaves one packed copy of the weights for every plan to share. Its mean
+// becomes the epilogue's center, so that a large one costs no digits. Where a kernel takes no
+// center, the mean leaves the bias before that is scaled.
+#include <algorithm>
 #include <limits>
 #include <unordered_map>
 
 #include "core/axes.h"
+#include "core/specs/quantization.h"
+#include "plan/gates.h"
 #include "plan/passes.h"
 #include "plan/rewriter.h"
 #include "primitives/copies.h"
@@ -26,6 +30,8 @@ struct Action {
   Activation activation = Activation::kNone;
   float low = 0;
   float high = 0;
+  float slope = 0;
+  float intercept = 0;
 };
 
 const spec::Epilogue* epilogue_of(const Graph::Node& node) {
@@ -39,10 +45,12 @@ const spec::Epilogue* epilogue_of(const Graph::Node& node) {
 // A product and the nodes after it. All their results lie in memory alike, with channels fastest.
 class Chain {
  public:
-  Chain(const Rewriter& rewriter, const Graph::Node& product)
+  Chain(const Rewriter& rewriter, const Graph::Node& product, bool may_be_quantized)
       : rewriter_(rewriter),
         product_(product),
         end_(product.outputs[0]),
+        is_cpu_float_(!may_be_quantized && layout().dtype == DType::kFloat32 &&
+                      rewriter.graph().values[end_].device.is_host()),
         channels_(is_matmul() ? layout().shape.back() : layout().shape[1]),
         has_residual_(epilogue_of(product)->has_residual),
         is_activated_(epilogue_of(product)->activation != Activation::kNone) {}
@@ -62,7 +70,8 @@ class Chain {
       }
       end_ = next->outputs[0];
     }
-    return last;
+    const Graph::Node* gated = take_gate(is_taken);
+    return gated != nullptr ? gated : last;
   }
 
   Array build() const {
@@ -130,6 +139,23 @@ class Chain {
     return true;
   }
 
+  // Returns its last node.
+  const Graph::Node* take_gate(std::vector<bool>& is_taken) {
+    if (!is_cpu_float_ || is_activated_) return nullptr;
+    const std::optional<Gate> gate = find_gate(rewriter_, end_);
+    const auto is_free = [&](const Graph::Node* node) {
+      return !is_taken[rewriter_.position(*node)] &&
+             rewriter_.stage(*node) == rewriter_.stage(product_);
+    };
+    if (!gate || !std::all_of(gate->nodes.begin(), gate->nodes.end(), is_free)) return nullptr;
+    for (const Graph::Node* node : gate->nodes) is_taken[rewriter_.position(*node)] = true;
+    actions_.push_back({.kind = Action::Kind::kActivate,
+                        .activation = gate->activation,
+                        .slope = gate->slope,
+                        .intercept = gate->intercept});
+    return gate->nodes.back();
+  }
+
   bool absorb(const Graph::Node& node) {
     const auto* map = node.primitive->as<spec::Map>();
     if (map == nullptr || rewriter_.layout(node.outputs[0]) != layout()) return false;
@@ -189,7 +215,12 @@ class Chain {
         epilogue.bias = epilogue.bias ? epilogue.bias + vector() : vector();
         break;
       case Action::Kind::kCenter:
-        epilogue.bias = epilogue.bias ? epilogue.bias - vector() : -vector();
+        if (is_cpu_float_ && !epilogue.center && !epilogue.scale) {
+          epilogue.center = epilogue.bias ? vector() - epilogue.bias : vector();
+          epilogue.bias = {};
+        } else {
+          epilogue.bias = epilogue.bias ? epilogue.bias - vector() : -vector();
+        }
         break;
       case Action::Kind::kResidual:
         epilogue.residual =
@@ -204,6 +235,8 @@ class Chain {
         epilogue.activation = action.activation;
         epilogue.low = action.low;
         epilogue.high = action.high;
+        epilogue.slope = action.slope;
+        epilogue.intercept = action.intercept;
         if (action.activation == Activation::kLeaky) epilogue.slopes = vector();
         break;
     }
@@ -212,6 +245,7 @@ class Chain {
   const Rewriter& rewriter_;
   const Graph::Node& product_;
   ValueId end_;
+  bool is_cpu_float_;  // those kernels alone take a center, and every gate
   int64_t channels_;
   bool has_residual_;
   bool is_activated_;
@@ -225,13 +259,16 @@ void fuse_epilogues(Program& program) {
   const std::vector<Graph::Node>& nodes = rewriter.graph().nodes;
   std::vector<bool> is_taken(nodes.size());
   std::unordered_map<const Graph::Node*, Chain> chains;  // by their last nodes
+  const bool may_be_quantized = std::any_of(
+      nodes.begin(), nodes.end(),
+      [](const Graph::Node& node) { return node.primitive->as<spec::Dequantize>() != nullptr; });
   // Of two products that are added, the later takes the addition, so that neither has to move.
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     const Layout& output = rewriter.layout(node->outputs[0]);
     // A 16-bit product is in the graph only if the back end has a kernel for it.
     const bool is_tuned = output.dtype == DType::kFloat32 || is_half(output.dtype);
     if (epilogue_of(*node) == nullptr || !is_tuned || output.size() == 0) continue;
-    Chain chain(rewriter, *node);
+    Chain chain(rewriter, *node, may_be_quantized);
     if (const Graph::Node* last = chain.extend(is_taken)) chains.emplace(last, std::move(chain));
   }
   if (chains.empty()) return;

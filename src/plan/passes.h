@@ -15,7 +15,7 @@ void fuse_attention(Program& program);
 // take in their epilogues before `fuse_quantization` turns them back.
 void open_integer_products(Program& program);
 // Moves per-channel scales and shifts (so BatchNorm with stored statistics), residual additions and
-// activations into the product before them.
+// activations into the product before them. See also `gates.h`.
 void fuse_epilogues(Program& program);
 // Makes integer kernels of the products, pooling and sums between `dequantize` and `quantize`.
 void fuse_quantization(Program& program);

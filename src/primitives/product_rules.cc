@@ -40,12 +40,15 @@ bool is_relu(const spec::Epilogue& epilogue) {
 
 std::string describe_product(std::string_view name, const spec::Epilogue& epilogue) {
   std::string result(name);
+  if (epilogue.has_center) result += "+center";
   if (epilogue.has_scale) result += "+scale";
   if (epilogue.has_bias) result += "+bias";
   if (epilogue.has_residual) result += "+residual";
   if (epilogue.activation == Activation::kClip) result += is_relu(epilogue) ? "+relu" : "+clip";
   if (epilogue.activation == Activation::kLeaky) result += "+leaky";
   if (epilogue.activation == Activation::kGelu) result += "+gelu";
+  if (epilogue.activation == Activation::kSwish) result += "+swish";
+  if (epilogue.activation == Activation::kHardSwish) result += "+hard_swish";
   return result;
 }
 
@@ -56,6 +59,8 @@ Array apply_epilogue(const spec::Epilogue& epilogue, Array result, Arrays inputs
   size_t next = 2;
   const auto next_vector = [&] { return reshape(inputs[next++], vector_shape); };
 
+  if (epilogue.has_center)
+    result = result - reshape(inputs[1 + epilogue.input_count()], vector_shape);
   if (epilogue.has_scale) result = result * next_vector();
   if (epilogue.has_bias) result = result + next_vector();
   if (epilogue.has_residual) result = result + inputs[next++];
@@ -68,6 +73,10 @@ Array apply_epilogue(const spec::Epilogue& epilogue, Array result, Arrays inputs
       return map(ElementOp::kLeakyRelu, {result, next_vector()});
     case Activation::kGelu:
       return map(ElementOp::kGelu, {result});
+    case Activation::kSwish:
+      return result * sigmoid(result * epilogue.slope);
+    case Activation::kHardSwish:
+      return result * clip(multiply_add(result, epilogue.slope, epilogue.intercept), 0, 1);
   }
   return result;
 }

@@ -22,12 +22,16 @@ spec::Epilogue attach_epilogue(const Epilogue& epilogue, ArrayList& inputs,
     inputs.push_back(with_strides_of(broadcast_to(epilogue.residual, layout.shape), layout));
   }
   if (epilogue.slopes) inputs.push_back(row_major(epilogue.slopes));
+  if (epilogue.center) inputs.push_back(row_major(epilogue.center));
   return {static_cast<bool>(epilogue.scale),
           static_cast<bool>(epilogue.bias),
           static_cast<bool>(epilogue.residual),
           epilogue.activation,
           epilogue.low,
-          epilogue.high};
+          epilogue.high,
+          epilogue.slope,
+          epilogue.intercept,
+          static_cast<bool>(epilogue.center)};
 }
 
 // The epilogue as separate primitives. Its operands follow the first two `inputs`.

@@ -49,11 +49,13 @@ void check_epilogue(const spec::Epilogue& epilogue, Arrays inputs, const Layout&
             residual);
   }
   if (epilogue.activation == Activation::kLeaky) check_vector("slope vector");
+  if (epilogue.has_center) check_vector("center");
 }
 
 // Whether the gradient needs the bare product, which the kernel did not keep.
 bool needs_recomputing(const spec::Epilogue& epilogue) {
-  return epilogue.has_scale || (epilogue.activation != Activation::kNone && !is_relu(epilogue));
+  return epilogue.has_scale || epilogue.has_center ||
+         (epilogue.activation != Activation::kNone && !is_relu(epilogue));
 }
 
 // Sets the gradients of the bias and the residual, and returns that of the bare product.

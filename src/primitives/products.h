@@ -15,6 +15,9 @@ struct Epilogue {
   float low = 0;
   float high = 0;
   Array slopes;
+  float slope = 0;
+  float intercept = 0;
+  Array center;
 };
 
 // Both have rank 2 or more, and their batch axes broadcast.

@@ -53,9 +53,15 @@ class Products : public testing::Test {
   }
 
   spec::Epilogue random_epilogue() {
-    return {pick(0, 1) == 1, pick(0, 1) == 1,
-            pick(0, 1) == 1, static_cast<Activation>(pick(0, 3)),
-            -0.5f,           2.0f};
+    return {pick(0, 1) == 1,
+            pick(0, 1) == 1,
+            pick(0, 1) == 1,
+            static_cast<Activation>(pick(0, 5)),
+            -0.5f,
+            2.0f,
+            0.7f,
+            0.4f,
+            pick(0, 1) == 1};
   }
 
   void add_operands(const spec::Epilogue& epilogue, int64_t channels, int64_t output_size,
@@ -64,6 +70,7 @@ class Products : public testing::Test {
     if (epilogue.has_bias) inputs.push_back(random_floats(channels));
     if (epilogue.has_residual) inputs.push_back(random_floats(output_size));
     if (epilogue.activation == Activation::kLeaky) inputs.push_back(random_floats(channels));
+    if (epilogue.has_center) inputs.push_back(random_floats(channels));
   }
 
   // Runs it as a plan would: with packed inputs, and in place where it allows that.

@@ -78,12 +78,13 @@ def test_layer_norm_of_a_long_row():
 
 
 @both_ways
-@pytest.mark.parametrize("follows_a_product", [False, True])
-def test_stored_statistics_centre_before_they_scale(hybridize, follows_a_product):
+@pytest.mark.parametrize("source", ["data", "product", "bias"])
+def test_stored_statistics_centre_before_they_scale(hybridize, source):
     mean, spread, small = 1.6e9, 1024, np.round(8 * noise(5, 4)) * 128
     net = nn.HybridSequential()
-    if follows_a_product:
-        settings = {"bias_initializer": mx.init.Constant(mean), "in_units": 4}
+    bias = mean if source == "bias" else 0
+    if source != "data":
+        settings = {"bias_initializer": mx.init.Constant(bias), "in_units": 4}
         net.add(nn.Dense(4, weight_initializer=mx.init.Constant(nd.eye(4)), **settings))
     net.add(
         nn.BatchNorm(
@@ -93,7 +94,7 @@ def test_stored_statistics_centre_before_they_scale(hybridize, follows_a_product
             running_variance_initializer=mx.init.Constant(spread**2),
         )
     )
-    data = (small + (0 if follows_a_product else mean)).astype("float32")
+    data = (small + mean - bias).astype("float32")
     recorded, gradient = run(net, data, hybridize)
     for output in (recorded, net(nd.array(data)).asnumpy()):
         np.testing.assert_allclose(output, 0.7 * small / spread, atol=1e-6)

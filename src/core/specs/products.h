@@ -9,28 +9,38 @@
 namespace glueball::spec {
 
 // What a product does to each result before storing it:
-//   activation(product * scale[channel] + bias[channel] + residual)
+//   activation((product - center[channel]) * scale[channel] + bias[channel] + residual)
 // The channel is a matrix's column. The extra inputs follow the two operands, in the order scale,
-// bias, residual, slopes. Vectors are contiguous, and the residual has the output's layout.
+// bias, residual, slopes, center. Vectors are contiguous, and the residual has the output's layout.
+// A center and the two swishes are only for float32 on a CPU.
 struct Epilogue {
   enum class Activation : uint8_t {
     kNone,
     kClip,   // to [low, high], which covers ReLU and ReLU6; NaN stays NaN
     kLeaky,  // negative values times slopes[channel]
     kGelu,
+    kSwish,      // x * sigmoid(slope * x)
+    kHardSwish,  // x * clip(slope * x + intercept, 0, 1)
   };
-  friend constexpr std::string_view names_of(Activation) { return "none, clip, leaky, gelu"; }
+  friend constexpr std::string_view names_of(Activation) {
+    return "none, clip, leaky, gelu, swish, hard_swish";
+  }
   bool has_scale = false;
   bool has_bias = false;
   bool has_residual = false;
   Activation activation = Activation::kNone;
   float low = 0;
   float high = 0;
+  float slope = 0;
+  float intercept = 0;
+  bool has_center = false;
 
   size_t input_count() const {
-    return size_t{activation == Activation::kLeaky} + has_scale + has_bias + has_residual;
+    return size_t{activation == Activation::kLeaky} + has_scale + has_bias + has_residual +
+           has_center;
   }
-  GLUEBALL_FIELDS(Epilogue, has_scale, has_bias, has_residual, activation, low, high);
+  GLUEBALL_FIELDS(Epilogue, has_scale, has_bias, has_residual, activation, low, high, slope,
+                  intercept, has_center);
 };
 
 // (batch..., m, k) times (batch..., k, n). Operands have equal batch shapes and any strides; the

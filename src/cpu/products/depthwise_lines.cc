@@ -12,7 +12,7 @@ namespace {
 
 // The weights stay in registers while the window slides, and each source column is read once, to be
 // added to every sum that is still open.
-template <int kStep, class Part>
+template <int kStep, bool kIsSimple, class Part>
 HWY_INLINE void slide_3x3(const Line3x3& line, const FloatEpilogue& epilogue, int64_t channel,
                           Part part) {
   alignas(64) static constexpr float kZeros[kLanes] = {};
@@ -67,15 +67,37 @@ HWY_INLINE void slide_3x3(const Line3x3& line, const FloatEpilogue& epilogue, in
     const FloatVec sum = add_column(2, oldest);
     if constexpr (kStep == 1) oldest = add_column(1, newest);
     newest = add_column(0, zeros());
-    vector.finish(sum, target, offset, part);
+    if constexpr (kIsSimple) {
+      vector.finish_simply(sum, target, offset, part);
+    } else {
+      vector.finish(sum, target, offset, part);
+    }
   }
 }
 
-void convolve_3x3(const Line3x3& line, const FloatEpilogue& epilogue) {
+template <int kStep, bool kIsSimple>
+void slide_line(const Line3x3& line, const FloatEpilogue& epilogue) {
   for_each_vector(line.channels, [&](int64_t channel, auto part) HWY_ATTR {
-    if (line.step == 1) return slide_3x3<1>(line, epilogue, channel, part);
-    slide_3x3<2>(line, epilogue, channel, part);
+    slide_3x3<kStep, kIsSimple>(line, epilogue, channel, part);
   });
+}
+
+HWY_INLINE void gate_pixels(const FloatEpilogue& epilogue, float* target, int64_t pixels,
+                            int64_t stride, int64_t channels) {
+  apply_gate(epilogue, target, pixels, channels,
+             [stride](int64_t pixel) { return pixel * stride; });
+}
+
+void convolve_3x3(const Line3x3& line, const FloatEpilogue& epilogue) {
+  if (epilogue.has_gate()) {
+    convolve_3x3(line, epilogue.without_activation());
+    return gate_pixels(epilogue, line.target, line.target_width, line.target_stride, line.channels);
+  }
+  if (line.step == 1) {
+    (epilogue.is_simple() ? slide_line<1, true> : slide_line<1, false>)(line, epilogue);
+  } else {
+    (epilogue.is_simple() ? slide_line<2, true> : slide_line<2, false>)(line, epilogue);
+  }
 }
 
 template <int kPixels, class Part>
@@ -98,6 +120,10 @@ HWY_INLINE void convolve_pixels(const PixelRun& run, const float* source, const 
 void convolve(const PixelRun& shared_run, const float* source, const float* weights,
               const FloatEpilogue& epilogue, float* target) {
   const PixelRun run = shared_run;  // so that stores cannot alias it
+  if (epilogue.has_gate()) {
+    convolve(run, source, weights, epilogue.without_activation(), target);
+    return gate_pixels(epilogue, target, run.pixels, run.target_step, run.channels);
+  }
   for_each_vector(run.channels, [&](int64_t channel, auto part) HWY_ATTR {
     const VectorEpilogue vector(epilogue, channel, part);
     int64_t pixel = 0;

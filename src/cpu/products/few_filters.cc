@@ -210,7 +210,7 @@ class MergedPixelsKernel final : public Kernel {
   }
 
  private:
-  static constexpr int64_t kMostInputs = 6;
+  static constexpr int64_t kMostInputs = 7;
 
   int64_t input_floats() const {
     return problem_.batch * problem_.input_pixels() * problem_.channels;

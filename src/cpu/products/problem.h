@@ -22,6 +22,19 @@ struct BoundEpilogue {
   Activation activation = Activation::kNone;
   float low = 0;
   float high = 0;
+  float slope = 0;
+  float intercept = 0;
+  const T* center = nullptr;
+
+  // Whether it at most centres, scales, shifts and clips.
+  bool is_simple() const { return !residual && activation <= Activation::kClip; }
+  // Whether the activation multiplies a value by a function of itself.
+  bool has_gate() const { return activation >= Activation::kGelu; }
+  BoundEpilogue without_activation() const {
+    BoundEpilogue linear = *this;
+    linear.activation = Activation::kNone;
+    return linear;
+  }
 
   // Its operands are the inputs from `first` on.
   static BoundEpilogue of(const spec::Epilogue& spec, const KernelArguments& arguments,
@@ -35,7 +48,10 @@ struct BoundEpilogue {
             next_if(spec.activation == Activation::kLeaky),
             spec.activation,
             spec.low,
-            spec.high};
+            spec.high,
+            spec.slope,
+            spec.intercept,
+            next_if(spec.has_center)};
   }
 
   // For the part of the output that starts at this channel, `offset` elements in.
@@ -49,7 +65,10 @@ struct BoundEpilogue {
             moved(slopes, channel),
             activation,
             low,
-            high};
+            high,
+            slope,
+            intercept,
+            moved(center, channel)};
   }
 
   // For one of several stages that each add a part of the sum to `output`.
@@ -60,7 +79,10 @@ struct BoundEpilogue {
             slopes,
             is_last ? activation : Activation::kNone,
             low,
-            high};
+            high,
+            slope,
+            intercept,
+            is_first ? center : nullptr};
   }
 };
 

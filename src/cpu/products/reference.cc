@@ -1,5 +1,6 @@
 #include "cpu/products/reference.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -20,6 +21,7 @@ Sum<T> widen(T value) {
 
 template <class T>
 T finish(Sum<T> value, const BoundEpilogue<T>& epilogue, int64_t channel, int64_t offset) {
+  if (epilogue.center) value -= widen(epilogue.center[channel]);
   if (epilogue.scale) value *= widen(epilogue.scale[channel]);
   if (epilogue.bias) value += widen(epilogue.bias[channel]);
   if (epilogue.residual) value += widen(epilogue.residual[offset]);
@@ -36,6 +38,12 @@ T finish(Sum<T> value, const BoundEpilogue<T>& epilogue, int64_t channel, int64_
         break;
       case spec::Epilogue::Activation::kGelu:
         value *= std::erfc(-value / std::numbers::sqrt2) / 2;
+        break;
+      case spec::Epilogue::Activation::kSwish:
+        value /= 1 + std::exp(-epilogue.slope * value);
+        break;
+      case spec::Epilogue::Activation::kHardSwish:
+        value *= std::clamp<Sum<T>>(epilogue.slope * value + epilogue.intercept, 0, 1);
         break;
     }
   }

@@ -20,19 +20,16 @@ constexpr int kMostVectors = kVectorRegisters == 32 ? 4 : 2;
 
 static_assert(kMostVectors * kLanes <= kWidestPanel);
 
+HWY_INLINE void gate_rows(const FloatEpilogue& epilogue, int64_t rows, int64_t columns, float* c,
+                          const int64_t* c_rows) {
+  apply_gate(epilogue, c, rows, columns, [c_rows](int64_t row) { return c_rows[row]; });
+}
+
 void finish(const float* sums, int64_t stride, int64_t rows, int64_t columns,
             const FloatEpilogue& epilogue, float* c, const int64_t* c_rows) {
-  if (epilogue.activation == Activation::kGelu) {  // in a loop of its own, to have it inlined
-    FloatEpilogue linear = epilogue;
-    linear.activation = Activation::kNone;
-    finish(sums, stride, rows, columns, linear, c, c_rows);
-    for_each_vector(columns, [&](int64_t column, auto part) HWY_ATTR {
-      for (int64_t row = 0; row < rows; ++row) {
-        float* target = c + c_rows[row] + column;
-        put(simd::gelu(load(target, part)), target, part);
-      }
-    });
-    return;
+  if (epilogue.has_gate()) {
+    finish(sums, stride, rows, columns, epilogue.without_activation(), c, c_rows);
+    return gate_rows(epilogue, rows, columns, c, c_rows);
   }
   for_each_vector(columns, [&](int64_t column, auto part) HWY_ATTR {
     const VectorEpilogue vector(epilogue, column, part);
@@ -67,10 +64,8 @@ class Tile {
  public:
   // Computes `count` tiles, one below the other from `row` on.
   static void run(const PanelProduct& block, int64_t row, int64_t count, Prefetcher& prefetcher) {
-    const Activation activation = block.epilogue.activation;
-    const bool stays_in_registers =
-        (activation == Activation::kNone || activation == Activation::kClip) &&
-        (kHasCheapMasks || block.columns == kVectors * kLanes);
+    const bool stays_in_registers = block.epilogue.activation != Activation::kLeaky &&
+                                    (kHasCheapMasks || block.columns == kVectors * kLanes);
     for (; count > 0; --count, row += kRows) {
       Sums sums;
       prefetch_output(block, block.c_rows + row);
@@ -151,6 +146,12 @@ class Tile {
       if (kHasCheapMasks && j == kVectors - 1) return load(source + j * kLanes, last_lanes);
       return load(source + j * kLanes);
     };
+    if (epilogue.center) {
+      GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) {
+        const FloatVec center = read(epilogue.center, j);
+        GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) sums[i][j] -= center;
+      }
+    }
     if (epilogue.scale || epilogue.bias) {
       GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) {
         const FloatVec scale = epilogue.scale ? read(epilogue.scale, j) : splat(1.0f);
@@ -183,6 +184,12 @@ constexpr auto list_tiles(std::index_sequence<kIndices...> /*indices*/) {
 }
 
 void multiply(const PanelProduct& block) {
+  if (HWY_UNLIKELY(block.epilogue.has_gate())) {
+    PanelProduct linear = block;
+    linear.epilogue = block.epilogue.without_activation();
+    multiply(linear);
+    return gate_rows(block.epilogue, block.rows, block.columns, block.c, block.c_rows);
+  }
   static constexpr auto kTiles = list_tiles(std::make_index_sequence<kTileRows * kMostVectors>());
   const int64_t vectors = divide_up(block.columns, kLanes);
   const auto* tile_of_rows = &kTiles[(vectors - 1) * kTileRows];

@@ -11,7 +11,7 @@
 #include <limits>
 
 #include "cpu/gemm.h"
-#include "cpu/simd_math-inl.h"
+#include "cpu/products/gates-inl.h"
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
 #ifndef GLUEBALL_UNROLL
@@ -56,41 +56,57 @@ HWY_INLINE void put(FloatVec values, float* target, int64_t count) {
   }
 }
 
+// Applies an epilogue's gate to rows that were stored without it. It needs a loop of its own, since
+// a kernel has no registers to spare.
+template <class RowOffset>
+HWY_NOINLINE void apply_gate(const FloatEpilogue& epilogue, float* output, int64_t rows,
+                             int64_t columns, RowOffset offset_of) {
+  with_gate(epilogue, [&](const auto& gate) HWY_ATTR {
+    for (int64_t row = 0; row < rows; ++row) {
+      float* values = output + offset_of(row);
+      for_each_vector(
+          columns, [&](int64_t i, auto part) HWY_ATTR
+          __attribute__((always_inline)) { put(gate(load(values + i, part)), values + i, part); });
+    }
+  });
+}
+
 // An epilogue for one vector of channels.
 class VectorEpilogue {
  public:
   template <class Part>
   HWY_INLINE VectorEpilogue(const FloatEpilogue& epilogue, int64_t channel, Part part)
-      : scale_(epilogue.scale ? load(epilogue.scale + channel, part) : splat(1.0f)),
+      : center_(epilogue.center ? load(epilogue.center + channel, part) : zeros()),
+        scale_(epilogue.scale ? load(epilogue.scale + channel, part) : splat(1.0f)),
         bias_(epilogue.bias ? load(epilogue.bias + channel, part) : zeros()),
         low_or_slope_(epilogue.slopes ? load(epilogue.slopes + channel, part)
                                       : splat(epilogue.low)),
         high_(splat(epilogue.high)),
         residual_(epilogue.residual),
-        activation_(epilogue.activation) {}
+        activation_(epilogue.activation),
+        epilogue_(epilogue) {}
 
   // Stores the result for `sums` at `output + offset`.
   template <class Part>
   HWY_INLINE void finish(FloatVec sums, float* output, int64_t offset, Part part) const {
-    FloatVec x = hn::MulAdd(sums, scale_, bias_);
+    FloatVec x = hn::MulAdd(sums - center_, scale_, bias_);
     if (residual_) x = x + load(residual_ + offset, part);
     if (activation_ == Activation::kClip) {
       x = clamp(x, low_or_slope_, high_);
     } else if (activation_ == Activation::kLeaky) {
       x = hn::IfThenElse(x < zeros(), x * low_or_slope_, x);
-    } else if (HWY_UNLIKELY(activation_ == Activation::kGelu)) {
-      x = outlined_gelu(x);
+    } else if (HWY_UNLIKELY(activation_ != Activation::kNone)) {
+      x = outlined_gate(epilogue_, x);
     }
     put(x, output + offset, part);
   }
 
-  // The same without branches, for an epilogue that at most scales, shifts and clips.
-  HWY_INLINE bool is_simple() const { return !residual_ && activation_ <= Activation::kClip; }
+  // The same without branches, for a simple epilogue.
   template <class Part>
   HWY_INLINE void finish_simply(FloatVec sums, float* output, int64_t offset, Part part) const {
     const bool clips = activation_ == Activation::kClip;
     const FloatVec infinity = splat(std::numeric_limits<float>::infinity());
-    put(clamp(hn::MulAdd(sums, scale_, bias_), clips ? low_or_slope_ : hn::Neg(infinity),
+    put(clamp(hn::MulAdd(sums - center_, scale_, bias_), clips ? low_or_slope_ : hn::Neg(infinity),
               clips ? high_ : infinity),
         output + offset, part);
   }
@@ -98,14 +114,19 @@ class VectorEpilogue {
  private:
   using Activation = FloatEpilogue::Activation;
 
-  static HWY_NOINLINE FloatVec outlined_gelu(FloatVec x) { return simd::gelu(x); }
+  static HWY_NOINLINE FloatVec outlined_gate(const FloatEpilogue& epilogue, FloatVec x) {
+    with_gate(epilogue, [&](const auto& gate) HWY_ATTR { x = gate(x); });
+    return x;
+  }
 
+  FloatVec center_;
   FloatVec scale_;
   FloatVec bias_;
   FloatVec low_or_slope_;
   FloatVec high_;
   const float* residual_;
   Activation activation_;
+  const FloatEpilogue& epilogue_;
 };
 
 // Reads a matrix with a row in each lane. Lanes beyond the last row repeat it.

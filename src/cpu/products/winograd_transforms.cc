@@ -280,7 +280,7 @@ int64_t to_tiles(const Points& points, int64_t channels, const TileGrid& grid, i
           from_points<Rules, kTile, Rules::to_tile, Rules::kOfTile>(source, stride, sums);
       const unsigned doubtful = judge.doubtful_pixels(sums, peak, c, part);
       const VectorEpilogue vector(epilogue, c, part);
-      if (doubtful == 0 && vector.is_simple()) {
+      if (doubtful == 0 && epilogue.is_simple()) {
         GLUEBALL_UNROLL for (int i = 0; i < kPixels; ++i) {
           const int64_t offset = offsets[i];
           if (offset < 0) continue;
