@@ -8,6 +8,7 @@
 Each thread has its own modes.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ OneOrMany = NDArray | Sequence[NDArray]
 
 # Weak references to what must happen before gradients are next computed.
 _on_next_record: list[Callable[[], Any]] = []
+# Its `recorder` is the `mx.sym.Recorder` that this thread entered last.
+_latest = threading.local()
 
 
 class _Modes:
@@ -130,9 +133,13 @@ def grad(
 
 def get_symbol(x: NDArray) -> Any:
     """The graph of the operators that made `x` inside this thread's latest `mx.sym.Recorder`."""
-    from .symbol.recorder import latest_symbol_of
-
-    return latest_symbol_of(*_arrays("x", [x]))
+    recorder = getattr(_latest, "recorder", None)
+    if recorder is None or not recorder.has_made(*_arrays("x", [x])):
+        raise MXNetError(
+            "get_symbol: the array is not in a computational graph that was kept. Compute it "
+            "inside `with autograd.record(), mx.sym.Recorder():`"
+        )
+    return recorder.graph(x)[0]
 
 
 def _like(model: NDArray, array: NDArray) -> NDArray:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _core
 from .._core import NDArray
-from ..base import MXNetError, MXNetTypeError, _as_list
+from ..autograd import _latest
+from ..base import MXNetTypeError, _as_list
 from .base import Symbol
 from .numpy import _Symbol
-
-_latest = threading.local()
 
 
 class Recorder:
@@ -37,6 +35,10 @@ class Recorder:
     def name(self, array: NDArray, name: str) -> None:
         """Names the variable that stands for an array."""
         self._native.name(array, name)
+
+    def has_made(self, array: NDArray) -> bool:
+        """Whether the array is the result of a call that was noted."""
+        return self._native.has_made(array)
 
     def graph(self, outputs: NDArray | Sequence[NDArray]) -> tuple[Symbol, dict[str, NDArray]]:
         """The symbol that gives these arrays, and the values of its variables by name."""
@@ -73,15 +75,3 @@ def trace_function(
                 recorder.name(array, name)
     symbol, arrays = recorder.graph(outputs)
     return symbol, {name: array for name, array in arrays.items() if name not in names}
-
-
-def latest_symbol_of(array: NDArray) -> Symbol:
-    """See `autograd.get_symbol`."""
-    recorder = getattr(_latest, "recorder", None)
-    if recorder is None or not recorder._native.has_made(array):
-        raise MXNetError(
-            "get_symbol: the array is not in a computational graph that was kept. Compute it "
-            "inside `with autograd.record(), mx.sym.Recorder():`"
-        )
-    symbol: Symbol = recorder.graph(array)[0]
-    return symbol
