@@ -57,3 +57,12 @@ def test_an_integer_that_mxnet_spelled_as_a_float_stays_an_integer():
     graph["nodes"][1]["attrs"] = {"scalar": "2.0", "is_int": "True"}
     result = sym.load_json(json.dumps(graph)).eval(x=nd.array([3], dtype="int32"))[0]
     assert (result.dtype, result.asscalar()) == (numpy.int32, 6)
+
+
+def test_a_filled_symbol_keeps_a_long_integer():
+    assert sym.full(1, 2**53 + 1, dtype="int64").eval()[0].asscalar() == 2**53 + 1
+
+
+def test_a_numpy_symbol_inverts_as_an_array_does():
+    mask = np.array([True, False], dtype="bool")
+    assert (~sym.var("x").as_np_ndarray()).eval(x=mask)[0].asnumpy().tolist() == [False, True]

@@ -43,7 +43,7 @@ def ones(shape: Any, dtype: Any = None, **kwargs: Any) -> Any:
 
 def full(shape: Any, val: float, dtype: Any = None, **kwargs: Any) -> Any:
     """An array filled with `val`."""
-    return _internal._full(shape=shape, dtype=_or_float32(dtype), value=float(val), **kwargs)
+    return _internal._full(shape=shape, dtype=_or_float32(dtype), value=val, **kwargs)
 
 
 def eye(N: int, M: int = 0, k: int = 0, dtype: Any = None, **kwargs: Any) -> Any:

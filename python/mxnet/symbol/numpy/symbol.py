@@ -53,6 +53,9 @@ class _Symbol(Symbol):
     def __neg__(self) -> Any:
         return _FUNCTIONS["negative"](self)
 
+    def __invert__(self) -> Any:
+        return _FUNCTIONS["invert"](self)
+
     def __abs__(self) -> Any:
         return _FUNCTIONS["absolute"](self)
 
