@@ -1,7 +1,7 @@
 #include "plan/program.h"
 
+#include <bit>
 #include <numeric>
-#include <unordered_map>
 
 #include "autograd/tape.h"
 #include "core/buffer.h"
@@ -65,11 +65,37 @@ bool changes_nothing(const Graph& graph, const Graph::Node& node) {
          (!node.primitive->is_view() || node.primitive->view(input).offset == 0);
 }
 
-uint64_t hash_of(const Graph::Node& node) {
-  uint64_t hash = node.primitive->hash();
-  for (const ValueId input : node.inputs) hash = hash * 1'000'003 + input;
-  return hash;
-}
+// The distinct nodes so far. Every pass fills one anew, so it allocates only once.
+class DistinctNodes {
+ public:
+  explicit DistinctNodes(size_t most) : slots_(std::bit_ceil(2 * most + 1)) {}
+
+  // An equal node that came earlier, or else this one.
+  const Graph::Node& first_like(const Graph::Node& node) {
+    uint64_t hash = node.primitive->hash();
+    for (const ValueId input : node.inputs) {
+      hash = (std::rotl(hash, 26) ^ static_cast<uint64_t>(input)) * 0x9e37'79b9'7f4a'7c15;
+    }
+    for (size_t place = hash >> 32;; ++place) {
+      Slot& slot = slots_[place & (slots_.size() - 1)];
+      if (slot.node == nullptr) {
+        slot = {hash, &node};
+        return node;
+      }
+      if (slot.hash == hash && slot.node->inputs == node.inputs &&
+          slot.node->primitive->equals(*node.primitive)) {
+        return *slot.node;
+      }
+    }
+  }
+
+ private:
+  struct Slot {
+    uint64_t hash = 0;
+    const Graph::Node* node = nullptr;
+  };
+  std::vector<Slot> slots_;
+};
 
 }  // namespace
 
@@ -159,26 +185,15 @@ std::vector<Stage> stages_of(const Program& program) {
 void simplify(Graph& graph) {
   std::vector<ValueId> original(graph.values.size());
   std::iota(original.begin(), original.end(), 0);
-  std::unordered_multimap<uint64_t, const Graph::Node*> seen;
+  DistinctNodes seen(graph.nodes.size());
   for (Graph::Node& node : graph.nodes) {
     for (ValueId& input : node.inputs) input = original[input];
     if (changes_nothing(graph, node)) {
       original[node.outputs[0]] = node.inputs[0];
       continue;
     }
-    const uint64_t hash = hash_of(node);
-    const auto [first, last] = seen.equal_range(hash);
-    const auto twin = std::find_if(first, last, [&](const auto& entry) {
-      return entry.second->inputs == node.inputs &&
-             entry.second->primitive->equals(*node.primitive);
-    });
-    if (twin == last) {
-      seen.emplace(hash, &node);
-      continue;
-    }
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
-      original[node.outputs[i]] = twin->second->outputs[i];
-    }
+    const Graph::Node& first = seen.first_like(node);
+    for (size_t i = 0; i < node.outputs.size(); ++i) original[node.outputs[i]] = first.outputs[i];
   }
   for (ValueId& output : graph.outputs) output = original[output];
   prune(graph);

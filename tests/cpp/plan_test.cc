@@ -1,3 +1,5 @@
+#include <set>
+
 #include "arrays.h"
 #include "core/buffer.h"
 #include "glueball/compiled_function.h"
@@ -7,6 +9,7 @@
 #include "primitives/products.h"
 #include "primitives/reduce.h"
 #include "primitives/write.h"
+#include "trace/trace.h"
 
 namespace {
 thread_local int64_t heap_allocations = 0;
@@ -116,6 +119,16 @@ TEST(Plan, GivesSecondDerivatives) {
   const Array x = as_variable(floats({1, 2}, {2}));
   backward(gradients({recorded(std::cref(cube), {x})}, {x}, {}, {.create_graph = true}));
   expect_values(gradient_of(x), {6, 12});
+}
+
+// Equal nodes are found by hash, so a hash of the kind alone would make compiling quadratic.
+TEST(Plan, SlicesOfOneArrayHashApart) {
+  Tracer tracer;
+  const Array x = tracer.add_input(Layout::row_major({1000}, DType::kFloat32), {});
+  for (int64_t i = 0; i < 2000; ++i) slice_axis(x, 0, i / 2, i / 2 + 1);
+  std::set<uint64_t> hashes;
+  for (const Graph::Node& node : tracer.graph().nodes) hashes.insert(node.primitive->hash());
+  EXPECT_EQ(hashes.size(), 1000U);
 }
 
 TEST(Plan, WritesStatesInTheDirectionThatAskedForIt) {
