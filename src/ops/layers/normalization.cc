@@ -28,7 +28,8 @@ Array layer_vector(std::string_view name, const Array& vector, int64_t length, c
 // weight decay would otherwise wear away: some readers of a checkpoint ignore `fix_gamma`.
 Array fixed_gamma(const Array& gamma, const Array& stored) {
   Array ones = with_gradient({gamma}, {ones_like(gamma)}, Saves::kNothing, nullptr)[0];
-  if (!is_tracked(ones)) return ones;
+  const bool is_variable = stored.is_abstract() || gradient_of(stored);
+  if (!is_tracked(ones) || !is_variable) return ones;
   return on_backward(ones, {stored}, {}, [](Arrays states, Arrays /*values*/) {
     assign(states[0], ones_like(states[0]));
   });

@@ -149,6 +149,14 @@ class Graph:
             values[node] = variables[node.name] if node.role else function(context, *inputs)
         return [values[node] for node in self.outputs]
 
+    def following(self, names):
+        """These variables, and the nodes that depend on them."""
+        found = set()
+        for node in self.nodes:
+            if node.name in names or found.intersection(node.inputs):
+                found.add(node)
+        return found
+
     def __str__(self):
         lines = [
             f"{node.name}{node.shape} <- {[each.name for each in node.inputs]}"
@@ -160,7 +168,7 @@ class Graph:
         return choices[self.rng.integers(len(choices))]
 
     def values(self):
-        return [node for node in self.nodes if node.role != "statistic"]
+        return [node for node in self.nodes if node.role not in ("statistic", "fixed")]
 
     def variable(self, shape, role="parameter", **distribution):
         node = Node(f"{role}{len(self.nodes)}", np.empty(shape), role=role, **distribution)
@@ -344,10 +352,11 @@ class Graph:
                 R.statistics |= {mean.name: centre.ravel(), variance.name: spread.ravel()}
             return (x - centre) / np.sqrt(spread + EPSILON) * (1 if is_fixed else gamma) + beta
 
+        gamma = self.variable(shape, "fixed") if is_fixed else self.operand(shape)
         settings = {"axis": axis, "use_global_stats": bool(is_frozen), "fix_gamma": bool(is_fixed)}
         return self.apply(
             f"batch_norm {settings}",
-            (x, self.operand(shape), self.operand(shape), mean, variance),
+            (x, gamma, self.operand(shape), mean, variance),
             lambda F, *inputs: F.BatchNorm(*inputs, eps=EPSILON, momentum=MOMENTUM, **settings),
             in_numpy,
         )

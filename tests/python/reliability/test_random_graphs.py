@@ -203,7 +203,7 @@ class Trial:
                 gradients[note] = self.backward(runner, arrays, training, passes)
         if gradients:
             self.check_gradients(gradients, heads, training)
-            self.check_statistics(reference.statistics, passes)
+        self.check_states(reference.statistics, recording, passes if gradients else 0)
 
     def use_results(self, outputs, note):
         if self.rng.random() < 0.5:
@@ -244,17 +244,26 @@ class Trial:
             for name, result in results.items():
                 assert_close(result, eager[name], f"{note} the gradient of {name}", scale)
 
-    def check_statistics(self, of_batch, passes):
-        """A BatchNorm's statistics move in each backward pass, if any gradient reaches it."""
-        for name in (node.name for node in self.graph.variables if node.role == "statistic"):
-            old, eager = self.values[name], self.runners[0].arrays[name].asnumpy()
-            if not np.array_equal(eager, old.astype("float32")):
-                kept = MOMENTUM**passes
-                self.values[name] = kept * old + (1 - kept) * of_batch[name]
-            for runner in self.runners:
-                note = f"{runner.name}: {name}"
-                assert_close(runner.arrays[name].asnumpy(), self.values[name], note)
-            self.values[name] = eager.astype("float64")
+    def check_states(self, of_batch, recording, passes):
+        """A BatchNorm's states change in each backward pass. If it has no gradient to give, its
+        statistics move in the recorded forward pass instead."""
+        differentiated = self.graph.following(self.tracked)
+        for layer in self.graph.nodes:
+            for node in (each for each in layer.inputs if each.role in ("statistic", "fixed")):
+                name, old = node.name, self.values[node.name]
+                for runner in self.runners:
+                    # An executor records whenever it trains, if it has any gradients.
+                    is_recorded = bool(self.tracked) if runner.name == "executor" else recording
+                    kept = MOMENTUM ** (passes if layer in differentiated else is_recorded)
+                    expected = kept * old + (1 - kept) * of_batch.get(name, old)
+                    if passes and name in self.tracked:
+                        expected = np.ones_like(old)
+                    assert_close(runner.arrays[name].asnumpy(), expected, f"{runner.name}: {name}")
+                eager = self.runners[0].arrays[name].asnumpy()
+                for runner in self.runners:
+                    if abs(runner.arrays[name].asnumpy() - eager).max() > TOLERANCE / 10:
+                        runner.arrays[name][:] = eager
+                self.values[name] = eager.astype("float64")
 
 
 @pytest.mark.parametrize("case", range(case_count(100)))
