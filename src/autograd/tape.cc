@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/check.h"
+#include "core/interrupts.h"
 #include "core/locks.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
@@ -141,6 +142,7 @@ class Pass {
     const ModeScope recording(&Modes::recording, options_.create_graph);
     const ModeScope training(&Modes::training, options_.training);
     for (auto visit = visits_.rbegin(); visit != visits_.rend(); ++visit) {
+      if ((visit - visits_.rbegin() + 1) % kStepsBetweenInterruptChecks == 0) check_interrupts();
       if (!visit->leads_on) continue;
       if (visit->node->effect != Effect::kNone)
         visit->gradients.resize(visit->node->outputs.size());

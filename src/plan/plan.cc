@@ -4,11 +4,15 @@
 
 #include "core/borrowing.h"
 #include "core/check.h"
+#include "core/interrupts.h"
 #include "core/launch.h"
 #include "core/profiler.h"
 
 namespace glueball::plan {
 namespace {
+
+// A longer plan, such as an unrolled loop, lets the user interrupt it.
+constexpr size_t kMostUnbrokenSteps = 1024;
 
 // Bases are only ever written through if they are the plan's own.
 std::byte* base_of(const Array& array) {
@@ -137,7 +141,14 @@ ArrayList Plan::run(const Direction& direction, Frame& frame, Arrays inputs,
       resolve_addresses(direction, frame, bases);
       run_steps(direction.steps, frame);
     };
-    if (direction.replayer == nullptr || profiler::is_on(profiler::kPlanStep)) {
+    if (direction.steps.size() > kMostUnbrokenSteps && blocking && direction.replayer == nullptr) {
+      resolve_addresses(direction, frame, frame.bases);
+      const std::span<const Step> steps = direction.steps;
+      for (size_t done = 0; done < steps.size(); done += kMostUnbrokenSteps) {
+        check_interrupts();
+        run_steps(steps.subspan(done, std::min(steps.size() - done, kMostUnbrokenSteps)), frame);
+      }
+    } else if (direction.replayer == nullptr || profiler::is_on(profiler::kPlanStep)) {
       run_all(frame.bases);
     } else {
       direction.replayer->run(frame.bases, arena_base_, run_all);

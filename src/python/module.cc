@@ -14,6 +14,7 @@
 #include "cpu/lapack.h"
 #include "cpu/simd.h"
 #include "glueball/autograd.h"
+#include "primitives/primitive.h"
 #include "primitives/random_state.h"
 #include "primitives/sparse.h"
 #include "primitives/views.h"
@@ -40,7 +41,7 @@ void check_signals() {
         state, [](PyThreadState* /*state*/) { release_gil(); });
     return check_signals();
   }
-  if (UninterruptedScope::is_open()) {
+  if (UninterruptedScope::is_open() || is_tracing()) {
     // No Python code may run here, so a handler of the user's own has to wait.
     const nb::module_ signal = nb::module_::import_("_signal");
     const bool is_usual = signal.attr("getsignal")(SIGINT).is(signal.attr("default_int_handler"));

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/check.h"
+#include "core/interrupts.h"
 #include "glueball/autograd.h"
 #include "ops/mixed_precision.h"
 #include "primitives/copies.h"
@@ -56,7 +57,10 @@ class Evaluation {
     for (size_t i = 0; i < variables_.size(); ++i) {
       values_[graph_.variables[i].value] = variables_[i];
     }
-    for (const FlatGraph::Step& step : graph_.steps) run_step(step, observer);
+    for (size_t i = 0; i < graph_.steps.size(); ++i) {
+      if ((i + 1) % kStepsBetweenInterruptChecks == 0) check_interrupts();
+      run_step(graph_.steps[i], observer);
+    }
     ArrayList outputs;
     for (const size_t value : graph_.outputs) {
       outputs.push_back(is_held_[value] ? cast(values_[value], DType::kFloat32) : values_[value]);

@@ -1,5 +1,6 @@
 """foreach, while_loop and cond, on arrays and in graphs."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -116,26 +117,44 @@ def test_a_graph_too_deep_to_load_is_not_saved(tmp_path):
     assert sym.load(str(path)).list_arguments() == ["x"]
 
 
-@pytest.mark.parametrize("loop", ["while_loop", "foreach"])
-def test_ctrl_c_stops_a_loop_and_spoils_no_later_call(loop):
-    def count(F, limit):
-        if loop == "foreach":
-            return F.contrib.foreach(lambda row, n: ([], n + row), limit, F.zeros(1))[1]
-        return F.contrib.while_loop(
-            lambda n: n < F.sum(limit), lambda n: ([], [n + 1]), [F.zeros(1)], 2**62
-        )[1][0]
-
-    block = mx.gluon.nn.HybridLambda(count)
-    block.hybridize()
-    assert block(nd.ones(2)).asscalar() == 2
-    endless = nd.full(200_000, np.inf)
-    # From another process, since no other thread runs while a graph is compiled.
-    command = ["sh", "-c", f"sleep 0.1; kill -INT {os.getpid()}"]
+@contextlib.contextmanager
+def interrupted():
+    """Expects Ctrl-C to end the scope. Another process sends it, as no thread may get to run."""
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
+        command = ["sh", "-c", f"sleep 0.1; kill -INT {os.getpid()}"]
         with pytest.raises(KeyboardInterrupt), subprocess.Popen(command):
-            while True:
-                block(endless)
+            yield
     finally:
         signal.signal(signal.SIGINT, previous)
-    assert block(nd.ones(3)).asscalar() == 3
+
+
+def hybridized(function):
+    block = mx.gluon.nn.HybridLambda(function)
+    block.hybridize()
+    return block
+
+
+def test_ctrl_c_stops_an_endless_loop_and_spoils_no_later_call():
+    def count(F, limit):
+        start = [F.zeros(1)]
+        return F.contrib.while_loop(lambda n: n < limit, lambda n: ([], [n + 1]), start, 2**62)[1]
+
+    block = hybridized(count)
+    with interrupted():
+        block(nd.array([np.inf]))
+    assert block(nd.array([3]))[0].asscalar() == 3
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_ctrl_c_in_an_unrolled_loop_spoils_no_later_call(is_compiled):
+    def turn(F, steps, state, matrix):
+        return F.contrib.foreach(lambda step, s: ([], F.dot(s, matrix) + step), steps, state)[1]
+
+    block, inputs = hybridized(turn), (nd.ones((5000, 1, 32)), nd.zeros((1, 32)), nd.eye(32))
+    if is_compiled:
+        block(*inputs)
+    with interrupted():
+        while True:
+            block(*inputs)
+    assert (block(*inputs).asnumpy() == 5000).all()
