@@ -98,11 +98,11 @@ OPERATORS = [
         r"(operator|float64): BatchNorm\((\)|\w+=True\))",
         "With `fix_gamma`, inference overwrites the stored gamma.",
     ),
-    wrong(r"contrib\.(de)?quantize(_v2)?\(", "With oneDNN, it departs from its own formula."),
+    wrong(r"contrib\.quantize_v2\(\) (\[2\]|uint8)", "Zeros become 127, and uint8 data wraps."),
     wrong(
         r"refusal: (reshape\(\(5, -1|contrib\.(PSROIPooling|interleaved_matmul_selfatt_qk)"
         r"|contrib\.index_copy|LRN\(nsize=2|argsort\(dtype=uint8|histogram\(0|np\.pad\(\(1, -1"
-        r"|np\.linalg\.svd)",
+        r"|np\.linalg\.svd|contrib\.quantize_v2\(min_calib_range=0\))",
         "It drops, wraps or makes up elements where it should refuse.",
     ),
     undefined(
@@ -118,6 +118,11 @@ OPERATORS = [
 
 TRAINING = [
     wrong(r"adamax\(\) .*row_sparse$", "A weight that has had no gradient becomes NaN."),
+    wrong(
+        r"nag_mom_update|nag\(momentum.*wd.* row_sparse float32",
+        "The velocity depends on whether the result is written over the weight.",
+    ),
+    wrong(r"nn\.BatchNorm(ReLU)?\(scale=False", "It overwrites a gamma that is not being trained."),
     wrong(r"pearsonr\(average=micro", "`get_global` gives 0."),
     wrong(r"arrays\(.*form=csr", "The batches of a CSR array are dense."),
     wrong(
