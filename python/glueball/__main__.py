@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 from mxnet.base import printable
 
-_COMMANDS = ("inspect", "run", "bench", "onnx", "im2rec", "info")
+_COMMANDS = ("inspect", "run", "bench", "quantize", "onnx", "im2rec", "info")
 _EXAMPLES = """\
 glueball inspect resnet50-symbol.json
 glueball run resnet50 cat.jpg --resize 256 --crop 224 --scale 1/255
@@ -41,7 +41,7 @@ def _help_of(description: str, examples: str) -> dict[str, Any]:
 
 
 def _parse(argv: Sequence[str]) -> tuple[Any, argparse.Namespace]:
-    summary = "Looks into, runs, times and converts MXNet models, and packs images for training."
+    summary = "Looks into, runs, times, quantizes and converts MXNet models, and packs images."
     parser = _Parser("glueball", **_help_of(summary, _EXAMPLES))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in _COMMANDS:

@@ -414,6 +414,17 @@ class RoundingOptions:
     is_calibrated: bool
     rounds_tables: bool
     has_row_steps: bool
+    def excluding(self, nodes: set[str], /) -> RoundingOptions: ...
+
+class ChannelBalancer:
+    def __init__(
+        self, symbol: SymbolGraph, parameters: dict[str, NDArray], options: RoundingOptions, /
+    ) -> None: ...
+    def wanted_values(self) -> set[str]: ...
+    def observe(self, name: str, array: NDArray, /) -> None: ...
+    def balanced(
+        self,
+    ) -> tuple[SymbolGraph, dict[str, NDArray], dict[str, tuple[float, float]]]: ...
 
 def with_roundings(
     symbol: SymbolGraph, parameters: dict[str, NDArray], options: RoundingOptions, /

@@ -11,6 +11,7 @@
 #include "python/interpreter.h"
 #include "python/module.h"
 #include "symbol/casts.h"
+#include "symbol/quantization/balancing.h"
 #include "symbol/quantization/quantize.h"
 
 namespace glueball::python {
@@ -60,7 +61,20 @@ void bind_quantization(nb::module_& module) {
       .def_rw("codes", &RoundingOptions::codes)
       .def_rw("is_calibrated", &RoundingOptions::is_calibrated)
       .def_rw("rounds_tables", &RoundingOptions::rounds_tables)
-      .def_rw("has_row_steps", &RoundingOptions::has_row_steps);
+      .def_rw("has_row_steps", &RoundingOptions::has_row_steps)
+      .def("excluding", [](RoundingOptions copy, const Names& nodes) {
+        copy.excluded_nodes.insert(nodes.begin(), nodes.end());
+        return copy;
+      });
+  nb::class_<ChannelBalancer>(module, "ChannelBalancer")
+      .def(nb::init<const Symbol&, NamedArrays, const RoundingOptions&>())
+      .def("wanted_values", &ChannelBalancer::wanted_values)
+      .def("observe", [](ChannelBalancer& self, const std::string& name,
+                         const Array& array) { self.observe(name, array); })
+      .def("balanced", [](const ChannelBalancer& self) {
+        ChannelBalancer::Result result = self.balanced();
+        return std::tuple(result.symbol, result.parameters, result.ranges);
+      });
   module.def("with_roundings", with_roundings);
   module.def("quantizable_layers", quantizable_layers);
   module.def("values_to_calibrate", values_to_calibrate);

@@ -66,6 +66,12 @@ SymbolValue add_node(std::string_view op, std::string name, const SymbolValues& 
   return Symbol::apply(op, std::move(name), unnamed, attributes, std::move(subgraphs)).outputs()[0];
 }
 
+SymbolValue add_variable(std::string name, const Shape& shape, DType dtype) {
+  return Symbol::variable(std::move(name), {{"__shape__", to_string(Argument(shape))},
+                                            {"__dtype__", text("{}", static_cast<int>(dtype))}})
+      .outputs()[0];
+}
+
 bool is_call_of(const SymbolNode& node, std::string_view op) {
   if (node.is_variable()) return false;
   const Operator& own = node.operation->op();

@@ -71,6 +71,8 @@ class SymbolRewriter {
 // The first output of a new node.
 SymbolValue add_node(std::string_view op, std::string name, const SymbolValues& inputs,
                      const TextAttributes& attributes = {}, std::vector<Symbol> subgraphs = {});
+// A new variable that states its shape and dtype.
+SymbolValue add_variable(std::string name, const Shape& shape, DType dtype);
 // Whether the node calls this operator, under any of its names.
 bool is_call_of(const SymbolNode& node, std::string_view op);
 inline std::string name_of(const SymbolValue& value) {

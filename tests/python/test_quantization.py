@@ -281,3 +281,28 @@ def test_the_roundings_of_0_1_0_keep_their_meaning(settings, step):
         assert_allclose(
             result, np.round(x / step) * step if step else x, atol=1e-6 if step else 0.01
         )
+
+
+def test_a_huge_channel_is_balanced_against_the_weights():
+    rng = np.random.default_rng(SEED)
+    x, weight = rng.normal(size=(2, 4, 32, 64)), rng.normal(size=(16, 64))
+    x[..., 5] *= 60
+    weight[:, 5] /= 60
+    graph = mx.sym.FullyConnected(
+        mx.sym.var("data"), num_hidden=16, flatten=False, no_bias=True, name="fc"
+    )
+    seen, unseen, weights = nd.array(x[0]), nd.array(x[1]), {"fc_weight": nd.array(weight)}
+    errors = {}
+    for granularity in ("channel-wise", "tensor-wise"):
+        rounded_graph, codes, _ = quantize_model(
+            graph,
+            weights,
+            {},
+            calib_mode="naive",
+            calib_data=[seen],
+            quantize_granularity=granularity,
+        )
+        result = rounded_graph.eval(data=unseen, **codes)[0]
+        errors[granularity] = relative_error(result, nd.array(x[1] @ weight.T))
+    assert errors["channel-wise"] < 0.04 and errors["tensor-wise"] > 0.25
+    assert_array_equal(weights["fc_weight"].asnumpy(), np.float32(weight))

@@ -74,6 +74,21 @@ std::vector<double> numbers_in(const Array& x) {
   return cast(x, DType::kFloat64).to_vector<double>();
 }
 
+Array count_magnitudes(const Array& data, int64_t bins, double width) {
+  constexpr int64_t kMostBins = 1 << 20;
+  require(bins > 0 && bins <= kMostBins && width > 0,
+          "expected 1 to {} bins and a positive width, got {} and {}", kMostBins, bins, width);
+  const Array values = cast(data, DType::kFloat32);
+  std::vector<int64_t> counts(bins);
+  const double scale = bins / width;
+  const auto last = static_cast<double>(bins - 1);
+  for (const float value : values.to_vector<float>()) {
+    const double position = std::abs(value) * scale;
+    if (position > 0) ++counts[static_cast<size_t>(position < last ? position : last)];
+  }
+  return Array::from_vector(counts, {bins}, data.device());
+}
+
 Array bins_to_keep(const Array& counts, int64_t levels) {
   require(counts.rank() == 1 && levels > 0 && levels <= counts.size(),
           "expected a vector of at least `levels` counts, and a positive `levels`");
@@ -101,6 +116,15 @@ void infer_numbers(Inference& inference) {
 
 void define_calibration(Table& table) {
   table.casts(CastRule::kFloat32);
+  table
+      .define("_count_magnitudes", "data, bins, width",
+              "A histogram of the magnitudes up to `width`, with greater ones in its last bin. "
+              "Zeros are left out, since they are exact in any range.",
+              count_magnitudes)
+      .infer_shapes([](Inference& inference) {
+        inference.outputs[0].refine(Shape{inference.attributes.get<int64_t>("bins")});
+      })
+      .infer_dtypes(fixed_dtype(DType::kInt64));
   table
       .define("_entropy_clip", "counts, levels",
               "How many leading bins of a histogram of magnitudes `levels` codes should span, so "

@@ -56,7 +56,7 @@ Placement::Placement(const SymbolRewriter& graph, const NamedArrays& parameters,
   for (const NodePointer& node : nodes) {
     find_sign(node);
     find_stage(node);
-    if (is_product(*node) && has_coded_weight(*node)) round_data_of(node);
+    if (is_product(*node) && has_coded_weight(*node)) round_data_of(*node);
   }
   if (!options.is_calibrated) return;
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) keep_narrow({*node});
@@ -125,14 +125,23 @@ void Placement::find_sign(const NodePointer& node) {
   if (result) unsigned_.insert({node});
 }
 
-// As early as it can be, since the kernel before may then do it.
-void Placement::round_data_of(const NodePointer& layer) {
-  const SymbolNode* reader = layer.get();
+const SymbolNode& Placement::first_reader_of_data(const SymbolNode& layer) const {
+  const SymbolNode* reader = &layer;
   while (is_transparent(*reader->inputs[0].node) && graph_.sole_reader(reader->inputs[0])) {
     reader = reader->inputs[0].node.get();
   }
-  rounded_inputs_.insert({reader, 0});
-  factors_.insert(reader->inputs[0]);
+  return *reader;
+}
+
+bool Placement::follows_convolution(const SymbolNode& layer) const {
+  return stage_of(first_reader_of_data(layer).inputs[0]) != Stage::kNone;
+}
+
+// As early as it can be, since the kernel before may then do it.
+void Placement::round_data_of(const SymbolNode& layer) {
+  const SymbolNode& reader = first_reader_of_data(layer);
+  rounded_inputs_.insert({&reader, 0});
+  factors_.insert(reader.inputs[0]);
 }
 
 Placement::Wish Placement::wish_of(const NodePointer& reader, size_t input) const {

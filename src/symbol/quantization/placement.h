@@ -26,6 +26,8 @@ class Placement {
   }
   // Whether a product multiplies the value's codes.
   bool is_factor(const SymbolValue& value) const { return factors_.contains(value); }
+  // Whether a convolution's kernel, or pooling of its codes, could make the layer's data.
+  bool follows_convolution(const SymbolNode& layer) const;
   bool is_never_negative(const SymbolValue& value) const { return unsigned_.contains(value); }
   // The value whose range serves for this one. What only moves codes shares a range with its
   // inputs, so that they are rounded once.
@@ -41,7 +43,8 @@ class Placement {
   Stage stage_if_only_read_once(const SymbolValue& value) const;
   void find_stage(const NodePointer& node);
   void find_sign(const NodePointer& node);
-  void round_data_of(const NodePointer& layer);
+  const SymbolNode& first_reader_of_data(const SymbolNode& layer) const;
+  void round_data_of(const SymbolNode& layer);
   Wish wish_of(const NodePointer& reader, size_t input) const;
   bool round_for_all_readers(const SymbolValue& value);
   void keep_narrow(const SymbolValue& value);

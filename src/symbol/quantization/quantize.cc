@@ -21,12 +21,6 @@ constexpr const char* kRangeOf = "__range_of__";
 constexpr std::string_view kCodesSuffix = "_quantize";
 constexpr std::string_view kStepSuffix = "_step";
 
-SymbolValue declared(std::string name, const Shape& shape, DType dtype) {
-  return Symbol::variable(std::move(name), {{"__shape__", to_string(Argument(shape))},
-                                            {"__dtype__", text("{}", static_cast<int>(dtype))}})
-      .outputs()[0];
-}
-
 class Rounder {
  public:
   Rounder(const Symbol& symbol, const NamedArrays& parameters, const RoundingOptions& options)
@@ -72,8 +66,8 @@ class Rounder {
     const Shape& shape = parameters_.at(name).shape();
     Shape steps(shape.size(), 1);
     if (options_.has_row_steps || shape.size() > 2) steps[0] = shape[0];
-    weight.codes = declared(text("{}{}", name, kCodesSuffix), shape, DType::kInt8);
-    weight.steps = declared(text("{}{}", name, kStepSuffix), steps, DType::kFloat32);
+    weight.codes = add_variable(text("{}{}", name, kCodesSuffix), shape, DType::kInt8);
+    weight.steps = add_variable(text("{}{}", name, kStepSuffix), steps, DType::kFloat32);
     weight.real = decoded(name, weight.codes, weight.steps, name + "_dequantize");
     return weight;
   }
@@ -256,7 +250,7 @@ Symbol with_stored_weights(const Symbol& symbol, NamedArrays& parameters) {
     const Array value = evaluate(expression, inputs)[0];
     std::string name = name_of(weight) + "_weight";
     while (!parameters.emplace(name, value).second) name += "_weight";
-    return declared(name, value.shape(), value.dtype());
+    return add_variable(name, value.shape(), value.dtype());
   };
   return rewriter.rewrite([&](const NodePointer& node) {
     // These only rearrange, so the weight that is stored is no larger than its parts.

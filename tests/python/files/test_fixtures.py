@@ -110,3 +110,11 @@ def test_records():
     header, picture = mx.recordio.unpack_img(reader.read_idx(3))
     assert (header.label.tolist(), header.id, picture.ravel().tolist()) == ([1, 2], 3, [*range(12)])
     assert mx.recordio.unpack(reader.read_idx(5)) == ((0, 4, 5, 0), b"\x0a\x23\xd7\xcecut")
+
+
+@pytest.mark.parametrize("name", ["int8-calibrated", "int8-dynamic"])
+def test_quantized_models(name):
+    folder = FIXTURES / "quantized-by-0.1.0" if Path.cwd().name == "0.1.0" else Path()
+    files = folder / f"{name}-symbol.json", "data", folder / f"{name}-0000.params"
+    result = gluon.SymbolBlock.imports(*files)(mx.nd.array([[-1, 2]]))
+    np.testing.assert_allclose(result.asnumpy(), [[2, 6]], atol=0.06)

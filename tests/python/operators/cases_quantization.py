@@ -267,5 +267,10 @@ CASES = [
     Case(
         op("_internal._entropy_clip", levels=4), bins_to_keep, np.float64([90, 30, 7, *[0] * 8, 1])
     ),
+    Case(
+        op("_internal._count_magnitudes", bins=4, width=2),
+        lambda x: np.int64([1, 1, 0, 2]),
+        NUMBERS,
+    ),
     Refused(op("_internal._entropy_clip", levels=9), NUMBERS, match="at least"),
 ]

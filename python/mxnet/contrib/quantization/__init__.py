@@ -26,7 +26,6 @@ from ... import ndarray as nd
 from ...context import Context, cpu
 from ...gluon import HybridBlock, SymbolBlock
 from ...gluon.block.front_ends import as_classic
-from ...ndarray import NDArray
 from ...symbol import Symbol
 from . import calibration
 
@@ -40,7 +39,7 @@ __all__ = [
 ]
 
 Names = Sequence[str] | None
-Values = dict[str, NDArray]
+Values = calibration.Values
 
 
 def _check_choice(argument: str, value: str, choices: Sequence[str]) -> None:
@@ -54,8 +53,26 @@ def _names(argument: str, names: Names) -> set[str]:
     return set(names or ())
 
 
-def _dense(parameters: Values) -> Values:
-    return {name: array for name, array in parameters.items() if array.stype == "default"}
+def _options(
+    excluded_nodes: Names,
+    excluded_operators: Names,
+    calib_mode: str,
+    quantized_dtype: str,
+    quantize_mode: str,
+    quantize_granularity: str,
+) -> _core.RoundingOptions:
+    _check_choice("calib_mode", calib_mode, ("none", "naive", "entropy", "customize"))
+    _check_choice("quantize_mode", quantize_mode, ("full", "smart"))
+    _check_choice("quantized_dtype", quantized_dtype, ("auto", "int8", "uint8"))
+    _check_choice("quantize_granularity", quantize_granularity, ("tensor-wise", "channel-wise"))
+    options = _core.RoundingOptions()
+    options.excluded_nodes = _names("the excluded layers", excluded_nodes)
+    options.excluded_operators = _names("the excluded operators", excluded_operators)
+    options.codes = quantized_dtype
+    options.is_calibrated = calib_mode != "none"
+    options.rounds_tables = quantize_mode == "full"
+    options.has_row_steps = quantize_granularity == "channel-wise"
+    return options
 
 
 def quantize_graph(
@@ -78,21 +95,12 @@ def quantize_graph(
     `calib_graph`. The result is the same for any `ctx`.
     """
     calib_mode = calib_mode or "none"
-    _check_choice("calib_mode", calib_mode, ("none", "naive", "entropy", "customize"))
-    _check_choice("quantize_mode", quantize_mode, ("full", "smart"))
-    _check_choice("quantized_dtype", quantized_dtype, ("auto", "int8", "uint8"))
-    _check_choice("quantize_granularity", quantize_granularity, ("tensor-wise", "channel-wise"))
-    options = _core.RoundingOptions()
-    options.excluded_nodes = _names("the excluded layers", excluded_sym_names)
-    options.excluded_operators = _names("the excluded operators", excluded_op_names)
-    options.codes = quantized_dtype
-    options.is_calibrated = calib_mode != "none"
-    options.rounds_tables = quantize_mode == "full"
-    options.has_row_steps = quantize_granularity == "channel-wise"
+    choices = calib_mode, quantized_dtype, quantize_mode, quantize_granularity
+    options = _options(excluded_sym_names, excluded_op_names, *choices)
     plain = _core.without_fused_layers(sym, options.excluded_nodes)
-    graph = _core.with_roundings(plain, _dense(arg_params), options)
+    graph = _core.with_roundings(plain, calibration.dense_among(arg_params), options)
     if logger is not None:
-        layers = _core.quantizable_layers(plain, _dense(arg_params), options)
+        layers = _core.quantizable_layers(plain, calibration.dense_among(arg_params), options)
         logger.info(f"Quantized {len(layers)} layers")
     collector = None
     if options.is_calibrated:
@@ -149,27 +157,25 @@ def quantize_model(
     LayerOutputCollector: Any = None,
 ) -> tuple[Symbol, Values, Values]:
     """The graph and parameters of a model, quantized. Calibration runs on `ctx`, without labels."""
-    plain, floats = _core.with_stored_weights(sym, _dense(arg_params))
-    floats = arg_params | floats
+    calib_mode = calib_mode or "none"
     choices = calib_mode, quantized_dtype, quantize_mode, quantize_granularity
-    graph, args, aux, collector = quantize_graph(
-        Symbol(plain),
-        floats,
-        aux_params,
-        ctx,
-        excluded_sym_names,
-        excluded_op_names,
-        *choices,
-        LayerOutputCollector,
-        logger,
-    )
-    if not (names := _core.values_to_calibrate(graph)):
-        return graph, args, aux
-    batches = calibration.read_batches(calib_data, len(data_names), num_calib_examples)
-    calibration.show_values(
-        collector, plain, names, floats | aux, data_names, batches, ctx or cpu()
-    )
-    return calib_graph(graph, args, aux, collector, str(calib_mode), quantized_dtype, logger)
+    options = _options(excluded_sym_names, excluded_op_names, *choices)
+    calibrator = calibration.Calibrator(sym, arg_params | aux_params, options)
+    ranges: calibration.Ranges = {}
+    if wanted := calibrator.wanted:
+        collector = calibration.collector_for(
+            calib_mode, wanted, quantized_dtype, LayerOutputCollector
+        )
+        batches = calibration.read_batches(calib_data, len(data_names), num_calib_examples)
+        calibrator.run(collector, data_names, batches, ctx or cpu(), calib_mode != "customize")
+        ranges = calibration.ranges_of(collector, wanted)
+    graph, values = calibrator.quantized(ranges)
+    if logger is not None:
+        logger.info(
+            f"Quantized {len(calibrator.layers)} layers, and calibrated {len(ranges)} values"
+        )
+    args = {name: array for name, array in values.items() if name not in aux_params}
+    return Symbol(graph), args, dict(aux_params)
 
 
 quantize_model_mkldnn = quantize_model

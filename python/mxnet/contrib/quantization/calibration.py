@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from ... import _core
@@ -21,8 +21,13 @@ from ...ndarray import NDArray
 from ...ndarray.handles import Handle
 
 Batch = list[NDArray]
+Values = dict[str, NDArray]
 Ranges = dict[str, tuple[float, float]]
 _BINS = 4096
+
+
+def dense_among(parameters: Values) -> Values:
+    return {name: array for name, array in parameters.items() if array.stype == "default"}
 
 
 def read_batches(
@@ -88,8 +93,7 @@ class EntropyCollector(MinMaxCollector):
         while counts is not None and width < magnitude:
             pairs = counts.reshape(-1, 2).sum(axis=1)
             counts, width = nd.concat(pairs, nd.zeros_like(pairs), dim=0), 2 * width
-        # Zeros are left out: they are exact in any range, and ReLU makes very many of them.
-        news = nd.histogram(array.abs(), _BINS, (width * 1e-7, width))[0]
+        news = nd._internal._count_magnitudes(array, bins=_BINS, width=width)
         self._histograms[name] = news if counts is None else counts + news, width
 
     @property
@@ -118,21 +122,52 @@ def ranges_of(collector: Any, names: Collection[str]) -> Ranges:
     return {name: (float(ends[0]), float(ends[1])) for name, ends in chosen.items()}
 
 
-def show_values(
-    collector: Any,
-    graph: _core.SymbolGraph,
-    names: set[str],
-    parameters: Mapping[str, NDArray],
-    data_names: Sequence[str],
-    batches: Iterable[Batch],
-    ctx: Context,
-) -> None:
-    """Runs the graph on each batch, and shows the collector the values that are named."""
-    variables = {name: array.as_in_context(ctx) for name, array in parameters.items()}
-    for batch in batches:
-        if len(batch) < len(data_names):
-            raise ValueError(f"a batch has {len(batch)} arrays, but the inputs are {[*data_names]}")
-        variables |= {name: array.as_in_context(ctx) for name, array in zip(data_names, batch)}
-        _core.observe_values(
-            graph, names, variables, lambda name, x: collector.collect(name.encode(), Handle(x))
-        )
+class Calibrator:
+    """Runs a float32 model on sample data, and then quantizes it with any layers left out."""
+
+    def __init__(
+        self, graph: _core.SymbolGraph, parameters: Values, options: _core.RoundingOptions
+    ) -> None:
+        plain = _core.without_fused_layers(graph, options.excluded_nodes)
+        self._graph, stored = _core.with_stored_weights(plain, dense_among(parameters))
+        self._parameters, self._options = parameters | stored, options
+        self._balanced_ranges: Ranges = {}
+        self.layers = _core.quantizable_layers(self._graph, stored, options)
+        self.wanted = _core.values_to_calibrate(_core.with_roundings(self._graph, stored, options))
+
+    def run(
+        self,
+        collector: Any,
+        data_names: Sequence[str],
+        batches: Iterable[Batch],
+        ctx: Context,
+        may_balance: bool,
+    ) -> None:
+        """Shows the collector the `wanted` values. Balancing is in `balancing.h`."""
+        balancer = _core.ChannelBalancer(self._graph, dense_among(self._parameters), self._options)
+
+        def show(name: str, array: NDArray) -> None:
+            if name in self.wanted:
+                collector.collect(name.encode(), Handle(array))
+            if may_balance:
+                balancer.observe(name, array)
+
+        variables = {name: array.as_in_context(ctx) for name, array in self._parameters.items()}
+        for batch in batches:
+            if len(batch) < len(data_names):
+                raise ValueError(f"a batch has {len(batch)} arrays, for the inputs {[*data_names]}")
+            variables |= {name: array.as_in_context(ctx) for name, array in zip(data_names, batch)}
+            _core.observe_values(
+                self._graph, self.wanted | balancer.wanted_values(), variables, show
+            )
+        self._graph, balanced, self._balanced_ranges = balancer.balanced()
+        self._parameters |= balanced
+
+    def quantized(
+        self, ranges: Ranges, kept: Collection[str] = ()
+    ) -> tuple[_core.SymbolGraph, Values]:
+        """The graph and all its parameters, with the layers in `kept` left in float32 too."""
+        options = self._options.excluding({*kept})
+        graph = _core.with_roundings(self._graph, dense_among(self._parameters), options)
+        graph = _core.with_ranges(graph, ranges | self._balanced_ranges)
+        return graph, _core.parameters_for(graph, self._parameters)
