@@ -244,3 +244,9 @@ def test_a_file_keeps_the_casts_only_if_asked(mixed_precision):
     kept = layer.tojson(remove_amp_cast=False)
     assert (casts(layer.tojson()), casts(kept)) == (0, 4)
     assert mx.sym.load_json(kept).tojson(remove_amp_cast=False) == kept
+
+
+def test_libraries_can_ask_whether_it_is_on():
+    assert not amp.amp._amp_initialized
+    amp.init()
+    assert amp.amp._amp_initialized

@@ -51,6 +51,13 @@ bfloat16 = lists.BFLOAT16
 Conditions = Sequence[tuple[str, str, Sequence[str]]]
 
 
+def __getattr__(name: str) -> bool:
+    """GluonNLP reads `_amp_initialized`, to mask attention with a number that float16 holds."""
+    if name != "_amp_initialized":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _core.has_mixed_precision()
+
+
 def _mode(
     dtype: Any,
     narrow: Sequence[str] | None,
