@@ -1,10 +1,13 @@
 #include "primitives/copies.h"
 
+#include <functional>
+
 #include "core/accelerator.h"
 #include "core/axes.h"
 #include "core/buffer.h"
 #include "core/check.h"
 #include "primitives/assemble.h"
+#include "trace/derived_size.h"
 
 namespace glueball {
 namespace {
@@ -233,8 +236,9 @@ ArrayList split(const Array& x, int64_t axis, const Ints& extents) {
   {
     const ModeScope paused(&Modes::recording, false);
     for (const int64_t extent : extents) {
-      pieces.push_back(slice_axis(x, axis, position, position + extent));
-      position += extent;
+      const int64_t end = derived_size(std::plus(), position, extent);
+      pieces.push_back(slice_axis(x, axis, position, end));
+      position = end;
     }
   }
   require(position == x.extent(normalize_axis(axis, x.rank())),

@@ -6,6 +6,7 @@
 #include "primitives/elementwise.h"
 #include "primitives/primitive.h"
 #include "primitives/wide_reduce.h"
+#include "trace/derived_size.h"
 
 namespace glueball {
 namespace {
@@ -95,7 +96,8 @@ Array reduce_as(Reduction reduction, const Array& x, DType dtype, const Ints& ax
   constexpr int64_t kPieceSize = 1 << 22;
   constexpr int64_t kMostPieces = 1024;
   const bool is_widened = !is_floating(x.dtype()) && size_of(dtype) > size_of(x.dtype());
-  if (!is_widened || axes.empty() || x.size() <= kPieceSize) {
+  // Steps that must serve every size cannot be cut by this one.
+  if (!is_widened || axes.empty() || x.size() <= kPieceSize || DerivationLog::is_open()) {
     return reduce(reduction, cast(x, dtype), axes, keep_axes);
   }
   const int64_t axis = std::max_element(x.shape().begin(), x.shape().end()) - x.shape().begin();

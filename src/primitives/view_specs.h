@@ -5,6 +5,21 @@
 
 #include "core/specs/fields.h"
 #include "primitives/views.h"
+#include "trace/size.h"
+
+namespace glueball {
+
+// Slices with bounds beyond this select what they would with this.
+inline constexpr int64_t kBeyondEveryExtent = int64_t{1} << 48;
+
+// `Range::from_slice` over named sizes. An empty range may start anywhere.
+struct SizedRange {
+  Size start;
+  Size count;
+};
+SizedRange sized_range(const Size& begin, const Size& end, int64_t step, const Size& extent);
+
+}  // namespace glueball
 
 namespace glueball::spec {
 

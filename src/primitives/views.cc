@@ -8,6 +8,7 @@
 #include "primitives/assemble.h"
 #include "primitives/copies.h"
 #include "primitives/view_specs.h"
+#include "trace/derived_size.h"
 
 namespace glueball {
 namespace {
@@ -44,6 +45,16 @@ Shape resolve_shape(const Array& x, Shape shape) {
   }
   if (unknown != nullptr) *unknown = size / known;
   return shape;
+}
+
+[[gnu::noinline]] void log_slice(const SliceBounds& bounds, int64_t extent) {
+  const auto near = [](int64_t bound) {
+    return std::clamp(bound, -kBeyondEveryExtent, kBeyondEveryExtent);
+  };
+  const auto [start, count] =
+      sized_range(near(bounds.begin), near(bounds.end), near(bounds.step), Size::named(0, 0));
+  DerivationLog::add({start, {extent}});
+  DerivationLog::add({count, {extent}});
 }
 
 Ranges whole_axes(const Array& x, int count) {
@@ -139,8 +150,23 @@ Range Range::from_slice(std::optional<int64_t> begin, std::optional<int64_t> end
   constexpr int64_t kFar = std::numeric_limits<int64_t>::max();
   const SliceBounds bounds{begin.value_or(stride > 0 ? 0 : -1),
                            end.value_or(stride > 0 ? kFar : -kFar), step.value_or(1)};
+  if (DerivationLog::is_open()) [[unlikely]]
+    log_slice(bounds, extent);
   if (distance <= 0) return {0, 0, 1, bounds};
   return {first, divide_up(distance, std::abs(stride)), stride, bounds};
+}
+
+SizedRange sized_range(const Size& begin, const Size& end, int64_t step, const Size& extent) {
+  const Size lowest = step > 0 ? 0 : -1;
+  const Size highest = lowest + extent;
+  const auto resolve = [&](const Size& bound) {
+    if (bound == kBeyondEveryExtent) return highest;
+    if (bound == -kBeyondEveryExtent) return lowest;
+    return bound.limits().highest < 0 ? most(bound + extent, lowest) : least(bound, highest);
+  };
+  const Size first = resolve(begin);
+  const Size distance = most(step > 0 ? resolve(end) - first : first - resolve(end), 0);
+  return {first, (distance + (std::abs(step) - 1)) / std::abs(step)};
 }
 
 View slice_view(const Layout& layout, const Ranges& ranges) {

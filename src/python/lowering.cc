@@ -1,20 +1,13 @@
 // One node of a symbol as plain Python data: its settings, and the primitives that it lowers to.
-//
-// A step is (kind, settings, operands, [(shape, dtype) of each result]), where the kind and the
-// settings are the name and the fields of a spec. Values are numbered: first the node's inputs, and
-// then the results of each step. Copies that only change strides are left out. A constant is a step
-// for each use, so that two lowerings of a node have the same steps even if numbers happen to be
-// equal in only one. The key of a sampler is a step too.
 #include "core/check.h"
-#include "core/specs/statistics.h"
 #include "glueball/autograd.h"
 #include "ops/mixed_precision.h"
-#include "ops/spelling.h"
 #include "plan/program.h"
-#include "plan/rewriter.h"
-#include "primitives/assemble.h"
+#include "plan/sizes/carry.h"
+#include "primitives/copies.h"
 #include "python/attributes.h"
 #include "python/module.h"
+#include "python/sizes.h"
 #include "symbol/node.h"
 
 namespace glueball::python {
@@ -22,140 +15,70 @@ namespace {
 
 nb::str to_str(std::string_view text) { return nb::str(text.data(), text.size()); }
 
-// Structs and layouts become dicts, lists become tuples, and enumerations become strings.
-class PythonSettings final : public SettingsReader {
- public:
-  static nb::object of(const Primitive& primitive) {
-    PythonSettings reader;
-    primitive.show_settings(reader);
-    return reader.open_[0].items[0];
-  }
-
-  void read_flag(bool flag) override { add(nb::bool_(flag)); }
-  void read_number(Scalar number) override { add(nb::cast(number)); }
-  void read_word(std::string_view word) override { add(to_str(word)); }
-  void read_choice(size_t position, std::string_view names) override {
-    read_word(split_list(names).at(position));
-  }
-  void read_layout(const Layout& layout) override {
-    open_struct("shape, strides, dtype");
-    add(nb::cast(layout.shape));
-    add(nb::cast(layout.strides));
-    read_word(to_string(layout.dtype));
-    close();
-  }
-  void open_list() override { open_.emplace_back(); }
-  void open_struct(std::string_view field_names) override {
-    open_.emplace_back().names = split_list(field_names);
-  }
-  void close() override {
-    const auto [items, names] = std::move(open_.back());
-    open_.pop_back();
-    if (!names) return add(nb::tuple(items));
+// Structs become dicts, and lists become tuples.
+nb::object wrap_setting(const plan::Setting& setting) {
+  if (const auto* nest = std::get_if<plan::Setting::Struct>(&setting.value)) {
     const nb::dict fields;
-    for (size_t i = 0; i < names->size(); ++i) fields[to_str((*names)[i])] = items[i];
-    add(fields);
+    for (size_t i = 0; i < nest->names.size(); ++i) {
+      fields[to_str(nest->names[i])] = wrap_setting(nest->fields[i]);
+    }
+    return fields;
   }
-
- private:
-  struct Nest {
+  if (const auto* list = std::get_if<plan::Setting::List>(&setting.value)) {
     nb::list items;
-    std::optional<std::vector<std::string_view>> names;  // of a struct's fields
-  };
-
-  void add(nb::handle value) { open_.back().items.append(value); }
-
-  std::vector<Nest> open_{1};  // the innermost last
-};
-
-class Listing {
- public:
-  explicit Listing(const Graph& graph) : graph_(graph), numbers_(graph.values.size()) {
-    for (const ValueId input : graph.inputs) numbers_[input] = count_++;
-    for (const ValueId key : graph.random_keys) numbers_[key] = add_source("random_key", {}, key);
-    for (const Graph::Node& node : graph.nodes) add(node);
+    for (const plan::Setting& item : *list) items.append(wrap_setting(item));
+    return nb::tuple(items);
   }
+  if (const auto* flag = std::get_if<bool>(&setting.value)) return nb::bool_(*flag);
+  if (const auto* number = std::get_if<Scalar>(&setting.value)) return nb::cast(*number);
+  if (const auto* size = std::get_if<Size>(&setting.value)) return wrap_size(*size);
+  if (const auto* word = std::get_if<std::string>(&setting.value)) return to_str(*word);
+  return copy_to_numpy(std::get<Array>(setting.value));
+}
 
-  // (steps, the number of each output).
-  nb::tuple finish() {
-    nb::list outputs;
-    for (const ValueId output : graph_.outputs) outputs.append(use(output));
-    return nb::make_tuple(steps_, outputs);
-  }
+nb::list wrap_shapes(const std::vector<Sizes>& shapes) {
+  nb::list items;
+  for (const Sizes& shape : shapes) items.append(wrap_sizes(shape));
+  return items;
+}
 
- private:
-  static nb::tuple type_of(const Layout& layout) {
-    return nb::make_tuple(layout.shape, layout.dtype);
-  }
-
-  int use(ValueId id) {
-    const Graph::Value& value = graph_.values[id];
-    if (value.source != Graph::Source::kConstant) return numbers_[id];
-    // Its distinct elements, which broadcast to the step's shape.
-    Layout distinct = value.layout;
-    for (int axis = 0; axis < distinct.rank(); ++axis) {
-      if (distinct.strides[axis] == 0 && distinct.shape[axis] > 0) distinct.shape[axis] = 1;
-    }
-    const nb::dict settings;
-    settings["elements"] = copy_to_numpy(value.constant.view(distinct));
-    return add_source("constant", settings, id);
-  }
-
-  int add_source(const char* kind, const nb::dict& settings, ValueId id) {
-    const nb::tuple results = nb::make_tuple(type_of(graph_.values[id].layout));
-    steps_.append(nb::make_tuple(kind, settings, nb::list(), results));
-    return count_++;
-  }
-
-  void add(const Graph::Node& node) {
-    const Primitive& primitive = *node.primitive;
-    nb::list operands;
-    for (const ValueId input : node.inputs) operands.append(use(input));
-    if (primitive.as<CopyAs>() != nullptr) {
-      const Layout& from = graph_.values[node.inputs[0]].layout;
-      const Layout& to = graph_.values[node.outputs[0]].layout;
-      if (from.shape == to.shape && from.dtype == to.dtype) {
-        numbers_[node.outputs[0]] = nb::cast<int>(operands[0]);
-        return;
-      }
-    }
+// Its fields in order. A step is (kind, settings, operands, [(shape, dtype) of each result]).
+nb::tuple wrap_graph(const plan::SizedGraph& graph) {
+  nb::list steps;
+  for (const plan::SizedStep& step : graph.steps) {
     nb::list results;
-    for (const ValueId output : node.outputs) {
-      numbers_[output] = count_++;
-      results.append(type_of(graph_.values[output].layout));
+    for (const auto& [shape, dtype] : step.results) {
+      results.append(nb::make_tuple(wrap_sizes(shape), dtype));
     }
-    steps_.append(
-        nb::make_tuple(to_str(primitive.name()), PythonSettings::of(primitive), operands, results));
+    steps.append(
+        nb::make_tuple(to_str(step.kind), wrap_setting(step.settings), step.operands, results));
   }
-
-  const Graph& graph_;
-  std::vector<int> numbers_;
-  int count_ = 0;
-  nb::list steps_;
-};
+  nb::object output_shapes = nb::none();
+  if (graph.output_shapes) output_shapes = wrap_shapes(*graph.output_shapes);
+  nb::object obstacle = nb::none();
+  if (graph.obstacle) {
+    obstacle = nb::make_tuple(to_str(graph.obstacle->what), wrap_size(graph.obstacle->cause));
+  }
+  return nb::make_tuple(wrap_shapes(graph.input_shapes), output_shapes, obstacle, steps,
+                        graph.outputs);
+}
 
 const Operation& operation_of(const Symbol& node) {
   require(node.size() > 0 && !node.outputs()[0].node->is_variable(), "expected an operator's node");
   return *node.outputs()[0].node->operation;
 }
 
-// Traces it for inference. `inputs` holds a (shape, dtype) for each, and `shape` is that of its
-// first output, which a creation operator may have left to its users.
-Graph trace(const Operation& operation, const nb::list& inputs, const Shape& shape) {
-  require(inputs.size() == operation.inputs().size(), "expected {} inputs, got {}",
-          operation.inputs().size(), inputs.size());
-  const ModeScope paused(&Modes::recording, false);
-  const ModeScope inferring(&Modes::training, false);
-  const DeviceScope on_host({});
-  const WithoutMixedPrecision as_written;
+// After the inputs' shapes comes that of its first output, which a
+// creation operator may have left to its users.
+Graph trace(const Operation& operation, const std::vector<Shape>& shapes,
+            const std::vector<DType>& dtypes) {
   Tracer tracer;
   ArrayList arrays;
-  for (const nb::handle input : inputs) {
-    arrays.push_back(
-        tracer.add_input(Layout::row_major(to_ints(input[0]), to_dtype(input[1])), {}));
+  for (size_t i = 0; i < dtypes.size(); ++i) {
+    arrays.push_back(tracer.add_input(Layout::row_major(shapes[i], dtypes[i]), {}));
   }
   for (const Array& result :
-       operation.has_open_shape() ? operation.create(shape) : operation.call(arrays)) {
+       operation.has_open_shape() ? operation.create(shapes.back()) : operation.call(arrays)) {
     const ValueId value = tracer.value_of(result);
     tracer.graph().outputs.push_back(value);
   }
@@ -169,26 +92,86 @@ Graph trace(const Operation& operation, const nb::list& inputs, const Shape& sha
   return graph;
 }
 
-// Other formats have no operators that are as careful as these.
-Graph with_statistics_decomposed(Graph graph) {
-  plan::Program program{.argument_count = graph.inputs.size(),
-                        .result_count = graph.outputs.size(),
-                        .is_constant = std::vector<bool>(graph.inputs.size())};
-  program.graph = std::move(graph);
-  plan::Rewriter rewriter(program);
-  rewriter.rewrite([&](const Graph::Node& node) {
-    const Primitive& primitive = *node.primitive;
-    if (!primitive.as<spec::Statistics>() && !primitive.as<spec::EuclideanNorm>()) return false;
-    const ArrayList results = primitive.decompose(rewriter.arrays(node.inputs));
-    for (size_t i = 0; i < results.size(); ++i) rewriter.replace(node.outputs[i], results[i]);
-    return true;
-  });
-  return std::move(program.graph);
+bool is_to_decompose(const Graph::Node& node, const nb::set& kept) {
+  const Primitive& primitive = *node.primitive;
+  return primitive.has_decomposition() && !kept.contains(to_str(primitive.name()));
 }
 
-nb::tuple lower_operator(const Symbol& node, const nb::list& inputs, const Shape& shape) {
+// Unlike a plan's rewriter, it merges nothing: steps may be equal at only some sizes.
+Graph decomposed_once(const Graph& graph, const nb::set& kept) {
+  Tracer tracer;
+  std::vector<Array> arrays;
+  for (const Graph::Value& value : graph.values) arrays.push_back(value.constant);
+  for (const ValueId id : graph.inputs) arrays[id] = tracer.add_input(graph.values[id].layout, {});
+  for (const ValueId id : graph.random_keys) arrays[id] = tracer.add_random_key({});
+  for (const Graph::Node& node : graph.nodes) {
+    ArrayList inputs;
+    for (const ValueId id : node.inputs) inputs.push_back(arrays[id]);
+    const ArrayList results = is_to_decompose(node, kept)
+                                  ? node.primitive->decompose(inputs)
+                                  : apply_primitive(*node.primitive, inputs);
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Layout& promised = graph.values[node.outputs[i]].layout;
+      arrays[node.outputs[i]] =
+          results[i].layout() == promised ? results[i] : copy_as(results[i], promised);
+    }
+  }
+  for (const ValueId id : graph.outputs) {
+    const ValueId value = tracer.value_of(arrays[id]);
+    tracer.graph().outputs.push_back(value);
+  }
+  plan::prune(tracer.graph());
+  return std::move(tracer.graph());
+}
+
+// Only the kinds of primitive in `kept`, and those that have no decomposition.
+Graph decomposed(Graph graph, const nb::set& kept) {
+  const auto remains = [&](const Graph::Node& node) { return is_to_decompose(node, kept); };
+  while (std::any_of(graph.nodes.begin(), graph.nodes.end(), remains)) {
+    graph = decomposed_once(graph, kept);
+  }
+  return graph;
+}
+
+Ints integer_settings(const Operation& operation) {
+  Ints integers;
+  for (const Parameter& parameter : operation.op().parameters) {
+    const Argument& setting = operation.attributes()[parameter.name];
+    if (const auto* one = std::get_if<int64_t>(&setting)) integers.push_back(*one);
+    if (const auto* all = std::get_if<Ints>(&setting)) integers.append(all->begin(), all->end());
+    if (const auto* some = std::get_if<OptionalInts>(&setting)) {
+      for (const std::optional<int64_t>& each : *some) integers.push_back(each.value_or(0));
+    }
+  }
+  return integers;
+}
+
+// For inference. `inputs` holds a (shape, dtype) for each, and `points` are as `plan::SizedCall`
+// has them.
+nb::tuple lower_operator(const Symbol& node, const nb::list& inputs, nb::handle created_shape,
+                         const nb::list& points, const nb::set& kept_kinds) {
+  const Operation& operation = operation_of(node);
+  require(inputs.size() == operation.inputs().size(), "expected {} inputs, got {}",
+          operation.inputs().size(), inputs.size());
+  std::vector<DType> dtypes;
+  plan::SizedCall call;
+  call.trace = [&](const std::vector<Shape>& shapes) {
+    return decomposed(trace(operation, shapes, dtypes), kept_kinds);
+  };
+  for (const nb::handle input : inputs) {
+    call.shapes.push_back(to_sizes(input[0]));
+    dtypes.push_back(to_dtype(input[1]));
+  }
+  call.shapes.push_back(to_sizes(created_shape));
+  for (const nb::handle point : points) call.points.push_back(to_ints(point));
+  call.limits = integer_settings(operation);
+
+  const ModeScope paused(&Modes::recording, false);
+  const ModeScope inferring(&Modes::training, false);
+  const DeviceScope on_host({});
+  const WithoutMixedPrecision as_written;
   try {
-    return Listing(with_statistics_decomposed(trace(operation_of(node), inputs, shape))).finish();
+    return wrap_graph(plan::carry_sizes(call));
   } catch (const NeedsValues&) {
     fail(ErrorKind::kNotImplemented, "what it does depends on the values of arrays");
   }

@@ -212,6 +212,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_dlpack(module);
   bind_gpus(module);
   bind_memory(module);
+  bind_sizes(module);
   bind_profiler(module);
   module.attr("HAS_LAPACK") = glueball::cpu::has_lapack();
 }

@@ -7,15 +7,30 @@ Values are numbered until then, and named last.
 
 from __future__ import annotations
 
+import functools
+import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from .sizes import DependsOnSize, Shape, Size, Varying, fit, product
+from .._core import Formula
+from ..base import MXNetNotImplementedError
 
 BOOL, INT64 = np.dtype(bool), np.dtype(np.int64)
+
+Size = int | Formula
+Shape = tuple[Size, ...]
+
+
+class DependsOnSize(MXNetNotImplementedError):
+    """ONNX needs something fixed that changes with `causes`."""
+
+    def __init__(self, what: str, *causes: Size) -> None:
+        super().__init__(f"{what} depends on a dynamic dimension")
+        self.causes = causes
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +100,13 @@ class Node:
     scope: str  # the name of the MXNet node that it comes from
 
 
+def _require_fixed(op: str, attributes: dict[str, Any]) -> None:
+    for name, setting in attributes.items():
+        items = setting if isinstance(setting, list | tuple) else [setting]
+        if formulas := [item for item in items if isinstance(item, Formula)]:
+            raise DependsOnSize(f"the setting '{name}' of its {op}", *formulas)
+
+
 @dataclass
 class Builder:
     nodes: list[Node] = field(default_factory=list)
@@ -92,7 +114,8 @@ class Builder:
     names: dict[int, str] = field(default_factory=dict)  # wishes, which need not be distinct
     scope: str = ""
     # The value and axis from which each extent can be read at run time.
-    extents: dict[Varying, tuple[Value, int]] = field(default_factory=dict)
+    extents: dict[Formula, tuple[Value, int]] = field(default_factory=dict)
+    random_node_count: int = 0
     _count: int = 0
     _made: dict[Any, list[Value]] = field(default_factory=dict)
     _reshaped: dict[int, Value] = field(default_factory=dict)
@@ -118,6 +141,8 @@ class Builder:
         """A number becomes a constant of `dtype`, and a list of sizes a vector of int64."""
         if isinstance(given, list | tuple):
             return self.vector(given)
+        if isinstance(given, Formula):
+            return self.scalar(given, dtype)
         return given if isinstance(given, Value) else self.constant(given, dtype)
 
     def nodes_of(
@@ -126,10 +151,7 @@ class Builder:
         """A node with several outputs. None stands for an input that is left out."""
         like = next(x.dtype for x in inputs if isinstance(x, Value))
         numbers = [None if x is None else self.operand(x, like).number for x in inputs]
-        for name, setting in attributes.items():
-            items = setting if isinstance(setting, list | tuple) else [setting]
-            if any(isinstance(item, Varying) for item in items):
-                raise DependsOnSize(f"the setting '{name}' of its {op}")
+        _require_fixed(op, attributes)
         key = (op, *numbers, repr(attributes), len(dtypes))
         if key not in self._made:
             outputs = self._made[key] = [self.new_value(dtype) for dtype in dtypes]
@@ -143,42 +165,58 @@ class Builder:
         result = next(x.dtype for x in inputs if isinstance(x, Value)) if dtype is None else dtype
         return self.nodes_of(op, inputs, [result], **attributes)[0]
 
+    def random_node(self, op: str, x: Value, dtype: Any, **attributes: Any) -> Value:
+        """Unlike other nodes, equal ones stay apart. `x` gives the shape or the chances."""
+        attributes["dtype"] = np.dtype(dtype)
+        _require_fixed(op, attributes)
+        self.random_node_count += 1
+        result = self.new_value(dtype)
+        self.nodes.append(Node(op, [x.number], [result.number], attributes, self.scope))
+        return result
+
     def learn_extents(self, value: Value) -> None:
         for axis, extent in enumerate(value.shape):
-            if isinstance(extent, Varying):
+            if isinstance(extent, Formula):
                 self.extents.setdefault(extent, (value, axis))
 
-    def _extent(self, extent: Varying) -> Value:
-        value, axis = self.extents[extent]
-        return value.apply("Shape", dtype=INT64, start=axis, end=axis + 1)
+    def _computed(self, size: Size) -> Value:
+        """A vector of one element."""
+        if not isinstance(size, Formula):
+            return self.constant([size], INT64)
+        if size in self.extents:
+            value, axis = self.extents[size]
+            return value.apply("Shape", dtype=INT64, start=axis, end=axis + 1)
+        if size.atom is not None:
+            return self._computed_atom(size, *size.atom)
+        terms = []
+        for coefficient, atoms in size.terms:
+            term = functools.reduce(operator.mul, map(self._computed, atoms))
+            terms.append(term if coefficient == 1 else term * coefficient)
+        total = functools.reduce(operator.add, terms)
+        return total + size.offset if size.offset else total
 
-    def _computed(self, size: Varying) -> Value:
-        # An operator's own operands come last, and are the likeliest to be what a size is made of.
-        formula = fit(size, list(reversed(self.extents)))
-        result = self._extent(formula.factors[0])
-        for factor in formula.factors[1:]:
-            result *= self._extent(factor)
-        if formula.less is not None:
-            result -= self._extent(formula.less)
-        if formula.scale != 1:
-            result *= formula.scale
-        if formula.offset != 0:
-            result += formula.offset
-        if formula.divisor != 1:
-            result /= formula.divisor
-        return result if formula.most is None else result.apply("Min", formula.most)
+    def _computed_atom(self, size: Formula, kind: str, first: Size, second: Any) -> Value:
+        if kind == "name":
+            raise DependsOnSize("a size that no input has", size)
+        x = self._computed(first)
+        if kind == "scaled":
+            return self.cast(self.cast(x, np.float32) * second, INT64)
+        y = self._computed(second)
+        if kind != "quotient":
+            return x.apply({"least": "Min", "most": "Max"}[kind], y)
+        if isinstance(second, Formula) and second.lowest < 1:
+            y = y.apply("Max", 1)  # dividing by 0 stops some runtimes
+        # ONNX rounds a negative quotient up. ONNX Runtime turns `1 / n * m` into `m / n`.
+        is_plain = isinstance(first, Formula) and first.lowest >= 0
+        return (x if is_plain else x - x.apply("Mod", y)) / y
 
     def vector(self, sizes: Sequence[Size]) -> Value:
-        if not any(isinstance(size, Varying) for size in sizes):
+        if not any(isinstance(size, Formula) for size in sizes):
             return self.constant(sizes, INT64)
-        parts = [
-            self._computed(size) if isinstance(size, Varying) else self.constant([size], INT64)
-            for size in sizes
-        ]
-        return self.concatenate(parts, 0)
+        return self.concatenate([self._computed(size) for size in sizes], 0)
 
     def scalar(self, number: Size | float, dtype: Any = INT64) -> Value:
-        if not isinstance(number, Varying):
+        if not isinstance(number, Formula):
             return self.constant(number, dtype)
         return self.cast(self._computed(number).apply("Squeeze", [0]), dtype)
 
@@ -214,23 +252,23 @@ class Builder:
         shape, source = tuple(shape), self.unreshaped(x)
         if shape in (x.shape, source.shape):
             return x if shape == x.shape else source
-        if source.number in self.constants and not any(isinstance(n, Varying) for n in shape):
+        if source.number in self.constants and not any(isinstance(n, Formula) for n in shape):
             return self.constant(self.constants[source.number].reshape(shape))
         result = self._reshape(source, shape)
         self._reshaped[result.number] = source
         return result.shaped(shape)
 
     def _reshape(self, x: Value, shape: Shape) -> Value:
-        if len(x.shape) > 2 and shape == (x.shape[0], product(x.shape[1:])):
+        if len(x.shape) > 2 and shape == (x.shape[0], math.prod(x.shape[1:])):
             return x.apply("Flatten", axis=1)
         if 0 in shape:
             return x.apply("Reshape", shape, allowzero=1)
         # In a target, 0 keeps the input's extent and -1 takes what is left.
         target = [
-            0 if isinstance(extent, Varying) and x.shape[axis : axis + 1] == (extent,) else extent
+            0 if isinstance(extent, Formula) and x.shape[axis : axis + 1] == (extent,) else extent
             for axis, extent in enumerate(shape)
         ]
-        open_axes = [axis for axis, extent in enumerate(target) if isinstance(extent, Varying)]
+        open_axes = [axis for axis, extent in enumerate(target) if isinstance(extent, Formula)]
         if open_axes:
             unread = [axis for axis in open_axes if target[axis] not in self.extents]
             target[(unread or open_axes)[-1]] = -1

@@ -14,7 +14,7 @@ from .._files import write_file
 from .._network import ArrayType, Network, load_parameters
 from ..base import MXNetError, MXNetTypeError, MXNetValueError
 from ..symbol.inference import as_shape
-from .probes import Axis, Prober
+from .dimensions import Axis, Prober
 from .translator import Translator
 
 
@@ -79,9 +79,6 @@ def make_model(
     prober = Prober(network, example)
     if axes := _dynamic_axes(example, patterns):
         prober.vary(axes, must_vary)
-        # What unrolls or tabulates a dimension must be refused before it meets a large one.
-        Translator(network, prober, list(example), verbose=False)
-        prober.add_large_sizes()
     translator = Translator(network, prober, list(example), verbose)
     return to_message(network, translator, list(example), prober.dimensions)
 

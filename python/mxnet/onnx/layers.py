@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from .builder import INT64, Builder, Value
-from .sizes import Shape, Size, Varying
+from .._core import Formula
+from .builder import INT64, Builder, Shape, Size, Value
 
 Outputs = list[Value] | None
 
@@ -39,7 +39,7 @@ def _batch_norm(layer: Layer, x: Value, gamma: Value, *others: Value) -> Outputs
     if len(layer.shapes) > 1 or rank < 2 or axis % rank != 1:
         return None
     if layer["fix_gamma"]:
-        if isinstance(gamma.shape[0], Varying):
+        if isinstance(gamma.shape[0], Formula):
             return None
         gamma = layer.graph.constant(np.ones(gamma.shape[0], gamma.dtype), role="ones")
     return [x.apply("BatchNormalization", gamma, *others, epsilon=layer["eps"])]
@@ -101,24 +101,45 @@ def _pad(layer: Layer, x: Value) -> Outputs:
     return [x.apply("Pad", [*widths[::2], *widths[1::2]], mode=layer["mode"])]
 
 
+def _on_existing_images(
+    images: Value, regions: Value, pool: Callable[[Value, Value], Value]
+) -> list[Value]:
+    """Gives `pool` each region's image and corners. A region of no image gets zeros."""
+    graph = images.graph
+    regions = graph.cast(regions, images.dtype)
+    wanted = regions.apply("Gather", graph.scalar(0), axis=1)
+    image = graph.cast(wanted, INT64).apply("Clip", 0, images.shape[0] - 1)
+    exists = ~(wanted < 0) & (wanted < images.shape[0])
+    bins = pool(image, regions.apply("Slice", [1], [5], [1]))
+    return [exists.apply("Unsqueeze", [1, 2, 3]).choose(bins, 0)]
+
+
 def _roi_align(layer: Layer, images: Value, regions: Value) -> Outputs:
     if layer["position_sensitive"]:
         return None
-    graph = layer.graph
-    regions = graph.cast(regions, images.dtype)
-    image = graph.cast(regions.apply("Gather", graph.scalar(0), axis=1), INT64)
-    existing = image.apply("Clip", 0, graph.scalar(images.shape[0]) - 1)
-    bins = images.apply(
-        "RoiAlign",
-        regions.apply("Slice", [1], [5], [1]),
-        existing,
-        coordinate_transformation_mode="half_pixel" if layer["aligned"] else "output_half_pixel",
-        output_height=layer.shapes[0][2],
-        output_width=layer.shapes[0][3],
-        sampling_ratio=max(layer["sample_ratio"], 0),
-        spatial_scale=layer["spatial_scale"],
+    settings = {
+        "coordinate_transformation_mode": "half_pixel" if layer["aligned"] else "output_half_pixel",
+        "output_height": layer.shapes[0][2],
+        "output_width": layer.shapes[0][3],
+        "sampling_ratio": max(layer["sample_ratio"], 0),
+        "spatial_scale": layer["spatial_scale"],
+    }
+    return _on_existing_images(
+        images, regions, lambda image, corners: images.apply("RoiAlign", corners, image, **settings)
     )
-    return [image.test("Equal", existing).apply("Unsqueeze", [1, 2, 3]).choose(bins, 0)]
+
+
+def _roi_pooling(layer: Layer, images: Value, regions: Value) -> Outputs:
+    if images.dtype not in (np.float16, np.float32):  # runtimes have the node only for float32
+        return None
+    graph, wide = layer.graph, layer.graph.cast(images, np.float32)
+    settings = {"pooled_shape": layer.shapes[0][2:], "spatial_scale": layer["spatial_scale"]}
+
+    def pool(image: Value, corners: Value) -> Value:
+        column = graph.cast(image, wide.dtype).apply("Unsqueeze", [1])
+        return wide.apply("MaxRoiPool", graph.concatenate([column, corners], 1), **settings)
+
+    return [graph.cast(_on_existing_images(wide, regions, pool)[0], images.dtype)]
 
 
 # The ONNX operator, and which of MXNet's gates it wants in each place.
@@ -162,7 +183,7 @@ def _recurrent_weights(layer: Layer, parameters: Value, features: Size) -> list[
 
 def _recurrence(layer: Layer, x: Value, parameters: Value, *states: Value) -> Outputs:
     is_plain = layer["projection_size"] is None and layer["lstm_state_clip_min"] is None
-    if not is_plain or x.dtype == np.float64 or isinstance(x.shape[2], Varying):
+    if not is_plain or x.dtype == np.float64 or isinstance(x.shape[2], Formula):
         return None
     graph, op, lengths = layer.graph, _CELLS[layer["mode"]][0], None
     if layer["use_sequence_length"]:
@@ -205,6 +226,7 @@ RULES: dict[str, Callable[..., Outputs]] = {
     "_contrib_BilinearResize2D": _bilinear_resize,
     "Pad": _pad,
     "_contrib_ROIAlign": _roi_align,
+    "ROIPooling": _roi_pooling,
     "RNN": _recurrence,
     "shape_array": lambda layer, x: [layer.graph.vector(x.shape)],
 }

@@ -1,11 +1,11 @@
-"""The engine's primitives in ONNX. `src/core/specs` says what each computes.
+"""The engine's primitives in ONNX. `src/core/specs` says what each computes, and
+`src/plan/sizes/rules.h` which settings slices and assemblies have.
 
 A rule takes the step and its operands. Its result gets the step's shape and dtype afterwards.
 """
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -13,13 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from .._core import Formula
 from ..base import MXNetNotImplementedError
-from .builder import BOOL, INT64, Builder, Value
+from . import samplers
+from .builder import BOOL, INT64, Builder, DependsOnSize, Shape, Size, Value
 from .elementwise import apply_function, widened
-from .sizes import DependsOnSize, Shape, Size, Varying, each, per_probe, product
-
-Range = tuple[Size, Size, Size]  # start, count, step
-_FAR = np.iinfo(np.int64).max
 
 
 @dataclass
@@ -34,29 +32,10 @@ class Step:
         return self.settings[name]
 
 
-def _place_of_update(assemble: Mapping[str, Any]) -> dict[str, Any]:
-    """Nothing for a concatenation. The part of a base that is replaced is a range on each axis, or
-    if it has fewer axes, as a diagonal does, an offset and strides."""
-    if not assemble["has_base"]:
-        return {}
-    shape, strides = assemble["output"]["shape"], assemble["output"]["strides"]
-    part, offset = assemble["parts"][1]["layout"], assemble["parts"][1]["offset"]
-    if len(part["shape"]) == len(shape):
-        axes = zip(shape, strides, part["shape"], part["strides"])
-        return {"ranges": [(offset // s % max(n, 1), count, t // s) for n, s, count, t in axes]}
-    if any(n > 1 and strides[a] != math.prod(shape[a + 1 :]) for a, n in enumerate(shape)):
-        raise MXNetNotImplementedError("there is no translation of a write to a transposed array")
-    return {"offset": offset, "strides": part["strides"], "extents": part["shape"]}
-
-
 def settings_for_rule(kind: str, fields: Mapping[str, Any]) -> dict[str, Any]:
     """A spec's fields, beside those of the structs among them. Raises if it has no rule."""
-    if kind == "random_key":
-        raise MXNetNotImplementedError("it draws random numbers")
     if kind not in RULES:
         raise MXNetNotImplementedError(f"there is no translation of its step '{kind}'")
-    if kind == "assemble":
-        return _place_of_update(fields)
     settings: dict[str, Any] = {}
     for name, value in fields.items():
         settings |= value if isinstance(value, dict) else {name: value}
@@ -65,7 +44,7 @@ def settings_for_rule(kind: str, fields: Mapping[str, Any]) -> dict[str, Any]:
 
 def _constant(step: Step) -> Value:
     elements = step["elements"]
-    if isinstance(elements, Varying):
+    if isinstance(elements, Formula):
         return step.graph.expand(step.graph.scalar(elements, step.dtype), step.shape)
     return step.graph.expand(step.graph.constant(elements), step.shape)
 
@@ -78,47 +57,19 @@ def _arange(step: Step) -> Value:
     return result if step["start"] == 0 else result + graph.scalar(step["start"], step.dtype)
 
 
-def _slice_bounds(extent: Size, taken: Range) -> tuple[Size, Size, int]:
-    """The begin, end and step of a slice that takes this range in every probe.
-
-    Constants are preferred, which may count from the end and are clamped, as in Python.
-    """
-    probes = sorted(set(per_probe(extent, *taken)), reverse=True)
-    stride = probes[0][3]
-    direction = 1 if stride > 0 else -1
-    ends = [(n, start + (count - 1) * stride + direction) for n, start, count, _ in probes]
-    longest, first = probes[0][:2]
-    begins = [first, first - longest, taken[0]]
-    stops = [direction * _FAR, *dict.fromkeys([ends[0][1], *(end - n for n, end in ends)])]
-    stops += dict.fromkeys(end for _, end in ends)
-    stops.append(each(lambda start, count: start + count * stride, *taken[:2]))
-    for begin, stop in itertools.product(begins, stops):
-        if all(
-            range(n)[b:e:stride] == range(start, start + count * step, step)
-            for n, b, e, start, count, step in per_probe(extent, begin, stop, *taken)
-        ):
-            return begin, stop, stride
-    raise DependsOnSize("the step of a slice")
-
-
-def _sliced(x: Value, ranges: Mapping[int, Range]) -> Value:
-    bounds = {axis: _slice_bounds(x.shape[axis], taken) for axis, taken in ranges.items()}
-    bounds = {axis: found for axis, found in bounds.items() if found != (0, _FAR, 1)}
-    if not bounds:
-        return x
-    begins, ends, strides = zip(*bounds.values())
-    return x.apply("Slice", begins, ends, list(bounds), strides)
-
-
 def _slice(step: Step, x: Value) -> Value:
-    ranges = [(taken["start"], taken["count"], taken["step"]) for taken in step["ranges"]]
-    return _sliced(x, dict(enumerate(ranges)))
+    bounds = [
+        (taken["begin"], taken["end"], axis, taken["step"])
+        for axis, taken in enumerate(step["ranges"])
+        if (taken["count"], taken["step"]) != (x.shape[axis], 1)
+    ]
+    return x.apply("Slice", *zip(*bounds)) if bounds else x
 
 
 def _diagonal(step: Step, x: Value) -> Value:
     graph, axes = step.graph, (step["first_axis"], step["second_axis"])
     matrices = graph.transpose(x, [*(a for a in range(len(x.shape)) if a not in axes), *axes])
-    flat = graph.reshape(matrices, (*step.shape[:-1], product(matrices.shape[-2:])))
+    flat = graph.reshape(matrices, (*step.shape[:-1], math.prod(matrices.shape[-2:])))
     columns = graph.scalar(matrices.shape[-1])
     first = columns * max(-step["offset"], 0) + max(step["offset"], 0)
     return flat.apply("Gather", graph.count_to(step.shape[-1]) * (columns + 1) + first, axis=-1)
@@ -126,7 +77,7 @@ def _diagonal(step: Step, x: Value) -> Value:
 
 def _overlay(step: Step, base: Value, update: Value, places: Value) -> Value:
     """`places` are where the update's elements go, counted row-major."""
-    graph, size = step.graph, product(step.shape)
+    graph, size = step.graph, math.prod(step.shape)
     flat = graph.reshape(graph.expand(base, step.shape), [size])
     written = flat.apply("ScatterElements", *(x.apply("Reshape", [-1]) for x in (places, update)))
     return graph.reshape(written.shaped([size]), step.shape)
@@ -134,12 +85,12 @@ def _overlay(step: Step, base: Value, update: Value, places: Value) -> Value:
 
 def _replace_ranges(step: Step, base: Value, update: Value) -> Value:
     graph, ranges = step.graph, step["ranges"]
-    update = graph.expand(update, tuple(count for _, count, _ in ranges))
-    if base.shape or any(stride != 1 for _, _, stride in ranges):
-        places = graph.reshape(graph.count_to(product(step.shape)), step.shape)
-        return _overlay(step, base, update, _sliced(places, dict(enumerate(ranges))))
-    before = [start for start, _, _ in ranges]
-    after = [each(lambda n, a, b: n - a - b, n, *r[:2]) for n, r in zip(step.shape, ranges)]
+    update = graph.expand(update, tuple(taken["count"] for taken in ranges))
+    if base.shape or any(taken["step"] != 1 for taken in ranges):
+        places = graph.reshape(graph.count_to(math.prod(step.shape)), step.shape)
+        return _overlay(step, base, update, _slice(step, places))
+    before = [taken["start"] for taken in ranges]
+    after = [n - taken["start"] - taken["count"] for n, taken in zip(step.shape, ranges)]
     if not any((*before, *after)):
         return update
     return widened(update).apply("Pad", [*before, *after], widened(base))
@@ -154,9 +105,9 @@ def _replace_strided(step: Step, base: Value, update: Value) -> Value:
 
 
 def _assemble(step: Step, *parts: Value) -> Value:
-    if step.settings:
+    if "axis" not in step.settings:
         return (_replace_ranges if "ranges" in step.settings else _replace_strided)(step, *parts)
-    axis = next((a for x in parts for a, n in enumerate(x.shape) if n != step.shape[a]), 0)
+    axis = step["axis"]
     return step.graph.concatenate([x for x in parts if x.shape[axis] != 0] or parts, axis)
 
 
@@ -166,7 +117,7 @@ def _positions(step: Step, operands: tuple[Value, ...], shape: Shape) -> Value:
     for given, extent in zip(operands[: step["axes"]], shape[step["first_axis"] :]):
         positions = graph.cast(given, INT64)
         if step["bounds"] == "clip":
-            positions = positions.apply("Clip", 0, graph.scalar(each(lambda n: n - 1, extent)))
+            positions = positions.apply("Clip", 0, graph.scalar(extent - 1))
         elif step["bounds"] == "wrap":
             positions = positions.apply("Mod", graph.scalar(extent))
         bounded.append(positions)
@@ -243,8 +194,24 @@ def _suppress_overlaps(step: Step, corners: Value, classes: Value, is_candidate:
     return graph.cast(kept, BOOL) & ~(kept.apply("CumSum", 1) > limit)
 
 
+def is_code(x: Value) -> bool:
+    return x.dtype in (np.int8, np.uint8)
+
+
+def _product_of_codes(op: str, *operands: Value, **settings: Any) -> Value:
+    """In uint8 with zero points, since runtimes lack the signed forms, or let them saturate."""
+    graph = operands[0].graph
+    zeros = [128 if x.dtype == np.int8 else 0 for x in operands]
+    codes = [
+        graph.cast(widened(x) + zero if zero else x, np.uint8) for x, zero in zip(operands, zeros)
+    ]
+    return graph.node(op, *codes, *zeros, dtype=np.int32, **settings)
+
+
 def _matmul(step: Step, a: Value, b: Value, *bias: Value) -> Value:
     graph = step.graph
+    if is_code(a) and step.dtype == np.float64:
+        return _product_of_codes("MatMulInteger", a, b)
     if len(a.shape) == 2 and a.dtype.kind == "f":
         (left, left_order), (right, right_order) = graph.untransposed(a), graph.untransposed(b)
         turned = {name: 1 for name, o in (("transA", left_order), ("transB", right_order)) if o[0]}
@@ -264,13 +231,19 @@ def _geometry(step: Step, weight: Value) -> dict[str, Any]:
     }
 
 
+def _convolution(step: Step, x: Value, weight: Value, *bias: Value) -> Value:
+    if is_code(x):
+        return _product_of_codes("ConvInteger", x, weight, **_geometry(step, weight))
+    return x.apply("Conv", weight, *bias, **_geometry(step, weight))
+
+
 def _transposed_convolution(step: Step, x: Value, weight: Value) -> Value:
-    def beyond_reach(out: int, n: int, window: int, stride: int, pad: int, dilation: int) -> int:
-        return out - ((n - 1) * stride + (window - 1) * dilation + 1 - 2 * pad)
+    def beyond_reach(out: Size, n: Size, window: Size, stride: int, pad: int, gap: int) -> Size:
+        return out - ((n - 1) * stride + (window - 1) * gap + 1 - 2 * pad)
 
     extents = (step.shape[2:], x.shape[2:], weight.shape[2:])
     axes = zip(*extents, step["stride"], step["padding"], step["dilation"])
-    extra = [each(beyond_reach, *axis) for axis in axes]
+    extra = [beyond_reach(*axis) for axis in axes]
     return x.apply("ConvTranspose", weight, output_padding=extra, **_geometry(step, weight))
 
 
@@ -280,9 +253,9 @@ def _overhangs(step: Step, x: Value) -> list[int]:
     overhangs = []
     for sizes in zip(x.shape[2:], step.shape[2:], step["extent"], step["stride"], step["padding"]):
         extent, count, window, stride, padding = sizes
-        if isinstance(window, Varying):
-            raise DependsOnSize("its window")
-        if isinstance(extent, Varying) or isinstance(count, Varying):
+        if isinstance(window, Formula):
+            raise DependsOnSize("its window", window)
+        if isinstance(extent, Formula) or isinstance(count, Formula):
             overhangs.append({"full": stride - 1, "same": window - 1}.get(convention or "", 0))
         else:
             overhangs.append(max((count - 1) * stride + window - extent - 2 * padding, 0))
@@ -324,8 +297,8 @@ def _pool(step: Step, x: Value) -> Value:
 def _softmax(step: Step, x: Value) -> Value:
     axis, source = step["axis"], step.graph.unreshaped(x)
     # Lines that a reshape has left as they were are better taken before it.
-    line = (product(x.shape[:axis]), x.shape[axis])
-    same = [a for a, n in enumerate(source.shape) if (product(source.shape[:a]), n) == line]
+    line = (math.prod(x.shape[:axis]), x.shape[axis])
+    same = [a for a, n in enumerate(source.shape) if (math.prod(source.shape[:a]), n) == line]
     if same:
         x, axis = source, same[0]
     scaled = x if step["scale"] == 1 else x * step["scale"]
@@ -359,9 +332,17 @@ RULES: dict[str, Callable[..., Value]] = {
     "top_positions": _top_positions,
     "suppress_overlaps": _suppress_overlaps,
     "matmul": _matmul,
-    "convolution": lambda step, x, w, *bias: x.apply("Conv", w, *bias, **_geometry(step, w)),
+    "convolution": _convolution,
     "convolution_input_gradient": _transposed_convolution,
     "pool": _pool,
     "softmax": _softmax,
     "layer_norm": _layer_norm,
+    "random_key": lambda step: step.graph.constant(0, step.dtype),  # the runtime has its own
+    "random_fill": lambda step, _: samplers.fill(
+        step.graph, step.shape, step.dtype, step["distribution"], step["first"], step["second"]
+    ),
+    "random_per_element": lambda step, _, x: (
+        samplers.gamma(x) if step["distribution"] == "gamma" else samplers.poisson(x)
+    ),
+    "random_categories": lambda step, _, weights: samplers.categories(weights, step["count"]),
 }

@@ -11,11 +11,11 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from .._core import Formula
 from .._network import Network
 from ..base import MXNetError
-from .builder import Node, Value
-from .probes import Dimension
-from .sizes import Size
+from .builder import Node, Size, Value
+from .dimensions import Dimension
 from .translator import Translator, tensor_name
 
 OPSET = 17
@@ -66,14 +66,6 @@ def _distinct_outputs(translator: Translator) -> list[Value]:
     return outputs
 
 
-def _dimension_names(translator: Translator, dimensions: list[Dimension]) -> dict[Size, str]:
-    names = {}
-    for dimension in dimensions:
-        name, axis = dimension.axes[0]
-        names[translator.variables[name].shape[axis]] = dimension.name or f"{name}_dim{axis}"
-    return names
-
-
 def _attribute(setting: Any) -> Any:
     return helper.np_dtype_to_tensor_dtype(setting) if isinstance(setting, np.dtype) else setting
 
@@ -101,7 +93,7 @@ def to_message(
             names.give(number, graph.names.get(number, f"{node.scope}/{node.op}"))
     for number in arrays:
         names.give(number, graph.names[number])
-    extent_names = _dimension_names(translator, dimensions)
+    extent_names: dict[Size, str] = {Formula.named(i, 1): str(d) for i, d in enumerate(dimensions)}
 
     def described(value: Value) -> onnx.ValueInfoProto:
         shape = [n if isinstance(n, int) else extent_names.get(n) for n in value.shape]

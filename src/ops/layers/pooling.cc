@@ -13,6 +13,7 @@
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/reduce.h"
+#include "trace/derived_size.h"
 
 namespace glueball {
 
@@ -43,7 +44,7 @@ spec::Windows pooling_windows(const Shape& image, const Ints& kernel, const Ints
   for (size_t axis = 0; axis < kernel.size(); ++axis) {
     const int64_t extent = image[axis + 2];
     windows.count.push_back(extent == kUnknownExtent ? extent
-                            : is_same                ? divide_up(extent, windows.stride[axis])
+                            : is_same ? derived_quotient_up(extent, windows.stride[axis])
                                       : count_windows(windows, axis, extent, convention == "full"));
   }
   return windows;

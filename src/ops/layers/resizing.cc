@@ -14,6 +14,7 @@
 #include "primitives/indexing.h"
 #include "primitives/layers.h"
 #include "primitives/reduce.h"
+#include "trace/derived_size.h"
 
 namespace glueball {
 namespace {
@@ -89,17 +90,17 @@ Array adaptive_average(const Array& data, const Ints& output_size) {
 int64_t resized_extent(int64_t extent, int64_t given, std::optional<double> scale,
                        const std::string& mode) {
   // MXNet holds the scale in float32, and its rounding decides the size.
-  const auto scaled = [&](int64_t n) {
-    return Scalar(static_cast<float>(n) * static_cast<float>(*scale)).integer();
-  };
-  const bool is_odd = extent % 2 == 1;
-  if (mode == "size") return scale ? scaled(extent) : given;
+  const auto factor = static_cast<float>(scale.value_or(1));
+  if (mode == "size") {
+    return scale ? derived_size([=](auto n) { return scaled(n, factor); }, extent) : given;
+  }
   if (mode == "odd_scale") {
     require(scale.has_value(), "mode='odd_scale' needs scale_height and scale_width");
-    return is_odd ? scaled(extent - 1) + 1 : scaled(extent);
+    return derived_size([=](auto n) { return scaled(n - n % 2, factor) + n % 2; }, extent);
   }
-  if (is_odd == mode.starts_with("to_odd")) return extent;
-  return mode.ends_with("up") ? extent + 1 : extent - 1;
+  const int64_t remainder = mode.starts_with("to_odd") ? 1 : 0;
+  const int64_t direction = mode.ends_with("up") ? 1 : -1;
+  return derived_size([=](auto n) { return n + (n + remainder) % 2 * direction; }, extent);
 }
 
 Array bilinear_resize(const Array& data, const Array& like, int64_t height, int64_t width,
@@ -131,8 +132,9 @@ Array repeat_pixels(const Array& image, int64_t height, int64_t width) {
           "an input of shape {} does not divide the output's size ({}, {})", shape, height, width);
   const Array pixels =
       reshape(move_axis(image, 1, -1), {shape[0], shape[2], 1, shape[3], 1, shape[1]});
-  const Array repeated = broadcast_to(
-      pixels, {shape[0], shape[2], height / shape[2], shape[3], width / shape[3], shape[1]});
+  const Array repeated =
+      broadcast_to(pixels, {shape[0], shape[2], derived_quotient(height, shape[2]), shape[3],
+                            derived_quotient(width, shape[3]), shape[1]});
   return move_axis(reshape(repeated, {shape[0], height, width, shape[1]}), -1, 1);
 }
 
@@ -160,7 +162,8 @@ Array upsampling(Arrays inputs, int64_t scale, const std::string& sample_type,
   ArrayList parts;
   for (const Array& input : inputs) {
     require_2d_images(input);
-    parts.push_back(repeat_pixels(input, first.extent(2) * scale, first.extent(3) * scale));
+    parts.push_back(repeat_pixels(input, derived_product(first.extent(2), scale),
+                                  derived_product(first.extent(3), scale)));
   }
   if (parts.size() > 1 && multi_input_mode == "concat") return concatenate(parts, 1);
   Array total = parts[0];
@@ -223,10 +226,12 @@ Array crop(Arrays inputs, const Ints& offset, const Ints& h_w, bool center_crop)
   const Ints size = inputs.size() == 2 ? Ints{inputs[1].extent(2), inputs[1].extent(3)}
                                        : per_axis("h_w", h_w, 2, 1);
   const Ints corner = per_axis("offset", offset, 2, 0);
+  const auto margin = [](auto whole, auto part) { return (whole - part) / 2; };
   Ranges ranges = {{0, data.extent(0)}, {0, data.extent(1)}};
   for (int i = 0; i < 2; ++i) {
     const int64_t room = data.extent(i + 2) - size[i];
-    const int64_t start = center_crop ? room / 2 : corner[i];
+    const int64_t start =
+        center_crop ? derived_size(margin, data.extent(i + 2), size[i]) : corner[i];
     require(room >= 0 && start <= room, "a crop of size {} at {} does not fit in shape {}", size,
             corner, data.shape());
     ranges.push_back({start, size[i]});

@@ -11,6 +11,7 @@
 #include "primitives/elementwise.h"
 #include "primitives/products.h"
 #include "primitives/sequences.h"
+#include "trace/derived_size.h"
 
 namespace glueball {
 namespace {
@@ -227,8 +228,9 @@ ArrayList separate_heads(const Array& x, int64_t heads, int64_t count) {
           "expected (steps, batch, features), with features a multiple of {} times heads={}, got "
           "shape {}",
           count, heads, x.shape());
-  const int64_t width = x.extent(2) / (heads * count);
-  const Array by_head = reshape(x, {x.extent(0), x.extent(1) * heads, count * width});
+  const int64_t width = derived_quotient(x.extent(2), heads * count);
+  const Array by_head =
+      reshape(x, {x.extent(0), derived_product(x.extent(1), heads), count * width});
   ArrayList parts = split(by_head, 2, Ints(count, width));
   for (Array& part : parts) part = swap_axes(part, 0, 1);
   return parts;

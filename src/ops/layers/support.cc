@@ -5,6 +5,7 @@
 #include "core/axes.h"
 #include "core/check.h"
 #include "primitives/copies.h"
+#include "trace/derived_size.h"
 
 namespace glueball {
 
@@ -51,7 +52,8 @@ int64_t count_windows(const spec::Windows& windows, size_t axis, int64_t extent,
   require(reach <= padded, "the kernel spans {} on spatial axis {}, but the padded input only {}",
           reach, axis, padded);
   const int64_t stride = windows.stride[axis];
-  return 1 + (overhang ? divide_up(padded - reach, stride) : (padded - reach) / stride);
+  const int64_t slack = 2 * windows.padding[axis] - reach + (overhang ? stride - 1 : 0);
+  return derived_size([=](auto n) { return (n + slack) / stride + 1; }, extent);
 }
 
 ImageLayout::ImageLayout(const std::optional<std::string>& name, size_t spatial_rank)

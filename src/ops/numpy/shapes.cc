@@ -1,5 +1,6 @@
 // NumPy's ways to rearrange, join, split and extend arrays.
 #include <charconv>
+#include <functional>
 
 #include "core/axes.h"
 #include "core/check.h"
@@ -12,6 +13,7 @@
 #include "primitives/indexing.h"
 #include "primitives/linalg.h"
 #include "primitives/reduce.h"
+#include "trace/derived_size.h"
 
 namespace glueball {
 namespace {
@@ -56,9 +58,11 @@ Array rotate(const Array& x, int64_t turns, const OptionalAxes& axes) {
 
 Array roll_axis(const Array& x, int64_t shift, int64_t axis) {
   const int64_t extent = x.extent(normalize_axis(axis, x.rank()));
-  const int64_t moved = extent == 0 ? 0 : modulo(shift, extent);
-  if (moved == 0) return x;
-  const ArrayList parts = split(x, axis, {extent - moved, moved});
+  if (extent == 0 || shift == 0) return x;
+  const int64_t moved =
+      shift > 0 ? derived_size([=](auto n) { return shift % n; }, extent)
+                : derived_size([=](auto n) { return n - 1 - -(shift + 1) % n; }, extent);
+  const ArrayList parts = split(x, axis, {derived_size(std::minus(), extent, moved), moved});
   return concatenate({parts[1], parts[0]}, axis);
 }
 
@@ -75,7 +79,8 @@ Array roll(const Array& x, const Ints& shifts, const OptionalAxes& axes) {
 Array resize(const Array& x, const Shape& shape) {
   const int64_t size = Layout::row_major(shape, x.dtype()).size();
   if (x.size() == 0) return full(shape, 0, x.dtype(), x.device());
-  return reshape(slice_axis(tile(flattened(x), {divide_up(size, x.size())}), 0, 0, size), shape);
+  return reshape(slice_axis(tile(flattened(x), {derived_quotient_up(size, x.size())}), 0, 0, size),
+                 shape);
 }
 
 void define_arrangements(Table& table) {
@@ -301,9 +306,17 @@ Array differences(const Array& a, int64_t order, int64_t axis) {
   require(order >= 0, "expected an order of 0 or more, got {}", order);
   const int along = normalize_axis(axis, a.rank());
   Array x = a;
-  for (int64_t i = 0; i < std::min(order, a.extent(along)); ++i) {
-    const Array later = slice_axis(x, along, 1, x.extent(along));
-    const Array earlier = slice_axis(x, along, 0, x.extent(along) - 1);
+  const auto part = [&](OptionalInt begin, OptionalInt end) {
+    Ranges ranges;
+    for (int before = 0; before < along; ++before) ranges.push_back({0, x.extent(before)});
+    ranges.push_back(Range::from_slice(begin, end, 1, x.extent(along)));
+    return slice(x, ranges);
+  };
+  // Further passes would find nothing left. Usual orders take the same steps for every extent.
+  constexpr int64_t kUsualOrder = 16;
+  for (int64_t i = 0; i < std::min(order, std::max(a.extent(along), kUsualOrder)); ++i) {
+    const Array later = part(1, {});
+    const Array earlier = part({}, -1);
     x = x.dtype() == DType::kBool ? test(ElementOp::kNotEqual, later, earlier) : later - earlier;
   }
   return x;
@@ -365,7 +378,8 @@ ArrayList split_along(const Array& x, const Ints& starts, int64_t axis, int64_t 
   Ints extents;
   for (int64_t i = 0; i < count_outputs(sections != 0 ? sections : std::ssize(starts)); ++i) {
     if (sections != 0) {
-      extents.push_back(extent / sections + (i < extent % sections ? 1 : 0));
+      extents.push_back(
+          derived_size([=](auto n) { return (n + (sections - 1 - i)) / sections; }, extent));
       continue;
     }
     const OptionalInt end = i + 1 < std::ssize(starts) ? OptionalInt(starts[i + 1]) : std::nullopt;

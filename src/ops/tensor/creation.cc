@@ -9,6 +9,7 @@
 #include "ops/tensor/shapes.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
+#include "trace/derived_size.h"
 
 namespace glueball {
 namespace {
@@ -55,8 +56,9 @@ Array range_like(const Array& data, Scalar start, Scalar step, int64_t repeats,
   require(repeats > 0, "expected a positive repeat, got {}", repeats);
   const Shape shape = axis ? Shape{data.extent(normalize_axis(*axis, data.rank()))} : data.shape();
   const int64_t count = element_count(shape);
-  repeats = std::clamp<int64_t>(count, 1, repeats);
-  const Array values = steps(start, step, divide_up(count, repeats), data.dtype(), data.device());
+  repeats = derived_size([=](auto n) { return most(least(n, repeats), 1); }, count);
+  const Array values =
+      steps(start, step, derived_quotient_up(count, repeats), data.dtype(), data.device());
   return reshape(slice_axis(repeat(values, repeats, 0), 0, 0, count), shape);
 }
 

@@ -11,6 +11,7 @@
 #include "primitives/indexing.h"
 #include "primitives/reduce.h"
 #include "primitives/sparse.h"
+#include "trace/derived_size.h"
 
 namespace glueball {
 namespace {
@@ -426,7 +427,7 @@ Array one_hot(const Array& positions, int64_t depth, Scalar on, Scalar off, DTyp
   const Array columns = clip(wanted, 0, depth - 1);
   const Array places = arange(0, depth, wanted.size(), DType::kInt64, wanted.device()) + columns;
   const Array marks = select(test(ElementOp::kEqual, wanted, columns), scalar_like(on, base), off);
-  const Shape flat = {base.size()};
+  const Shape flat = {derived_product(wanted.size(), depth)};
   return reshape(
       off.real() == 0
           ? scatter_into_zeros(flat, {places}, 0, marks, Combine::kReplace, Bounds::kStrict)

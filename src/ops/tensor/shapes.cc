@@ -10,6 +10,7 @@
 #include "primitives/indexing.h"
 #include "primitives/reduce.h"
 #include "primitives/views.h"
+#include "trace/derived_size.h"
 
 namespace glueball {
 namespace {
@@ -44,7 +45,7 @@ Shape apply_codes(const ReshapeCodes& meaning, Shape shape, Ints codes, bool rev
       while (axis < shape.size()) result.push_back(next_extent());
     } else if (code == meaning.merge) {
       result.push_back(next_extent());
-      result.back() *= next_extent();
+      result.back() = derived_product(result.back(), next_extent());
     } else if (code == meaning.split) {
       require(i + 2 < codes.size(), "expected two extents after the code {}", code);
       const int64_t whole = next_extent();
@@ -54,8 +55,8 @@ Shape apply_codes(const ReshapeCodes& meaning, Shape shape, Ints codes, bool rev
       const int64_t other = std::min(first, second);
       require(given > 0 && whole % given == 0 && (other == -1 || other == whole / given),
               "cannot split an extent of {} into {} and {}", whole, first, second);
-      result.push_back(first == -1 ? whole / given : first);
-      result.push_back(second == -1 ? whole / given : second);
+      result.push_back(first == -1 ? derived_quotient(whole, given) : first);
+      result.push_back(second == -1 ? derived_quotient(whole, given) : second);
     } else if (code == meaning.drop) {
       const int64_t extent = next_extent();
       require(extent == 1, "the code {} drops an extent of 1, got {}", code, extent);
@@ -427,9 +428,10 @@ Array tile(const Array& x, const Ints& repetitions) {
     }
     spaced.push_back(extent);
     filled.push_back(extent);
-    if (__builtin_mul_overflow(count, extent, &merged.emplace_back())) {
+    if (int64_t total = 0; __builtin_mul_overflow(count, extent, &total)) {
       fail(ErrorKind::kMemory, "too many repetitions: {}", repetitions);
     }
+    merged.push_back(derived_product(count, extent));
   }
   return reshape(copy_as(reshape(x, spaced), Layout::row_major(filled, x.dtype())), merged);
 }
@@ -450,10 +452,10 @@ Array diagonal_matrix(const Array& vector, int64_t offset) {
   require(offset > -INT32_MAX && offset < INT32_MAX, "the diagonal {} is too far out", offset);
   const int64_t length = vector.size();
   const int64_t side = length + std::abs(offset);
-  const Array places = arange(offset >= 0 ? offset : -offset * side, side + 1, length,
-                              DType::kInt64, vector.device());
-  const Array flat =
-      scatter_into_zeros({side * side}, {places}, 0, vector, Combine::kReplace, Bounds::kStrict);
+  const Array places = arange(offset >= 0 ? offset : derived_product(-offset, side), side + 1,
+                              length, DType::kInt64, vector.device());
+  const Array flat = scatter_into_zeros({derived_product(side, side)}, {places}, 0, vector,
+                                        Combine::kReplace, Bounds::kStrict);
   return reshape(flat, {side, side});
 }
 

@@ -6,6 +6,7 @@
 #include "ops/table.h"
 #include "primitives/copies.h"
 #include "primitives/views.h"
+#include "trace/derived_size.h"
 
 namespace glueball {
 namespace {
@@ -156,7 +157,7 @@ ArrayList split_equally(const Array& data, int64_t count, int64_t axis, bool squ
   const int64_t extent = data.extent(normalize_axis(axis, data.rank()));
   require(extent % count_pieces(count) == 0, "cannot split an extent of {} into {} equal pieces",
           extent, count);
-  return split_and_squeeze(data, axis, Ints(count, extent / count), squeezes);
+  return split_and_squeeze(data, axis, Ints(count, derived_quotient(extent, count)), squeezes);
 }
 
 ArrayList split_at(const Array& data, const Ints& starts, int64_t axis, bool squeezes,

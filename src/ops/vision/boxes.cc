@@ -15,6 +15,7 @@
 #include "primitives/elementwise.h"
 #include "primitives/indexing.h"
 #include "primitives/reduce.h"
+#include "trace/derived_size.h"
 
 namespace glueball {
 namespace {
@@ -112,7 +113,8 @@ Array as_batch(const Array& x) {
 
 // The positions of the `limit` best valid scores of each image; all of them for a limit below 1.
 Array best_first(const Array& scores, const Array& is_valid, int64_t limit) {
-  const int64_t count = limit > 0 ? std::min(limit, scores.extent(1)) : scores.extent(1);
+  const int64_t count =
+      derived_size([=](auto n) { return limit > 0 ? least(n, limit) : n; }, scores.extent(1));
   return top_positions(select(is_valid, scores, -kInfinity), 1, count, true);
 }
 

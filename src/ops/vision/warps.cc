@@ -11,6 +11,7 @@
 #include "primitives/indexing.h"
 #include "primitives/products.h"
 #include "primitives/reduce.h"
+#include "trace/derived_size.h"
 
 namespace glueball {
 namespace {
@@ -131,7 +132,7 @@ Array deformable_convolution(const Array& data, const Array& offset, const Array
     const int64_t room =
         data.extent(2 + axis) + 2 * padding[axis] - dilation[axis] * (window[axis] - 1);
     require(room > 0, "the kernel {} does not fit in the shape {}", window, data.shape());
-    size[axis] = divide_up(room, stride[axis]);
+    size[axis] = derived_quotient_up(room, stride[axis]);
   }
   const int64_t taps = window[0] * window[1];
   require_shape(weight, "a weight", {filters, channels / groups, window[0], window[1]});

@@ -72,7 +72,6 @@ def test_outputs_may_repeat_or_be_inputs_and_nodes_may_share_names(tmp_path):
     model.check(data=(3, 2))
 
 
-SHRUNK = S.contrib.BilinearResize2D(DATA, scale_height=0.37, scale_width=0.37)
 CUSTOM = S.load_json(S.exp(DATA).tojson().replace('"exp"', '"Custom"'))
 
 
@@ -89,13 +88,13 @@ def test_a_loop_is_unrolled(tmp_path):
     [
         (S.erfinv(DATA, name="n"), (2,), False, r"operator erfinv \(node 'n'\).*no translation"),
         (S.amp_cast(DATA, dtype="bfloat16"), (2,), False, "operator amp_cast .*bfloat16"),
-        (S.shuffle(DATA), (2,), False, "operator _shuffle .*random numbers"),
+        (S.linalg.det(DATA), (2, 2), True, "operator _linalg_det .*no translation"),
         (S.contrib.boolean_mask(DATA, DATA) + 1, (2,), False, "boolean_mask .*values of arrays"),
         (CUSTOM, (2,), False, "operator Custom .*values of arrays"),
         (looped(DATA), (4, 3), True, "operator _foreach .*depends on a dynamic dimension"),
         (S.squeeze(DATA), (1, 3), True, "operator squeeze .*rank .*dynamic dimension"),
         (S.contrib.div_sqrt_dim(DATA), (2, 3), True, "div_sqrt_dim .*a constant .*dynamic"),
-        (SHRUNK, (1, 1, 9, 9), True, "BilinearResize2D .*no formula"),
+        (S.linalg.extracttrian(DATA), (3, 3), True, "extracttrian .*no formula.*'data_dim0'"),
     ],
 )
 def test_a_refusal_names_the_operator_and_keeps_the_old_file(

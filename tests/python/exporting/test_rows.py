@@ -5,12 +5,12 @@ import re
 import pytest
 
 from exporting.rows import COMPARABLE_ROWS, check_row, operators_of
-from seeds import SEED
 
 # These are refused in some or all of their forms. docs/onnx.md lists them too.
 REFUSED = re.compile(
-    r"""CTCLoss|_contrib_(MultiBoxTarget|bipartite_matching|boolean_mask)|_histogram|_entropy_clip
-    |ROIPooling|_contrib_(PSROIPooling|RROIAlign|ROIAlign)|_image_(resize|random_.*)
+    r"""CTCLoss|_contrib_(MultiBoxTarget|bipartite_matching|boolean_mask)|_histogram
+    |_entropy_clip|_contrib_calibrate_entropy
+    |_contrib_(PSROIPooling|RROIAlign|ROIAlign)|_image_(resize|random_.*)
     |erfinv|gamma|gammaln|_random_pdf_(dirichlet|gamma|poisson|.*negative_binomial)
     |_npi_(lcm|bitwise_(and|or|xor))(_scalar)?
     |_npi_(bincount|boolean_mask_assign_.*|delete|unique)|_npx_(constraint_check|nonzero)
@@ -20,8 +20,14 @@ REFUSED = re.compile(
     re.VERBOSE,
 )
 
-# A row takes several times as long with dynamic dimensions. `./dev test onnx` runs them all.
-SOME_ROWS = list(COMPARABLE_ROWS)[SEED % 8 :: 8]
+# These are refused if all their axes are dynamic.
+NEED_A_FIXED_AXIS = re.compile(
+    r"""BilinearSampler|Deconvolution|GridGenerator|.*(RNN|rnn)|SpatialTransformer|UpSampling|(_np_)?squeeze
+    |_contrib_(AdaptiveAvgPooling2D|DeformablePSROIPooling|MultiBoxPrior|div_sqrt_dim|hawkesll)
+    |_contrib_(i?fft|interleaved_matmul_.*_qk)|_linalg_(extract|make)trian
+    |_npi_(einsum|pad|polyval|resize)""",
+    re.VERBOSE,
+)
 
 
 def check(name, folder, dynamic):
@@ -31,7 +37,7 @@ def check(name, folder, dynamic):
     except NotImplementedError as error:
         operator = re.match(r"cannot export the operator (\S+) ", str(error))[1]
         assert operator in operators_of(row)
-        assert REFUSED.fullmatch(operator) or (dynamic and "dynamic dimension" in str(error))
+        assert REFUSED.fullmatch(operator) or (dynamic and NEED_A_FIXED_AXIS.fullmatch(operator))
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +50,6 @@ def test_fixed_shapes(name, folder):
     check(name, folder, dynamic=False)
 
 
-@pytest.mark.parametrize("name", SOME_ROWS)
+@pytest.mark.parametrize("name", COMPARABLE_ROWS)
 def test_dynamic_shapes(name, folder):
     check(name, folder, dynamic=True)

@@ -1,4 +1,4 @@
-"""Chooses the sizes at which a graph with dynamic dimensions is lowered.
+"""Finds which axes of a graph's inputs can change, and which of them only together.
 
 Shape inference takes no memory for arrays, so the graph is simply asked which sizes it accepts.
 """
@@ -8,25 +8,35 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from .._network import ArrayType, Network
 from ..base import MXNetError
 
 Axis = tuple[str, int]  # of an input
 
-_LARGE = 1 << 14
-_LEAST_SIZES = 3  # fewer cannot confirm a formula
+_LEAST_SIZES = 3  # an axis that takes fewer merely broadcasts
 _MOST_COMBINATIONS = 100
 
 
 @dataclass
 class Dimension:
-    """Axes of the inputs that always have one extent."""
+    """Axes of the inputs that always have one extent. Its position is its name in formulas."""
 
     axes: list[Axis]
     name: str | None
     example: int
     usual: int  # its extent while others vary; never 1, which broadcasts and squeezes
+
+    def __str__(self) -> str:
+        return self.name or f"{self.axes[0][0]}_dim{self.axes[0][1]}"
+
+
+class Point(NamedTuple):
+    """Sizes that the graph takes."""
+
+    extents: tuple[int, ...]  # of each dimension
+    types: list[ArrayType]  # of every output of every node
 
 
 def _first_sizes(example: int) -> list[int]:
@@ -41,15 +51,14 @@ def _further_sizes(example: int) -> list[int]:
 
 
 class Prober:
-    """`types` has, for each probe, the shape and dtype of every output of every node."""
+    """The first of `points` is the example. In the others, no dimension is 1."""
 
     def __init__(self, network: Network, example: Mapping[str, ArrayType]) -> None:
         self._network = network
         self._example = example
         self._refusal: MXNetError | None = None
         self.dimensions: list[Dimension] = []
-        self.example_types = network.infer(example, inner=True)[1]
-        self.types = [self.example_types]
+        self.points = [Point((), network.infer(example, inner=True)[1])]
 
     def vary(self, axes: Mapping[Axis, str | None], must_vary: bool) -> None:
         """Makes these axes dynamic. Those that share a name are one dimension."""
@@ -66,41 +75,34 @@ class Prober:
                 del pending[axis]
         if not self.dimensions:
             raise MXNetError(f"no axis can be dynamic, since no other size fits: {self._refusal}")
-        self.types = [
-            types
-            for dimension in self.dimensions
-            for types in self._accepted(dimension.axes, dimension.example)
-        ]
-        # What depends on sums and products of dimensions shows when all change at once.
+        self.points = [Point(tuple(d.example for d in self.dimensions), self.points[0].types)]
+        for dimension in self.dimensions:
+            self.points += self._accepted(dimension.axes, dimension.example)
+        # Some operators take only sizes that change all at once.
         for factor in (0, 1, 4, 6):
             sizes = {a: max(d.example * factor, 2) for d in self.dimensions for a in d.axes}
-            self.types += filter(None, [self._infer(sizes)])
-
-    def add_large_sizes(self) -> None:
-        """These bring limits to light, such as the far end of a slice."""
-        for dimension in self.dimensions:
-            size = dimension.example * max(_LARGE // dimension.example + 1, 8)
-            self.types += filter(None, [self._infer(dict.fromkeys(dimension.axes, size))])
+            self.points += filter(None, [self._infer(sizes)])
 
     def _extent(self, axis: Axis) -> int:
         return self._example[axis[0]].shape[axis[1]]
 
-    def _infer(self, changes: Mapping[Axis, int]) -> list[ArrayType] | None:
+    def _infer(self, changes: Mapping[Axis, int]) -> Point | None:
         sizes = {axis: d.usual for d in self.dimensions for axis in d.axes} | dict(changes)
         given = {
             name: ArrayType(tuple(sizes.get((name, i), n) for i, n in enumerate(shape)), dtype)
             for name, (shape, dtype) in self._example.items()
         }
         try:
-            return self._network.infer(given, inner=True)[1]
+            types = self._network.infer(given, inner=True)[1]
         except MXNetError as error:
             self._refusal = self._refusal or error
             return None
+        return Point(tuple(sizes[dimension.axes[0]] for dimension in self.dimensions), types)
 
-    def _accepted(self, axes: Sequence[Axis], example: int) -> Iterator[list[ArrayType]]:
+    def _accepted(self, axes: Sequence[Axis], example: int) -> Iterator[Point]:
         for size in sorted({*_first_sizes(example), *_further_sizes(example)}):
-            if size > 1 and (types := self._infer(dict.fromkeys(axes, size))):
-                yield types
+            if size > 1 and (point := self._infer(dict.fromkeys(axes, size))):
+                yield point
 
     def _place(self, first: Axis, pending: Mapping[Axis, str | None]) -> list[Axis]:
         """Gives an axis, and those that must change with it, to a new dimension or a known one."""
