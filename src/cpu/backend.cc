@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "core/host_allocator.h"
+#include "cpu/bfloat16.h"
 #include "cpu/registry.h"
 
 namespace glueball::cpu {
@@ -48,7 +49,7 @@ CpuBackend& backend() {
 }  // namespace
 
 void add_kernel(int spec_number, KernelFactory factory) {
-  backend().add(spec_number, std::move(factory));
+  backend().add(spec_number, with_bfloat16(spec_number, std::move(factory)));
 }
 
 bool any_dtype(const KernelRequest& /*request*/) { return true; }

@@ -43,7 +43,11 @@ std::unique_ptr<Kernel> prepare_fused_map(const spec::FusedMap& spec,
   const auto input_count = static_cast<int32_t>(request.inputs.size());
   LoopProgram program(input_count);
   SmallVector<int32_t, 32> values;  // the program's number for each of the spec's
-  for (int32_t i = 0; i < input_count; ++i) values.push_back(i);
+  const DType dtype = request.output().dtype;
+  const bool is_wide = dtype == DType::kFloat32;
+  for (int32_t i = 0; i < input_count; ++i) {
+    values.push_back(is_wide ? i : program.cast(i, dtype, DType::kFloat32));
+  }
   for (const spec::FusedMap::Instruction& instruction : spec.instructions) {
     LoopProgram::Values operands;
     for (const int32_t operand : instruction.operands) operands.push_back(values[operand]);
@@ -51,9 +55,9 @@ std::unique_ptr<Kernel> prepare_fused_map(const spec::FusedMap& spec,
   }
   for (const int32_t* result = spec.results.begin(); result != spec.results.end(); ++result) {
     const int32_t value = values[*result];
-    const bool needs_copy =
-        *result < input_count || std::find(spec.results.begin(), result, *result) != result;
-    program.add_output(needs_copy ? program.cast(value, DType::kFloat32, DType::kFloat32) : value);
+    const bool needs_copy = !is_wide || *result < input_count ||
+                            std::find(spec.results.begin(), result, *result) != result;
+    program.add_output(needs_copy ? program.cast(value, DType::kFloat32, dtype) : value);
   }
   return program.prepare(request);
 }
@@ -181,13 +185,15 @@ std::unique_ptr<Kernel> prepare_copy(const spec::Copy& /*spec*/, const KernelReq
   return std::make_unique<CopyKernel>(operands);
 }
 
-bool all_float32(const KernelRequest& request) {
-  return std::all_of(request.inputs.begin(), request.inputs.end(),
-                     [](const Layout* input) { return input->dtype == DType::kFloat32; });
+bool supports_fused_map(const KernelRequest& request) {
+  const DType dtype = request.output().dtype;
+  return (dtype == DType::kFloat32 || dtype == DType::kBFloat16) &&
+         std::all_of(request.inputs.begin(), request.inputs.end(),
+                     [&](const Layout* input) { return input->dtype == dtype; });
 }
 
 const Registration<spec::Map> kMap(prepare_map, any_dtype);
-const Registration<spec::FusedMap> kFusedMap(prepare_fused_map, all_float32);
+const Registration<spec::FusedMap> kFusedMap(prepare_fused_map, supports_fused_map);
 const Registration<spec::Copy> kCopy(prepare_copy, any_dtype);
 
 }  // namespace

@@ -146,7 +146,7 @@ void pool_lines(const PoolProblem& given, const KernelArguments& arguments, floa
                 accumulator.add(codes);
               } else {
                 Source few[4 * kLanes] = {};
-                copy_few_bytes(codes, few, part);
+                copy_few_bytes<sizeof(few)>(codes, few, part);
                 accumulator.add(few);
               }
             }

@@ -23,13 +23,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace glueball::cpu::HWY_NAMESPACE {
 
-// For less than a vector, where a call would cost more than the copy.
+// For at most `kMost` bytes, where a call would cost more than the copy.
+template <size_t kMost>
 HWY_INLINE void copy_few_bytes(const void* source, void* target, int64_t count) {
   const auto* from = static_cast<const std::byte*>(source);
   auto* to = static_cast<std::byte*>(target);
-  for (; count >= 8; count -= 8, from += 8, to += 8) std::memcpy(to, from, 8);
-  if ((count & 4) != 0) std::memcpy(to, from, 4);
-  if ((count & 2) != 0) std::memcpy(to + (count & 4), from + (count & 4), 2);
+  for (; kMost >= 8 && count >= 8; count -= 8, from += 8, to += 8) std::memcpy(to, from, 8);
+  if (kMost >= 4 && (count & 4) != 0) std::memcpy(to, from, 4);
+  if (kMost >= 2 && (count & 2) != 0) std::memcpy(to + (count & 4), from + (count & 4), 2);
   if ((count & 1) != 0) to[count - 1] = from[count - 1];
 }
 
@@ -44,7 +45,7 @@ HWY_INLINE hn::Vec<D> load_lanes(D tag, const hn::TFromD<D>* source, int64_t cou
   return hn::MaskedLoad(hn::FirstN(tag, count), tag, source);
 #else
   hn::TFromD<D> lanes[hn::MaxLanes(D())] = {};
-  copy_few_bytes(source, lanes, count * sizeof(*source));
+  copy_few_bytes<sizeof(lanes)>(source, lanes, count * sizeof(*source));
   return hn::LoadU(tag, lanes);
 #endif
 }
@@ -59,7 +60,7 @@ HWY_INLINE void store_lanes(hn::Vec<D> values, D tag, hn::TFromD<D>* target, int
 #else
   hn::TFromD<D> lanes[hn::MaxLanes(D())];
   hn::StoreU(values, tag, lanes);
-  copy_few_bytes(lanes, target, count * sizeof(*target));
+  copy_few_bytes<sizeof(lanes)>(lanes, target, count * sizeof(*target));
 #endif
 }
 
@@ -187,7 +188,7 @@ class CodeWriter {
   HWY_INLINE void write_row(const FloatVec (&values)[4], Code* target, int64_t count) const {
     Code codes[4 * kLanes];
     write_row(values, codes, Whole());
-    copy_few_bytes(codes, target, count);
+    copy_few_bytes<sizeof(codes)>(codes, target, count);
   }
 
  private:

@@ -10,6 +10,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd_math-inl.h"
+#include "cpu/simd_narrow-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace glueball::cpu::HWY_NAMESPACE {
@@ -315,7 +316,9 @@ constexpr int64_t kCastBlock = 64;
 // Returns false for a block that needs the care of `convert`.
 template <class From, class To>
 HWY_INLINE bool cast_block(const From* HWY_RESTRICT source, To* HWY_RESTRICT target) {
-  if constexpr (kIsHalf<From> || kIsHalf<To>) {
+  if constexpr (std::is_same_v<From, BFloat16> || std::is_same_v<To, BFloat16>) {
+    for (int64_t i = 0; i < kCastBlock; i += kLanes) store_real(load_real(source + i), target + i);
+  } else if constexpr (kIsHalf<From> || kIsHalf<To>) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2  // elsewhere Highway may not keep infinities
     const hn::Rebind<hwy::float16_t, Tag<float>> halves;
     for (int64_t i = 0; i < kCastBlock; i += kLanes) {
@@ -387,6 +390,8 @@ Loop choose_cast_loop(DType from, DType to) {
       return float32_cast<double>(to_float32);
     case DType::kFloat16:
       return float32_cast<Float16>(to_float32);
+    case DType::kBFloat16:
+      return float32_cast<BFloat16>(to_float32);
     case DType::kInt32:
       return float32_cast<int32_t>(to_float32);
     case DType::kUInt8:

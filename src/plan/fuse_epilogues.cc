@@ -11,6 +11,7 @@
 #include "plan/gates.h"
 #include "plan/passes.h"
 #include "plan/rewriter.h"
+#include "primitives/assemble.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/products.h"
@@ -52,24 +53,34 @@ class Chain {
         is_cpu_float_(!may_be_quantized && layout().dtype == DType::kFloat32 &&
                       rewriter.graph().values[end_].device.is_host()),
         channels_(is_matmul() ? layout().shape.back() : layout().shape[1]),
+        dtype_(layout().dtype),
+        has_wide_vectors_(dtype_ == DType::kBFloat16 &&
+                          rewriter.graph().values[end_].device.is_host()),
         has_residual_(epilogue_of(product)->has_residual),
         is_activated_(epilogue_of(product)->activation != Activation::kNone) {}
 
   // Takes in what it can of the nodes that no other chain has. Returns the last, if there is any.
   const Graph::Node* extend(std::vector<bool>& is_taken) {
     const Graph::Node* last = nullptr;
+    SmallVector<int, 4> pending;  // until the chain is back in its own dtype
+    size_t action_count = 0;
     while (const Graph::Node* next = rewriter_.sole_reader(end_)) {
       if (is_taken[rewriter_.position(*next)] ||
           rewriter_.stage(*next) != rewriter_.stage(product_)) {
         break;
       }
       if (!keeps_memory(*next)) {
-        if (!absorb(*next)) break;
-        is_taken[rewriter_.position(*next)] = true;
-        last = next;
+        if (!changes_precision(*next) && !absorb(*next)) break;
+        pending.push_back(rewriter_.position(*next));
       }
       end_ = next->outputs[0];
+      if (pending.empty() || layout().dtype != dtype_) continue;
+      for (const int position : pending) is_taken[position] = true;
+      pending.clear();
+      last = next;
+      action_count = actions_.size();
     }
+    actions_.erase(actions_.begin() + action_count, actions_.end());
     const Graph::Node* gated = take_gate(is_taken);
     return gated != nullptr ? gated : last;
   }
@@ -93,6 +104,15 @@ class Chain {
     return view.offset == 0 && view.layout.size() == layout().size() && view.layout.is_dense();
   }
 
+  bool changes_precision(const Graph::Node& node) const {
+    const Layout& result = rewriter_.layout(node.outputs[0]);
+    return has_wide_vectors_ && node.primitive->as<CopyAs>() != nullptr &&
+           result.has_strides_of(layout()) &&
+           (result.dtype == dtype_ || result.dtype == DType::kFloat32);
+  }
+
+  Array as_vector(const Array& x) const { return has_wide_vectors_ ? cast(x, DType::kFloat32) : x; }
+
   // The action for an operand that varies only with the channel.
   std::optional<Action> per_channel(Action::Kind kind, ValueId operand) const {
     const Layout spread = broadcast_layout(rewriter_.layout(operand), layout().shape);
@@ -111,7 +131,9 @@ class Chain {
 
   std::optional<Action> addition(ValueId operand) const {
     if (const auto shift = per_channel(Action::Kind::kShift, operand)) return shift;
-    if (has_residual_ || rewriter_.layout(operand) != layout()) return std::nullopt;
+    if (has_residual_ || rewriter_.layout(operand) != layout() || layout().dtype != dtype_) {
+      return std::nullopt;
+    }
     return Action{Action::Kind::kResidual, operand};
   }
 
@@ -195,16 +217,17 @@ class Chain {
     const spec::Epilogue& existing = *epilogue_of(product_);
     Epilogue epilogue;
     size_t next = 2;
-    if (existing.has_scale) epilogue.scale = inputs[next++];
-    if (existing.has_bias) epilogue.bias = inputs[next++];
+    if (existing.has_scale) epilogue.scale = as_vector(inputs[next++]);
+    if (existing.has_bias) epilogue.bias = as_vector(inputs[next++]);
     if (existing.has_residual) epilogue.residual = inputs[next++];
     return epilogue;
   }
 
   void add(const Action& action, Epilogue& epilogue) const {
     const auto vector = [&] {
-      return row_major(reinterpret(rewriter_.array(action.operand),
-                                   {{channels_}, {action.channel_stride}, layout().dtype}));
+      const Array operand = rewriter_.array(action.operand);
+      return row_major(
+          as_vector(reinterpret(operand, {{channels_}, {action.channel_stride}, operand.dtype()})));
     };
     switch (action.kind) {
       case Action::Kind::kScale:
@@ -247,6 +270,9 @@ class Chain {
   ValueId end_;
   bool is_cpu_float_;  // those kernels alone take a center, and every gate
   int64_t channels_;
+  DType dtype_;
+  // On a CPU, bfloat16 takes float32 vectors, so it can take in steps that were widened.
+  bool has_wide_vectors_;
   bool has_residual_;
   bool is_activated_;
   std::vector<Action> actions_;

@@ -38,12 +38,16 @@ void check_epilogue(const spec::Epilogue& epilogue, Arrays inputs, const Layout&
   const auto check_vector = [&](const char* name) {
     const Layout& vector = inputs[next++].layout();
     const int64_t channels = output.shape[channel_axis];
+    // On a CPU, plans give bfloat16 products float32 vectors.
+    const bool is_wide = output.dtype == DType::kBFloat16 && vector.dtype == DType::kFloat32;
+    if (!is_wide || !inputs[0].device().is_host()) check_dtypes({inputs[0], inputs[next - 1]});
     require(vector.rank() == 1 && vector.shape[0] == channels && vector.is_row_major(),
             "expected a contiguous {} of shape ({},), got shape {}", name, channels, vector.shape);
   };
   if (epilogue.has_scale) check_vector("scale");
   if (epilogue.has_bias) check_vector("bias");
   if (epilogue.has_residual) {
+    check_dtypes({inputs[0], inputs[next]});
     const Layout& residual = inputs[next++].layout();
     require(residual == output, "expected a residual laid out like the output {}, got {}", output,
             residual);
@@ -92,7 +96,7 @@ Array apply_matmul(const Array& a, const Array& b, const Epilogue& epilogue) {
 }
 
 void check_floating(Arrays inputs) {
-  check_dtypes(inputs);
+  check_dtypes(inputs.first(2));
   require(is_floating(inputs[0].dtype()), "a convolution needs floating operands, got {}",
           inputs[0].dtype());
 }
@@ -119,7 +123,7 @@ struct Rules<spec::MatMul> {
     require(a.rank() == b.rank() &&
                 std::equal(a.shape().begin(), a.shape().end() - 2, b.shape().begin()),
             "expected equal batch axes, got shapes {} and {}", a.shape(), b.shape());
-    check_dtypes(inputs);
+    check_dtypes(inputs.first(2));
     check_epilogue(spec.epilogue, inputs, outputs.emplace_back(matmul_layout(a, b, a.dtype())),
                    a.rank() - 1);
   }

@@ -3,6 +3,7 @@
 
 #include "arrays.h"
 #include "core/check.h"
+#include "core/element_types.h"
 #include "cpu/products/narrow/instructions.h"
 #include "glueball/compiled_function.h"
 #include "primitives/copies.h"
@@ -89,6 +90,8 @@ const std::vector<Layer>& layers() {
       // These suit Winograd.
       {{2, 35, 15, 13}, {21, 35, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
       {{1, 32, 20, 21}, {32, 4, 3, 3}, {{1, 1}, {0, 3}, {1, 1}, 8}},
+      {{1, 70, 7, 5}, {75, 70, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
+      {{1, 231, 6, 9}, {5, 231, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
       // Depthwise.
       {{2, 37, 23, 33}, {37, 1, 3, 3}, {{1, 1}, {1, 1}, {1, 1}, 37}},
       {{1, 144, 15, 35}, {144, 1, 3, 3}, {{2, 2}, {1, 1}, {1, 1}, 144}},
@@ -146,13 +149,17 @@ TEST(Codes, ConvolutionsAreExact) {
 }
 
 TEST(Codes, TheLargestSumsDoNotSaturate) {
-  for (const int64_t channels : {1827, 1828}) {  // the most that Winograd takes, and one more
-    const Array input = full({1, channels, 10, 10}, 255, kUnsigned, {});
+  // The most channels that each size of Winograd's tile takes, and one more.
+  for (const int64_t channels : {227, 228, 1827, 1828}) {
     const Array weight = as_parameter(row_major(full({2, channels, 3, 3}, -128, kSigned, {})));
-    on_every_route([&] {
-      expect_within(integer_convolution(input, weight, {{1, 1}, {0, 0}, {1, 1}}),
-                    full({1, 2, 8, 8}, -128 * 255 * 9 * channels, DType::kFloat64, {}), 0);
-    });
+    for (const int code : {0, 255, -128}) {
+      const Array input = full({1, channels, 14, 14}, code, code < 0 ? kSigned : kUnsigned, {});
+      on_every_simd_target([&] {
+        const cpu::DotRouteScope scope(DotRoute::kPlain);
+        expect_within(integer_convolution(input, weight, {{1, 1}, {0, 0}, {1, 1}}),
+                      full({1, 2, 12, 12}, -128 * code * 9 * channels, DType::kFloat64, {}), 0);
+      });
+    }
   }
 }
 
@@ -326,6 +333,97 @@ TEST(QuantizedPlan, ViewsMayLieBetweenTheSteps) {
                             as_parameter(random_codes({24, 16}, kSigned, 2)),
                             as_parameter(random_floats({24}, 3) * 0.001 + 0.02)};
   expect_plan(attention, inputs, {"integer_matmul", "integer_matmul"}, 0.1);
+}
+
+constexpr DType kBrain = DType::kBFloat16;
+
+Array random_halves(const Shape& shape, unsigned seed) {
+  return cast(random_floats(shape, seed), kBrain);
+}
+
+// One rounding to bfloat16, and the errors of float32 sums.
+void expect_rounded(const Array& actual, const Array& expected) {
+  ASSERT_EQ(actual.dtype(), kBrain);
+  const Array error = abs(exactly(actual) - expected) / (abs(expected) / 256 + 2e-4);
+  expect_within(error, zeros_like(error), 1);
+}
+
+TEST(BFloat16, CastsRoundAsScalarsDo) {
+  std::vector<float> values = {kInfinity,   -kInfinity, 0x1.01p0f, 0x1.03p0f,
+                               0x1.ffp127f, 1e-40f,     -0.0f};
+  std::mt19937 generator(1);
+  while (values.size() < 1000)
+    values.push_back(std::bit_cast<float>(static_cast<uint32_t>(generator())));
+  on_every_simd_target([&] {
+    const Array halves = cast(floats(values, {1000}), kBrain);
+    const std::vector<float> widened = cast(halves, kFloat).to_vector<float>();
+    for (size_t i = 0; i < values.size(); ++i) {
+      const float expected = BFloat16(values[i]);
+      EXPECT_TRUE(widened[i] == expected || (std::isnan(widened[i]) && std::isnan(expected))) << i;
+    }
+  });
+}
+
+TEST(BFloat16, MatrixProductsRoundOnce) {
+  for (const auto& [a, b] : matrices(random_halves, random_halves)) {
+    SCOPED_TRACE(to_string(a) + " by " + to_string(b));
+    const Array product = matmul(exactly(a), exactly(b));
+    const Array bias = random_halves({b.extent(-1)}, 1);
+    const Array residual = random_halves(product.shape(), 2);
+    const Array expected = relu(product + exactly(bias) + exactly(residual));
+    with_both_packings(b, [&, a = a](const Array& weight) {
+      expect_rounded(matmul(a, weight, {{}, bias, residual, Activation::kClip, 0, kInfinity}),
+                     expected);
+    });
+  }
+}
+
+TEST(BFloat16, ConvolutionsAndTheirGradientsRoundOnce) {
+  for (const auto& [input_shape, weight_shape, geometry] : layers()) {
+    const Array input = random_halves(input_shape, 1);
+    const Array weight = random_halves(weight_shape, 2);
+    SCOPED_TRACE(to_string(input) + " by " + to_string(weight));
+    const Array output = convolution(exactly(input), exactly(weight), geometry);
+    const Array gradient = random_halves(output.shape(), 3);
+    const Array back =
+        convolution_input_gradient(exactly(gradient), exactly(weight), geometry, input_shape);
+    const Layer layer{input_shape, weight_shape, geometry};
+    with_both_packings(weight, [&](const Array& given) {
+      expect_rounded(convolution(input, given, layer.geometry), output);
+      expect_rounded(convolution_input_gradient(gradient, given, layer.geometry, layer.input),
+                     back);
+    });
+    expect_rounded(
+        convolution_weight_gradient(input, gradient, geometry, weight_shape),
+        convolution_weight_gradient(exactly(input), exactly(gradient), geometry, weight_shape));
+  }
+}
+
+TEST(BFloat16, ANaNStaysInItsOwnRowAndColumn) {
+  const Array nan = full({}, NAN, kBrain, {});
+  const Array a = with_slice(random_halves({3, 5}, 1), {{1, 1}, {0, 1}}, nan);
+  const Array b = with_slice(random_halves({3, 5}, 2), {{2, 1}, {0, 1}}, nan);
+  on_every_route([&] {
+    const Array product = matmul(a, swap_axes(b, 0, 1));
+    expect_values(cast(test(ElementOp::kIsNan, {product}), kFloat), {0, 0, 1, 1, 1, 1, 0, 0, 1});
+  });
+}
+
+TEST(BFloat16, StepsThatWereWidenedJoinTheProduct) {
+  const ArrayList inputs = {channels_last(random_halves({2, 16, 5, 5}, 1)),
+                            as_parameter(random_halves({16, 16, 3, 3}, 2)),
+                            as_parameter(random_floats({16, 1, 1}, 3))};
+  const auto normalized = [](Arrays in) {
+    return multiply_add(cast(convolution(in[0], in[1], kSame), kFloat), in[2], in[2]);
+  };
+  on_every_route([&] {
+    expect_plan(
+        [&](Arrays in) -> ArrayList { return {relu(cast(normalized(in), kBrain) + in[0])}; },
+        inputs, {"convolution+scale+bias+residual+relu"}, 0.13);
+  });
+  // A result that stays float32 is not rounded again.
+  expect_plan([&](Arrays in) -> ArrayList { return {normalized(in)}; }, inputs,
+              {"convolution", "copy", "multiply_add"}, 0);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "cpu/products/narrow/dot_kernels.h"
 #include "cpu/products/problem.h"
@@ -11,6 +12,8 @@ namespace glueball::cpu {
 
 std::unique_ptr<Kernel> dot_matmul(const spec::Epilogue& epilogue, const KernelRequest& request,
                                    const DotKernels& kernels);
+
+bool is_pointwise(const ConvolutionProblem& problem);
 
 // Any problem, as a matrix product over the windows of the image.
 std::unique_ptr<Kernel> dot_convolution(const ConvolutionProblem& problem,
@@ -21,10 +24,12 @@ bool suits_narrow_depthwise(const ConvolutionProblem& problem);
 std::unique_ptr<Kernel> narrow_depthwise(const ConvolutionProblem& problem,
                                          const KernelRequest& request);
 
-// Whether Winograd's algorithm is exact, and should beat `dot_convolution` on pairs of int16.
-bool suits_integer_winograd(const ConvolutionProblem& problem, const KernelRequest& request);
+// The side of the output tile with which Winograd's algorithm should be quickest, if it is exact
+// and should beat `dot_convolution` on pairs of int16.
+std::optional<int> best_integer_winograd_tile(const ConvolutionProblem& problem,
+                                              const KernelRequest& request);
 std::unique_ptr<Kernel> integer_winograd(const ConvolutionProblem& problem,
-                                         const KernelRequest& request);
+                                         const KernelRequest& request, int tile);
 
 // Narrow groups would leave lanes empty, so a few at a time are taken as one, whose weight is zero
 // between them. That is for codes only: it would spread a NaN.

@@ -8,12 +8,6 @@
 namespace glueball::cpu {
 namespace {
 
-bool is_pointwise(const ConvolutionProblem& problem) {
-  return std::all_of(problem.axes.begin(), problem.axes.end(), [](const ConvolutionAxis& axis) {
-    return axis.window == 1 && axis.stride == 1 && axis.padding == 0;
-  });
-}
-
 // A pointwise problem's pixels are all one line.
 ConvolutionProblem with_long_lines(ConvolutionProblem problem) {
   if (is_pointwise(problem)) {
@@ -104,7 +98,8 @@ class DirectKernel final : public DotProduct {
       write_windows(stretch, rows + done * row_bytes_);
       done += stretch.count;
     }
-    if (extents_.depth % kernels_.word_elements != 0) {
+    // The rest of the last word meets zeros, which only a NaN survives.
+    if (kernels_.left == DType::kBFloat16 && extents_.depth % kernels_.word_elements != 0) {
       write_zeros(piece.rows, 1, rows + extents_.depth * kernels_.left_bytes());
     }
   }
@@ -174,6 +169,12 @@ class DirectKernel final : public DotProduct {
 };
 
 }  // namespace
+
+bool is_pointwise(const ConvolutionProblem& problem) {
+  return std::all_of(problem.axes.begin(), problem.axes.end(), [](const ConvolutionAxis& axis) {
+    return axis.window == 1 && axis.stride == 1 && axis.padding == 0;
+  });
+}
 
 Bundles::Bundles(const ConvolutionProblem& problem, DType dtype) {
   constexpr int64_t kEnoughFilters = 16;

@@ -1,6 +1,7 @@
 #include "cpu/products/narrow/dot_kernels.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/axes.h"
 #include "cpu/products/narrow/instructions.h"
@@ -38,17 +39,20 @@ template <class Dot, int kRows, int kVectors>
 class Tile {
  public:
   // Computes `count` tiles, one below the other from `row` on.
-  static void run(Stage& stage, int64_t row, int64_t count) {
+  static HWY_NOINLINE void run(Stage& stage, int64_t row, int64_t count) {
     constexpr int64_t kTurn = Panels<Dot>::kWordsPerTurn;
-    for (; count > 0; --count, row += kRows) {
+    const std::byte* next_row = stage.a + row * stage.row_bytes;
+    const uint32_t* first = stage.first + row * stage.first_stride;
+    uint32_t* target = stage.sums + row * stage.stride;
+    for (; count > 0; --count) {
       Words sums[kRows][kVectors];
       const std::byte* a[kRows];
       GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) {
-        a[i] = stage.a + (row + i) * stage.row_bytes;
-        const uint32_t* first = stage.first + (row + i) * stage.first_stride;
+        a[i] = std::exchange(next_row, next_row + stage.row_bytes);
         GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) {
           sums[i][j] = Dot::read(first + j * Dot::kWords);
         }
+        first += stage.first_stride;
       }
       const std::byte* b = stage.b;
       uintptr_t upcoming = stage.upcoming;
@@ -64,11 +68,10 @@ class Tile {
       }
       stage.upcoming = upcoming;
       const int64_t stride = stage.stride;
-      uint32_t* target = stage.sums + row * stride;
-      GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) {
+      GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i, target += stride) {
         GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) {
           const Words words = sums[i][j];
-          std::memcpy(target + i * stride + j * Dot::kWords, &words, sizeof(words));
+          std::memcpy(target + j * Dot::kWords, &words, sizeof(words));
         }
       }
     }

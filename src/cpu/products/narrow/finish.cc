@@ -48,7 +48,7 @@ struct AnyEpilogue {};
 // x P(X < x) for a standard normal X, to 2e-6. The polynomial is a fit of the eighth root of
 // P(X > a), for a from 0 to 5. Unlike `simd::gelu`, it rounds alike on every target.
 HWY_INLINE FloatVec gelu(FloatVec x) {
-  const FloatVec a = at_most(hn::Abs(x), splat(5.0f));
+  const FloatVec a = hn::IfThenElseZero(hn::Abs(x) < splat(5.0f), hn::Abs(x));
   FloatVec tail = splat(-0.00019073791f);
   tail = fused_multiply_add(tail, a, splat(0.0019385901f));
   tail = fused_multiply_add(tail, a, splat(-0.0011071787f));
@@ -233,9 +233,7 @@ Finisher::Finisher(const spec::Epilogue& epilogue, const KernelRequest& request,
 }
 
 bool Finisher::supports(const spec::Epilogue& epilogue) {
-  using Activation = spec::Epilogue::Activation;
-  return epilogue.activation == Activation::kNone || epilogue.activation == Activation::kClip ||
-         epilogue.activation == Activation::kLeaky || epilogue.activation == Activation::kGelu;
+  return !epilogue.has_center && epilogue.activation <= spec::Epilogue::Activation::kGelu;
 }
 
 bool Finisher::can_overwrite(size_t input) const { return is_residual(epilogue_, input); }

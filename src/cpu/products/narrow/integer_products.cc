@@ -23,8 +23,10 @@ std::unique_ptr<Kernel> prepare_convolution(const spec::IntegerConvolution& spec
   if (suits_narrow_depthwise(problem)) return narrow_depthwise(problem, request);
   const DotKernels& kernels = code_dot_kernels(request.input(1).dtype, problem.has_constant_weight);
   // Winograd needs int16, so it gains nothing on an instruction that takes four codes.
-  if (kernels.left == DType::kInt16 && suits_integer_winograd(problem, request)) {
-    return integer_winograd(problem, request);
+  if (kernels.left == DType::kInt16) {
+    if (const std::optional<int> tile = best_integer_winograd_tile(problem, request)) {
+      return integer_winograd(problem, request, *tile);
+    }
   }
   return dot_convolution(problem, request, kernels);
 }

@@ -43,7 +43,15 @@ struct Conversion {
     const Lines lines = given;  // so that stores cannot alias it
     constexpr int64_t kStep = kLanesOf<Target>;
     const int64_t reach = round_up(lines.depth, kStep) * sizeof(Source);
-    for (int64_t line = 0; line < lines.count; ++line) {
+    int64_t line = 0;
+    if (lines.depth <= kStep && lines.data != nullptr) {  // as in a first layer
+      const std::byte* source = lines.data;
+      for (; line < lines.count && lines.end - source >= reach;
+           ++line, source += lines.line_stride) {
+        store(vector(Tag<Target>(), source), reinterpret_cast<Target*>(target + line * stride));
+      }
+    }
+    for (; line < lines.count; ++line) {
       auto* row = reinterpret_cast<Target*>(target + line * stride);
       if (lines.data == nullptr) {
         for (int64_t k = 0; k < lines.depth; k += kStep) store(splat(kFlip), row + k);

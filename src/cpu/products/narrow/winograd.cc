@@ -1,7 +1,8 @@
-// Winograd's F(2 x 2, 3 x 3) in integers, which takes 16 multiplications for 36. With the weight's
-// transform doubled on each axis, both transforms of codes fit int16, and the sums are exactly four
-// times those of the convolution.
+// Winograd's F(2 x 2, 3 x 3) and F(4 x 4, 3 x 3) in integers, which take 4 and 2.25 multiplications
+// for 9. The weight's transform is scaled to whole numbers, both transforms of codes fit int16, and
+// the sums are exactly 4 or 576 times those of the convolution, modulo 2^32.
 #include <array>
+#include <numeric>
 
 #include "core/check.h"
 #include "cpu/products/narrow/algorithms.h"
@@ -13,14 +14,18 @@
 namespace glueball::cpu {
 namespace {
 
-constexpr int64_t kPoints = 16;
-// Four times a sum must fit int32.
-constexpr int64_t kMostChannels = (int64_t{1} << 31) / (4 * 9 * 255 * 128);
+constexpr int64_t kLargestSide = 4;
+
+// Dividing by 4 leaves 30 good bits, and dividing by 576 leaves 26. To make the most of those, a
+// sum is taken from the middle of its range.
+constexpr int64_t most_channels(int64_t side) {
+  return side == 2 ? (1 << 29) / (9 * 255 * 128) : (1 << 25) / (9 * 128 * 128);
+}
 
 // Tiles that follow one another on a line.
 struct InputTiles {
-  std::array<const std::byte*, 4> lines;  // null if outside the image
-  int64_t x;                              // of the first tile's corner
+  std::array<const std::byte*, kLargestSide + 2> lines;  // null if outside the image
+  int64_t x;                                             // of the first tile's corner
   int64_t count;
   int64_t line_pixels;
   int64_t pixel_bytes;
@@ -38,6 +43,8 @@ struct OutputTiles {
   int64_t width;
   uint32_t* results;
   int64_t line_stride;
+  const uint32_t* weight_sums;  // of each column
+  uint32_t middle_code;
 };
 
 struct Transforms {
@@ -59,82 +66,133 @@ HWY_BEFORE_NAMESPACE();
 namespace glueball::cpu::HWY_NAMESPACE {
 namespace {
 
-template <class Code>
+using Numbers = Vec<int16_t>;
+using Words = Vec<uint32_t>;
+
+// The transforms along one axis.
+
+HWY_INLINE void spread(const Numbers (&d)[4], Numbers (&t)[4]) {
+  t[0] = d[0] - d[2];
+  t[1] = d[1] + d[2];
+  t[2] = d[2] - d[1];
+  t[3] = d[1] - d[3];
+}
+
+HWY_INLINE void spread(const Numbers (&d)[6], Numbers (&t)[6]) {
+  const Numbers even = d[4] - d[2];
+  const Numbers odd = d[3] - d[1];
+  const Numbers steep_even = d[4] - hn::ShiftLeft<2>(d[2]);
+  const Numbers steep_odd = d[3] - hn::ShiftLeft<2>(d[1]);
+  t[0] = hn::ShiftLeft<2>(d[0] - d[2]) + even;
+  t[1] = steep_even + steep_odd;
+  t[2] = steep_even - steep_odd;
+  t[3] = even + (odd + odd);
+  t[4] = even - (odd + odd);
+  t[5] = d[5] - d[3] - hn::ShiftLeft<2>(odd);
+}
+
+HWY_INLINE void gather(const Words (&m)[4], Words (&y)[2]) {
+  y[0] = m[0] + m[1] + m[2];
+  y[1] = m[1] - m[2] - m[3];
+}
+
+HWY_INLINE void gather(const Words (&m)[6], Words (&y)[4]) {
+  const Words near_sum = m[1] + m[2];
+  const Words near_difference = m[1] - m[2];
+  const Words far_sum = m[3] + m[4];
+  const Words far_difference = hn::ShiftLeft<1>(m[3] - m[4]);
+  y[0] = m[0] + near_sum + far_sum;
+  y[1] = near_difference + far_difference;
+  y[2] = near_sum + hn::ShiftLeft<2>(far_sum);
+  y[3] = near_difference + hn::ShiftLeft<2>(far_difference + m[5]);
+}
+
+template <class Code, int kSide>
 void transform_input(const InputTiles& given) {
-  using Numbers = Vec<int16_t>;
+  constexpr int kSpan = kSide + 2;
   const InputTiles tiles = given;  // so that stores cannot alias it
   for_each_vector<int16_t>(tiles.channels, [&](int64_t channel, auto part) HWY_ATTR {
-    const auto transform_column = [&](int64_t x, Numbers(&column)[4]) HWY_ATTR {
-      const bool is_inside = x >= 0 && x < tiles.line_pixels;
-      Numbers d[4];
-      GLUEBALL_UNROLL for (int i = 0; i < 4; ++i) {
-        d[i] = splat(int16_t{0});
-        if (HWY_UNLIKELY(!is_inside || tiles.lines[i] == nullptr)) continue;
-        const auto* codes = reinterpret_cast<const Code*>(tiles.lines[i] + x * tiles.pixel_bytes);
-        d[i] = hn::PromoteTo(Tag<int16_t>(),
-                             load_lanes(hn::Rebind<Code, Tag<int16_t>>(), codes + channel, part));
-      }
-      column[0] = d[0] - d[2];
-      column[1] = d[1] + d[2];
-      column[2] = d[2] - d[1];
-      column[3] = d[1] - d[3];
-    };
-    // Neighbours share two of their four columns.
-    Numbers c[4][4];
-    transform_column(tiles.x, c[0]);
-    transform_column(tiles.x + 1, c[1]);
+    Numbers lines[kSpan][kSpan];  // transformed down the columns
     for (int64_t tile = 0; tile < tiles.count; ++tile) {
-      transform_column(tiles.x + 2 * tile + 2, c[2]);
-      transform_column(tiles.x + 2 * tile + 3, c[3]);
+      // Neighbours share two columns.
+      for (int j = tile == 0 ? 0 : 2; j < kSpan; ++j) {
+        const int64_t x = tiles.x + kSide * tile + j;
+        const bool is_inside = x >= 0 && x < tiles.line_pixels;
+        Numbers pixels[kSpan];
+        GLUEBALL_UNROLL for (int i = 0; i < kSpan; ++i) {
+          pixels[i] = splat(int16_t{0});
+          if (HWY_UNLIKELY(!is_inside || tiles.lines[i] == nullptr)) continue;
+          const auto* codes = reinterpret_cast<const Code*>(tiles.lines[i] + x * tiles.pixel_bytes);
+          pixels[i] = hn::PromoteTo(
+              Tag<int16_t>(), load_lanes(hn::Rebind<Code, Tag<int16_t>>(), codes + channel, part));
+        }
+        Numbers column[kSpan];
+        spread(pixels, column);
+        GLUEBALL_UNROLL for (int i = 0; i < kSpan; ++i) lines[i][j] = column[i];
+      }
       std::byte* target = tiles.rows + tile * tiles.row_bytes + channel * sizeof(int16_t);
-      const auto put = [&](Numbers numbers) HWY_ATTR {
-        store(numbers,
-              reinterpret_cast<int16_t*>(std::exchange(target, target + tiles.point_bytes)));
-      };
-      GLUEBALL_UNROLL for (int i = 0; i < 4; ++i) {
-        put(c[0][i] - c[2][i]);
-        put(c[1][i] + c[2][i]);
-        put(c[2][i] - c[1][i]);
-        put(c[1][i] - c[3][i]);
-        c[0][i] = c[2][i];
-        c[1][i] = c[3][i];
+      for (auto& line : lines) {
+        Numbers points[kSpan];
+        spread(line, points);
+        line[0] = line[kSide];
+        line[1] = line[kSide + 1];
+        GLUEBALL_UNROLL for (const Numbers& point : points) {
+          store(point,
+                reinterpret_cast<int16_t*>(std::exchange(target, target + tiles.point_bytes)));
+        }
       }
     }
   });
 }
 
-// Sums on the way may wrap around.
+template <int kBits>
+HWY_INLINE Words shift_signed(Words x) {
+  return hn::BitCast(Tag<uint32_t>(), hn::ShiftRight<kBits>(hn::BitCast(Tag<int32_t>(), x)));
+}
+
+template <int kSide>
 void transform_output(const OutputTiles& given) {
-  using Words = Vec<uint32_t>;
+  constexpr int kSpan = kSide + 2;
+  constexpr uint32_t kNinth = 0x38e38e39;  // modulo 2^32
   const OutputTiles tiles = given;
-  const auto quarter = [](Words x) HWY_ATTR {
-    return hn::BitCast(Tag<uint32_t>(), hn::ShiftRight<2>(hn::BitCast(Tag<int32_t>(), x)));
-  };
-  for (int64_t tile = 0; tile < tiles.count; ++tile) {
-    for (int64_t column = 0; column < tiles.width; column += kLanes) {
+  for (int64_t column = 0; column < tiles.width; column += kLanes) {
+    const Words middle = load(tiles.weight_sums + column) * splat(tiles.middle_code);
+    const auto unscale = [&](Words x) HWY_ATTR {
+      if constexpr (kSide == 2) return shift_signed<2>(x);
+      return shift_signed<6>(x * splat(kNinth) - hn::ShiftLeft<6>(middle)) + middle;
+    };
+    for (int64_t tile = 0; tile < tiles.count; ++tile) {
       const uint32_t* sums = tiles.sums + tile * tiles.width + column;
-      Words halves[2][4];
-      GLUEBALL_UNROLL for (int i = 0; i < 4; ++i) {
-        Words m[4];
-        GLUEBALL_UNROLL for (int j = 0; j < 4; ++j) {
-          m[j] = load(sums + (4 * i + j) * tiles.point_stride);
+      Words columns[kSide][kSpan];
+      GLUEBALL_UNROLL for (int i = 0; i < kSpan; ++i) {
+        Words points[kSpan];
+        GLUEBALL_UNROLL for (Words& point : points) {
+          point = load(std::exchange(sums, sums + tiles.point_stride));
         }
-        halves[0][i] = m[0] + m[1] + m[2];
-        halves[1][i] = m[1] - m[2] - m[3];
+        Words line[kSide];
+        gather(points, line);
+        GLUEBALL_UNROLL for (int j = 0; j < kSide; ++j) columns[j][i] = line[j];
       }
-      GLUEBALL_UNROLL for (int j = 0; j < 2; ++j) {
-        const Words* m = halves[j];
-        uint32_t* target = tiles.results + (2 * tile + j) * tiles.width + column;
-        store(quarter(m[0] + m[1] + m[2]), target);
-        store(quarter(m[1] - m[2] - m[3]), target + tiles.line_stride);
+      GLUEBALL_UNROLL for (int j = 0; j < kSide; ++j) {
+        Words pixels[kSide];
+        gather(columns[j], pixels);
+        uint32_t* target = tiles.results + (kSide * tile + j) * tiles.width + column;
+        GLUEBALL_UNROLL for (int i = 0; i < kSide; ++i) {
+          store(unscale(pixels[i]), target + i * tiles.line_stride);
+        }
       }
     }
   }
 }
 
-Transforms find_integer_transforms(DType codes) {
-  return {codes == DType::kInt8 ? transform_input<int8_t> : transform_input<uint8_t>,
-          transform_output};
+template <int kSide>
+Transforms transforms_of(DType codes) {
+  return {codes == DType::kInt8 ? transform_input<int8_t, kSide> : transform_input<uint8_t, kSide>,
+          transform_output<kSide>};
+}
+
+Transforms find_integer_transforms(DType codes, int64_t side) {
+  return side == 2 ? transforms_of<2>(codes) : transforms_of<4>(codes);
 }
 
 }  // namespace
@@ -147,50 +205,61 @@ namespace {
 
 HWY_EXPORT(find_integer_transforms);
 
-int64_t tiles_along(const ConvolutionAxis& axis) { return divide_up(axis.output, 2); }
-
-int64_t tile_count(const ConvolutionProblem& problem) {
-  return problem.batch * tiles_along(problem.axes[1]) * tiles_along(problem.axes[2]);
+int64_t tile_count(const ConvolutionProblem& problem, int64_t side) {
+  return problem.batch * divide_up(problem.axes[1].output, side) *
+         divide_up(problem.axes[2].output, side);
 }
 
-std::array<int16_t, kPoints> transform_filter(const int8_t* taps) {
-  const auto spread = [](int a, int b, int c) {
-    return std::array{2 * a, a + b + c, a - b + c, 2 * c};
-  };
-  const std::array lines = {spread(taps[0], taps[1], taps[2]), spread(taps[3], taps[4], taps[5]),
-                            spread(taps[6], taps[7], taps[8])};
-  std::array<int16_t, kPoints> points;
-  for (int j = 0; j < 4; ++j) {
-    const std::array column = spread(lines[0][j], lines[1][j], lines[2][j]);
-    for (int i = 0; i < 4; ++i) points[4 * i + j] = static_cast<int16_t>(column[i]);
+int64_t points_of(int64_t side) { return (side + 2) * (side + 2); }
+
+// Along one axis, times 2 or 24. To fit int16, the larger's last point leaves a factor of 4 to the
+// output's transform.
+std::array<int, kLargestSide + 2> spread_taps(int64_t side, int a, int b, int c) {
+  if (side == 2) return {2 * a, a + b + c, a - b + c, 2 * c};
+  return {6 * a, -4 * (a + b + c), -4 * (a - b + c), a + 2 * b + 4 * c, a - 2 * b + 4 * c, 6 * c};
+}
+
+void transform_filter(int64_t side, const int8_t* taps, int16_t* points, int64_t stride) {
+  const std::array lines = {spread_taps(side, taps[0], taps[1], taps[2]),
+                            spread_taps(side, taps[3], taps[4], taps[5]),
+                            spread_taps(side, taps[6], taps[7], taps[8])};
+  for (int64_t j = 0; j < side + 2; ++j) {
+    const std::array column = spread_taps(side, lines[0][j], lines[1][j], lines[2][j]);
+    for (int64_t i = 0; i < side + 2; ++i) {
+      points[(i * (side + 2) + j) * stride] = static_cast<int16_t>(column[i]);
+    }
   }
-  return points;
 }
 
-// A part of the packed weight is the panels of some filters, one for each point.
+// A part of the packed weight is the panels of some filters, one for each point, and then
+// the sums of their weights.
 class WinogradKernel final : public NarrowKernel {
  public:
-  WinogradKernel(const ConvolutionProblem& problem, const KernelRequest& request)
+  WinogradKernel(const ConvolutionProblem& problem, const KernelRequest& request, int64_t side)
       : NarrowKernel(problem.epilogue, request, problem.filters),
         problem_(problem),
+        side_(side),
+        points_(points_of(side)),
+        middle_code_(request.input(0).dtype == DType::kUInt8 ? 128 : 0),
         bundles_(problem, request.input(0).dtype),
-        transforms_(HWY_DYNAMIC_DISPATCH(find_integer_transforms)(request.input(0).dtype)),
+        transforms_(HWY_DYNAMIC_DISPATCH(find_integer_transforms)(request.input(0).dtype, side)),
         panels_(divide_up(bundles_.filters, kernels_.width)),
         panel_bytes_(kernels_.panel_bytes(bundles_.channels)),
         row_bytes_(WordMaker::row_bytes(kernels_, bundles_.channels)),
-        division_(
-            {bundles_.count, tile_count(problem), bundles_.filters, kPoints * bundles_.channels},
-            most_tiles()),
+        division_({bundles_.count, tile_count(problem, side), bundles_.filters,
+                   points_ * bundles_.channels},
+                  most_tiles()),
         point_bytes_(division_.most_rows() * row_bytes_ | kLineBytes),
         point_sums_(division_.most_rows() * kernels_.width | kLineBytes / kWordBytes) {
     const std::string format =
-        text("integer Winograd, {} wide, {} groups", kernels_.width, problem.groups);
+        text("integer Winograd {}, {} wide, {} groups", side, kernels_.width, problem.groups);
     declare({.parts = bundles_.count * panels_,
-             .part_bytes = kPoints * panel_bytes_,
+             .part_bytes = part_bytes(),
              .kept_format = problem.has_constant_weight ? std::optional(format) : std::nullopt,
              .pieces = division_.pieces(),
              .tasks = division_.tasks(),
-             .thread_bytes = kPoints * point_bytes_ + (kPoints + 4) * point_sums_ * kWordBytes});
+             .thread_bytes =
+                 points_ * point_bytes_ + (points_ + side * side) * point_sums_ * kWordBytes});
   }
 
  private:
@@ -203,21 +272,25 @@ class WinogradKernel final : public NarrowKernel {
     int64_t count;
   };
 
+  int64_t part_bytes() const { return points_ * panel_bytes_ + kernels_.width * kWordBytes; }
+
   // Their transforms stay in the second-level cache, and their sums in the first.
   int64_t most_tiles() const {
     constexpr int64_t kBlockBytes = 256 << 10;
-    return std::clamp<int64_t>(kBlockBytes / (kPoints * row_bytes_ * kDotRows), 3, 5) * kDotRows;
+    return std::clamp<int64_t>(kBlockBytes / (points_ * row_bytes_ * kDotRows), 3,
+                               side_ == 2 ? 5 : 3) *
+           kDotRows;
   }
 
   template <class Body>
   void for_each_stretch(const Division::Piece& piece, const Body& body) const {
-    const int64_t across = tiles_along(problem_.axes[2]);
-    const int64_t down = tiles_along(problem_.axes[1]);
+    const int64_t across = divide_up(problem_.axes[2].output, side_);
+    const int64_t down = divide_up(problem_.axes[1].output, side_);
     int64_t image = piece.row / across / down;
     int64_t y = piece.row / across % down;
     for (int64_t done = 0, x = piece.row % across; done < piece.rows; x = 0) {
       const int64_t count = std::min(piece.rows - done, across - x);
-      body(Stretch{image, 2 * y, 2 * x, done, count});
+      body(Stretch{image, side_ * y, side_ * x, done, count});
       done += count;
       if (++y == down) {
         y = 0;
@@ -227,7 +300,7 @@ class WinogradKernel final : public NarrowKernel {
   }
 
   void pack_part(const std::byte* weight, int64_t part, std::byte* packed) const override {
-    std::memset(packed, 0, kPoints * panel_bytes_);
+    std::memset(packed, 0, part_bytes());
     const int64_t width = kernels_.width;
     const int64_t channels = problem_.group_channels();
     const int64_t column = part % panels_ * width;
@@ -235,13 +308,12 @@ class WinogradKernel final : public NarrowKernel {
     const auto* filters = reinterpret_cast<const int8_t*>(weight) +
                           (part / panels_ * bundles_.filters + column) * channels * 9;
     auto* words = reinterpret_cast<int16_t*>(packed + width * kWordBytes);
+    auto* sums = reinterpret_cast<int32_t*>(packed + points_ * panel_bytes_);
     for (int64_t j = 0; j < columns; ++j) {
+      sums[j] = std::accumulate(filters, filters + channels * 9, 0);
       const int64_t first = (column + j) / problem_.group_filters() * channels;
       for (int64_t k = first; k < first + channels; ++k, filters += 9) {
-        int16_t* target = words + (k / 2 * width + j) * 2 + k % 2;
-        for (const int16_t point : transform_filter(filters)) {
-          *std::exchange(target, target + panel_bytes_ / sizeof(int16_t)) = point;
-        }
+        transform_filter(side_, filters, words + (k / 2 * width + j) * 2 + k % 2, panel_bytes_ / 2);
       }
     }
   }
@@ -259,7 +331,7 @@ class WinogradKernel final : public NarrowKernel {
                        .rows = rows + stretch.first * row_bytes_,
                        .row_bytes = row_bytes_,
                        .point_bytes = point_bytes_};
-      for (int64_t i = 0; i < 4; ++i) {
+      for (int64_t i = 0; i < side_ + 2; ++i) {
         const int64_t y = down.source(stretch.y, i);
         if (!down.holds(y)) continue;
         const int64_t pixel = (stretch.image * down.input + y) * along.input;
@@ -274,16 +346,16 @@ class WinogradKernel final : public NarrowKernel {
     if (std::exchange(workspace.contents, piece.block) != piece.block) {
       transform_input(operands.left, piece, workspace.bytes);
     }
-    auto* sums = reinterpret_cast<uint32_t*>(workspace.bytes + kPoints * point_bytes_);
-    uint32_t* results = sums + kPoints * point_sums_;
+    auto* sums = reinterpret_cast<uint32_t*>(workspace.bytes + points_ * point_bytes_);
+    uint32_t* results = sums + points_ * point_sums_;
     const int64_t width = kernels_.width;
     const int64_t lines = problem_.axes[1].output;
     const int64_t line_pixels = problem_.axes[2].output;
     const std::byte* panel =
-        operands.packed + (piece.item * panels_ + piece.column / width) * kPoints * panel_bytes_;
+        operands.packed + (piece.item * panels_ + piece.column / width) * part_bytes();
     for (int64_t column = piece.column; column < piece.end_column; column += width) {
       const int64_t columns = std::min(width, piece.end_column - column);
-      for (int64_t point = 0; point < kPoints; ++point, panel += panel_bytes_) {
+      for (int64_t point = 0; point < points_; ++point, panel += panel_bytes_) {
         DotBlock block = kernels_.block(panel, bundles_.channels);
         block.a = workspace.bytes + point * point_bytes_;
         block.row_bytes = row_bytes_;
@@ -293,14 +365,16 @@ class WinogradKernel final : public NarrowKernel {
         block.stride = width;
         kernels_.multiply(block);
       }
-      transforms_.output({sums, point_sums_, piece.rows, width, results, 2 * point_sums_});
+      transforms_.output({sums, point_sums_, piece.rows, width, results, side_ * point_sums_,
+                          reinterpret_cast<const uint32_t*>(panel), middle_code_});
+      panel += width * kWordBytes;
       const int64_t channel = piece.item * bundles_.filters + column;
       for_each_stretch(piece, [&](const Stretch& stretch) {
-        for (int64_t i = 0; i < 2 && stretch.y + i < lines; ++i) {
+        for (int64_t i = 0; i < side_ && stretch.y + i < lines; ++i) {
           const int64_t pixel = (stretch.image * lines + stretch.y + i) * line_pixels + stretch.x;
-          operands.finish({results + 2 * (i * point_sums_ + stretch.first * width), width,
-                           std::min(2 * stretch.count, line_pixels - stretch.x), columns, channel,
-                           pixel * problem_.filters + channel, problem_.filters});
+          operands.finish({results + side_ * (i * point_sums_ + stretch.first * width), width,
+                           std::min(side_ * stretch.count, line_pixels - stretch.x), columns,
+                           channel, pixel * problem_.filters + channel, problem_.filters});
         }
       });
     }
@@ -308,6 +382,9 @@ class WinogradKernel final : public NarrowKernel {
 
   const DotKernels& kernels_ = int16_dot_kernels();
   ConvolutionProblem problem_;
+  int64_t side_;  // of a tile of the output
+  int64_t points_;
+  uint32_t middle_code_;
   Bundles bundles_;
   Transforms transforms_;
   int64_t panels_;  // of a bundle, at each point
@@ -320,25 +397,34 @@ class WinogradKernel final : public NarrowKernel {
 
 }  // namespace
 
-bool suits_integer_winograd(const ConvolutionProblem& problem, const KernelRequest& request) {
+std::optional<int> best_integer_winograd_tile(const ConvolutionProblem& problem,
+                                              const KernelRequest& request) {
   const auto is_plain = [](const ConvolutionAxis& axis) {
     return axis.window == 3 && axis.stride == 1 && axis.dilation == 1;
   };
-  const Bundles bundles(problem, request.input(0).dtype);
   if (!problem.axes[0].is_trivial() || !is_plain(problem.axes[1]) || !is_plain(problem.axes[2]) ||
-      request.input(1).dtype != DType::kInt8 || bundles.channels > kMostChannels) {
-    return false;
+      request.input(1).dtype != DType::kInt8) {
+    return std::nullopt;
   }
   // In multiplications. The transformed weight is larger too, so it has to serve several tiles.
   constexpr int64_t kTransformCost = 10;
   const int64_t weight_cost = problem.has_constant_weight ? 4 : 64;
-  return (tile_count(problem) + weight_cost) * kPoints * (bundles.channels + kTransformCost) <
-         problem.batch * problem.output_pixels() * 9 * bundles.channels;
+  const int64_t channels = Bundles(problem, request.input(0).dtype).channels;
+  int64_t least_cost = problem.batch * problem.output_pixels() * 9 * channels;
+  std::optional<int> best;
+  for (const int side : {2, 4}) {
+    const int64_t cost =
+        (tile_count(problem, side) + weight_cost) * points_of(side) * (channels + kTransformCost);
+    if (cost >= least_cost || problem.group_channels() > most_channels(side)) continue;
+    least_cost = cost;
+    best = side;
+  }
+  return best;
 }
 
 std::unique_ptr<Kernel> integer_winograd(const ConvolutionProblem& problem,
-                                         const KernelRequest& request) {
-  return std::make_unique<WinogradKernel>(problem, request);
+                                         const KernelRequest& request, int tile) {
+  return std::make_unique<WinogradKernel>(problem, request, tile);
 }
 
 }  // namespace glueball::cpu
