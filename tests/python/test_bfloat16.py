@@ -49,7 +49,7 @@ def run(make, shape, dtype, is_training):
     with autograd.record() if is_training else autograd.predict_mode():
         results = [net(x)]
     if is_training:
-        results[0].backward(results[0].detach() * 0.5 + 1)
+        results[0].backward(mx.nd.random.uniform(-1, 1, results[0].shape).astype(dtype))
         results.append(x.grad)
     return net._cached_op.function, [each.astype("float32").asnumpy() for each in results]
 

@@ -77,10 +77,12 @@ struct PairDot : InRegisters {
 #elif defined(__x86_64__)
     asm volatile("pmaddwd %2, %1\n\tpaddd %1, %0" : "+x"(sums), "+x"(a) : "x"(b));
 #elif defined(__aarch64__)
-    const auto left = int16x8_t(a);
-    const auto right = int16x8_t(b);
-    sums += Words(vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)),
-                             vmull_high_s16(left, right)));
+    Words low, high;
+    asm volatile(
+        "smull %1.4s, %3.4h, %4.4h\n\tsmull2 %2.4s, %3.8h, %4.8h\n\t"
+        "addp %1.4s, %1.4s, %2.4s\n\tadd %0.4s, %0.4s, %1.4s"
+        : "+w"(sums), "=&w"(low), "=&w"(high)
+        : "w"(a), "w"(b));
 #else
     using Signed [[gnu::vector_size(4 * kWords)]] = int32_t;
     sums += Words((Signed(a << 16) >> 16) * (Signed(b << 16) >> 16)) +
@@ -127,21 +129,35 @@ struct BFloat16Dot : InRegisters {
 
 #elif defined(__aarch64__)
 
-struct CodeDot : InRegisters {
-  using Left = int8_t;
-  using Right = int8_t;
-  static HWY_INLINE void add(Words& sums, Words a, Words b) {
-    asm volatile(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
-                 : "+w"(sums)
-                 : "w"(a), "w"(b));
+// Lets the assembler take both instructions, and takes nothing from a build for a later processor.
+#if defined(__ARM_FEATURE_DOTPROD)
+#define GLUEBALL_ALLOW_DOTS ".arch_extension bf16\n\t"
+#else
+#define GLUEBALL_ALLOW_DOTS ".arch armv8.4-a+dotprod+bf16\n\t"
+#endif
+
+// These instructions take the left word from one lane, so it need not be spread.
+struct ByElement : InRegisters {
+  static HWY_INLINE Words broadcast(const void* source) {
+    Words word;
+    asm("ldr %s0, %1" : "=w"(word) : "m"(*static_cast<const std::array<std::byte, 4>*>(source)));
+    return word;
   }
 };
 
-struct BFloat16Dot : InRegisters {
+struct CodeDot : ByElement {
+  using Left = int8_t;
+  using Right = int8_t;
+  static HWY_INLINE void add(Words& sums, Words a, Words b) {
+    asm volatile(GLUEBALL_ALLOW_DOTS "sdot %0.4s, %2.16b, %1.4b[0]" : "+w"(sums) : "w"(a), "w"(b));
+  }
+};
+
+struct BFloat16Dot : ByElement {
   using Left = BFloat16;
   using Right = BFloat16;
   static HWY_INLINE void add(Words& sums, Words a, Words b) {
-    asm volatile(".arch_extension bf16\n\tbfdot %0.4s, %1.8h, %2.8h" : "+w"(sums) : "w"(a), "w"(b));
+    asm volatile(GLUEBALL_ALLOW_DOTS "bfdot %0.4s, %2.8h, %1.2h[0]" : "+w"(sums) : "w"(a), "w"(b));
   }
 };
 
