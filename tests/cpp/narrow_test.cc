@@ -79,7 +79,8 @@ struct Layer {
 
 const std::vector<Layer>& layers() {
   static const std::vector<Layer> kLayers = {
-      {{2, 20, 5, 7}, {70, 20, 1, 1}, {{1, 1}, {0, 0}, {1, 1}}},
+      {{2, 21, 5, 7}, {70, 21, 1, 1}, {{1, 1}, {0, 0}, {1, 1}}},
+      {{1, 20, 3, 5}, {18, 20, 1, 1}, {{1, 1}, {0, 0}, {1, 1}}},
       {{2, 8, 6, 5}, {24, 8, 1, 1}, {{2, 2}, {1, 0}, {1, 1}}},
       {{1, 3, 21, 40}, {17, 3, 7, 7}, {{2, 2}, {3, 3}, {1, 1}}},
       {{2, 5, 9, 2}, {9, 5, 3, 5}, {{1, 2}, {4, 3}, {2, 1}}},
@@ -89,7 +90,7 @@ const std::vector<Layer>& layers() {
       {{1, 6, 5, 5}, {12, 1, 3, 3}, {{1, 1}, {1, 1}, {1, 1}, 6}},
       // These suit Winograd.
       {{2, 35, 15, 13}, {21, 35, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
-      {{1, 32, 20, 21}, {32, 4, 3, 3}, {{1, 1}, {0, 3}, {1, 1}, 8}},
+      {{1, 32, 24, 21}, {32, 4, 3, 3}, {{1, 1}, {0, 3}, {1, 1}, 8}},
       {{1, 70, 7, 5}, {75, 70, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
       {{1, 231, 6, 9}, {5, 231, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
       // Depthwise.
@@ -153,11 +154,11 @@ TEST(Codes, TheLargestSumsDoNotSaturate) {
   for (const int64_t channels : {227, 228, 1827, 1828}) {
     const Array weight = as_parameter(row_major(full({2, channels, 3, 3}, -128, kSigned, {})));
     for (const int code : {0, 255, -128}) {
-      const Array input = full({1, channels, 14, 14}, code, code < 0 ? kSigned : kUnsigned, {});
+      const Array input = full({1, channels, 26, 26}, code, code < 0 ? kSigned : kUnsigned, {});
       on_every_simd_target([&] {
         const cpu::DotRouteScope scope(DotRoute::kPlain);
         expect_within(integer_convolution(input, weight, {{1, 1}, {0, 0}, {1, 1}}),
-                      full({1, 2, 12, 12}, -128 * code * 9 * channels, DType::kFloat64, {}), 0);
+                      full({1, 2, 24, 24}, -128 * code * 9 * channels, DType::kFloat64, {}), 0);
       });
     }
   }
@@ -402,9 +403,9 @@ TEST(BFloat16, ConvolutionsAndTheirGradientsRoundOnce) {
 TEST(BFloat16, ANaNStaysInItsOwnRowAndColumn) {
   const Array nan = full({}, NAN, kBrain, {});
   const Array a = with_slice(random_halves({3, 5}, 1), {{1, 1}, {0, 1}}, nan);
-  const Array b = with_slice(random_halves({3, 5}, 2), {{2, 1}, {0, 1}}, nan);
+  const Array b = with_slice(random_halves({16, 5}, 2), {{2, 1}, {0, 1}}, nan);
   on_every_route([&] {
-    const Array product = matmul(a, swap_axes(b, 0, 1));
+    const Array product = slice_axis(matmul(a, swap_axes(b, 0, 1)), 1, 0, 3);
     expect_values(cast(test(ElementOp::kIsNan, {product}), kFloat), {0, 0, 1, 1, 1, 1, 0, 0, 1});
   });
 }

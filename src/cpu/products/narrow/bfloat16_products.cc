@@ -7,9 +7,15 @@
 namespace glueball::cpu {
 namespace {
 
+// With fewer columns, most of each panel would be empty.
+constexpr int64_t kLeastColumns = 16;
+
 std::unique_ptr<Kernel> prepare_matmul(const spec::MatMul& spec, const KernelRequest& request) {
   const DotKernels* kernels = bfloat16_dot_kernels();
-  if (kernels == nullptr || !Finisher::supports(spec.epilogue)) return nullptr;
+  if (kernels == nullptr || request.output().shape.back() < kLeastColumns ||
+      !Finisher::supports(spec.epilogue)) {
+    return nullptr;
+  }
   return dot_matmul(spec.epilogue, request, *kernels);
 }
 
@@ -21,11 +27,9 @@ std::unique_ptr<Kernel> prepare_convolution(const spec::Convolution& spec,
   problem.has_constant_weight = request.is_constant(1);
   if (!Finisher::supports(spec.epilogue)) return nullptr;
   if (suits_narrow_depthwise(problem)) return narrow_depthwise(problem, request);
-  // The instruction doubles the speed of float32. Winograd does more, and so do the kernels for few
-  // filters.
-  constexpr int64_t kLeastFilters = 16;
+  // The instruction doubles the speed of float32, and Winograd does more.
   const DotKernels* kernels = bfloat16_dot_kernels();
-  if (kernels == nullptr || problem.group_filters() < kLeastFilters ||
+  if (kernels == nullptr || problem.group_filters() < kLeastColumns ||
       best_winograd_tile(problem)) {
     return nullptr;
   }

@@ -408,6 +408,7 @@ std::optional<int> best_integer_winograd_tile(const ConvolutionProblem& problem,
   }
   // In multiplications. The transformed weight is larger too, so it has to serve several tiles.
   constexpr int64_t kTransformCost = 10;
+  constexpr int64_t kLeastLargeTiles = 32;  // theirs takes eight bytes for each of the weight
   const int64_t weight_cost = problem.has_constant_weight ? 4 : 64;
   const int64_t channels = Bundles(problem, request.input(0).dtype).channels;
   int64_t least_cost = problem.batch * problem.output_pixels() * 9 * channels;
@@ -416,6 +417,7 @@ std::optional<int> best_integer_winograd_tile(const ConvolutionProblem& problem,
     const int64_t cost =
         (tile_count(problem, side) + weight_cost) * points_of(side) * (channels + kTransformCost);
     if (cost >= least_cost || problem.group_channels() > most_channels(side)) continue;
+    if (side == 4 && tile_count(problem, side) < kLeastLargeTiles) continue;
     least_cost = cost;
     best = side;
   }
