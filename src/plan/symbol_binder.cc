@@ -21,7 +21,7 @@ struct Form {
   Device device;
 
   Array zeros() const {
-    const Array dense = full(shape, 0, dtype, device);  // it takes no memory until it is written
+    Array dense = full(shape, 0, dtype, device);  // it takes no memory until it is written
     if (kind == StorageKind::kDense) return dense;
     const bool is_csr = kind == StorageKind::kCsr;
     require(is_csr ? shape.size() == 2 : !shape.empty(), "a {} array cannot have the shape {}",
@@ -111,7 +111,7 @@ class Supply {
   Array array_for(const Input& input, Array Input::*role, const Form& form) const {
     if (input.is_auxiliary || options_.shared_names.contains(input.name)) {
       const auto found = shared_.find(input.name);
-      const Array shared = found == shared_.end() ? Array() : found->second->*role;
+      Array shared = found == shared_.end() ? Array() : found->second->*role;
       if (!shared) return form.zeros();
       require(shared.shape() == form.shape && shared.dtype() == form.dtype,
               "'{}' is shared as {}, but is needed as {} {}", input.name, shared, form.dtype,
