@@ -8,6 +8,9 @@
 namespace glueball {
 namespace {
 
+// On a variable that is 16-bit only because of the casts around its readers.
+constexpr const char* kNarrowed = "__narrowed__";
+
 // All that mixed precision has to know of a dtype. `amp_cast` leaves integers alone, so one that is
 // unknown or no float can pass for float32.
 SymbolValueMap<DType> float_dtypes(const Symbol& symbol) {
@@ -119,7 +122,24 @@ Symbol with_narrow_variables(const Symbol& symbol, DType dtype, const Names& kep
       return false;
     }
     narrowed.insert(node.get());
-    rewriter.copy(node, {})->attributes["__dtype__"] = std::to_string(static_cast<int>(dtype));
+    TextAttributes& annotations = rewriter.copy(node, {})->attributes;
+    annotations["__dtype__"] = std::to_string(static_cast<int>(dtype));
+    annotations[kNarrowed] = "1";
+    return true;
+  });
+}
+
+Symbol Symbol::without_amp_casts() const {
+  SymbolRewriter rewriter(*this);
+  const bool needs_casts = std::ranges::any_of(rewriter.nodes(), [](const NodePointer& node) {
+    return node->attributes.contains(kNarrowed);
+  });
+  return rewriter.rewrite([&](const NodePointer& node) {
+    const bool is_removed = !needs_casts && node->has(Trait::kPrecisionCast);
+    if (!is_removed || std::ssize(node->inputs) != node->output_count()) return false;
+    for (int i = 0; i < node->output_count(); ++i) {
+      rewriter.replace({node, i}, rewriter.value(node->inputs[i]));
+    }
     return true;
   });
 }

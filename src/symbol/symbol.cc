@@ -338,16 +338,4 @@ std::pair<Symbol, Symbol> Symbol::cut_since(uint64_t serial) const {
   return {graph, Symbol(std::move(captured))};
 }
 
-Symbol Symbol::without_amp_casts() const {
-  SymbolRewriter rewriter(*this);
-  return rewriter.rewrite([&](const NodePointer& node) {
-    const bool is_cast = node->has(Trait::kPrecisionCast);
-    if (!is_cast || std::ssize(node->inputs) != node->output_count()) return false;
-    for (int i = 0; i < node->output_count(); ++i) {
-      rewriter.replace({node, i}, rewriter.value(node->inputs[i]));
-    }
-    return true;
-  });
-}
-
 }  // namespace glueball

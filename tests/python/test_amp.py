@@ -250,3 +250,14 @@ def test_libraries_can_ask_whether_it_is_on():
     assert not amp.amp._amp_initialized
     amp.init()
     assert amp.amp._amp_initialized
+
+
+def test_a_file_with_16_bit_weights_keeps_the_casts_that_they_need(tmp_path):
+    layer, x = dense(3), nd.array([[1.0001]])
+    layer.hybridize()
+    layer(x)
+    converted = amp.convert_hybrid_block(layer, "bfloat16", cast_optional_params=True)
+    converted(x)
+    converted.export(tmp_path / "net")
+    files = tmp_path / "net-symbol.json", "data", tmp_path / "net-0000.params"
+    assert gluon.SymbolBlock.imports(*files)(x).asscalar() == 3
