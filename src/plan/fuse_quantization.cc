@@ -68,6 +68,7 @@ class Narrower {
     if (const auto* quantize = node.primitive->as<spec::Quantize>()) {
       const Target target{as_number(rewriter_, node.inputs[1]), quantize->codes, &node};
       if (target.scale) result = as_codes(node.inputs[0], target, kMostMoves);
+      if (target.scale && !result) result = with_factors(node.inputs[0], target);
     } else {
       result = product(node, {});
     }
@@ -169,6 +170,19 @@ class Narrower {
     const bool fits = node != nullptr && layout(value).size() > 0 &&
                       rewriter_.stage(*node) == rewriter_.stage(*target.quantize);
     return fits ? node : nullptr;
+  }
+
+  // A factor for each index of the last axis goes into the scale.
+  Array with_factors(ValueId value, const Target& target) const {
+    const Node* node = feeder(value, target);
+    if (!is_map(node, ElementOp::kMultiply)) return {};
+    const Layout& result = layout(value);
+    if (layout(node->inputs[0]) != result || result.rank() < 2 || result.strides.back() != 1 ||
+        layout(node->inputs[1]).shape != Shape{result.shape.back()}) {
+      return {};
+    }
+    return quantize(rewriter_.array(node->inputs[0]),
+                    rewriter_.array(node->inputs[1]) * target.scale, target.dtype);
   }
 
   // Codes, or their sum with another array, and then a clip.

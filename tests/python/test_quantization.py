@@ -155,6 +155,12 @@ def relative_error(result, exact):
     return float((result - exact).norm() / exact.norm())
 
 
+def as_block(graph, parameters):
+    block = gluon.SymbolBlock(graph, mx.sym.var("data"))
+    block.collect_params().load_dict(parameters, cast_dtype=True, dtype_source="saved")
+    return block
+
+
 def readers_of_roundings(graph):
     """The names of the nodes that read each rounded value."""
     nodes, readers = json.loads(graph.tojson())["nodes"], {}
@@ -196,8 +202,7 @@ def test_values_stay_8_bit_through_sums_joins_and_pooling(images):
     result, exact = rounded_graph.eval(data=images, **codes), graph.eval(data=images, **weights)
     assert relative_error(result[0], exact[0]) < 0.05
 
-    block = gluon.SymbolBlock(rounded_graph, mx.sym.var("data"))
-    block.collect_params().load_dict(codes, cast_dtype=True, dtype_source="saved")
+    block = as_block(rounded_graph, codes)
     block(images)
     *inner, last = block._cached_op.function.describe().splitlines()
     assert "integer_matmul" in last and not any("float32" in x or "requantize" in x for x in inner)
@@ -302,7 +307,8 @@ def test_a_huge_channel_is_balanced_against_the_weights():
             calib_data=[seen],
             quantize_granularity=granularity,
         )
-        result = rounded_graph.eval(data=unseen, **codes)[0]
-        errors[granularity] = relative_error(result, nd.array(x[1] @ weight.T))
+        block = as_block(rounded_graph, codes)
+        errors[granularity] = relative_error(block(unseen), nd.array(x[1] @ weight.T))
+        assert len(block._cached_op.function.describe().splitlines()) == 2
     assert errors["channel-wise"] < 0.04 and errors["tensor-wise"] > 0.25
     assert_array_equal(weights["fc_weight"].asnumpy(), np.float32(weight))

@@ -9,7 +9,7 @@ from exporting.rows import COMPARABLE_ROWS, check_row, operators_of
 # These are refused in some or all of their forms. docs/onnx.md lists them too.
 REFUSED = re.compile(
     r"""CTCLoss|_contrib_(MultiBoxTarget|bipartite_matching|boolean_mask)|_histogram
-    |_entropy_clip|_contrib_calibrate_entropy
+    |_count_magnitudes|_entropy_clip|_contrib_calibrate_entropy
     |_contrib_(PSROIPooling|RROIAlign|ROIAlign)|_image_(resize|random_.*)
     |erfinv|gamma|gammaln|_random_pdf_(dirichlet|gamma|poisson|.*negative_binomial)
     |_npi_(lcm|bitwise_(and|or|xor))(_scalar)?
