@@ -5,6 +5,7 @@
 #include "core/element_types.h"
 #include "core/thread_pool.h"
 #include "cpu/block_copy.h"
+#include "cpu/centered_map.h"
 #include "cpu/loop_program.h"
 #include "cpu/registry.h"
 #include "cpu/streaming.h"
@@ -40,6 +41,7 @@ std::unique_ptr<Kernel> prepare_map(const spec::Map& spec, const KernelRequest& 
 
 std::unique_ptr<Kernel> prepare_fused_map(const spec::FusedMap& spec,
                                           const KernelRequest& request) {
+  if (auto kernel = prepare_centered_map(spec, request)) return kernel;
   const auto input_count = static_cast<int32_t>(request.inputs.size());
   LoopProgram program(input_count);
   SmallVector<int32_t, 32> values;  // the program's number for each of the spec's

@@ -296,11 +296,12 @@ void accumulate_block(const T* x, int64_t length, int64_t width, T* sums) {
   using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
   if (width == 1) {
     Total total = sums[0] = x[0];
+#pragma GCC unroll 4
     for (int64_t i = 1; i < length; ++i) sums[i] = static_cast<T>(total += x[i]);
     return;
   }
   constexpr int64_t kColumns = 1024;
-  constexpr int64_t kBlock = 8;  // a fixed length is vectorised at -O2
+  constexpr int64_t kBlock = 16;  // a fixed length is vectorised at -O2
   Total totals[kColumns];
   for (int64_t first = 0; first < width; first += kColumns) {
     const int64_t columns = std::min(kColumns, width - first);
@@ -310,9 +311,9 @@ void accumulate_block(const T* x, int64_t length, int64_t width, T* sums) {
       int64_t i = 0;
       for (; i + kBlock <= columns; i += kBlock) {
         T block[kBlock];
-#pragma GCC unroll 8
-        for (int64_t j = 0; j < kBlock; ++j)
-          block[j] = static_cast<T>(totals[i + j] += x[row + i + j]);
+        Total* running = totals + i;
+        const T* terms = x + row + i;
+        for (int64_t j = 0; j < kBlock; ++j) block[j] = static_cast<T>(running[j] += terms[j]);
         std::memcpy(sums + row + i, block, sizeof(block));
       }
       for (; i < columns; ++i) sums[row + i] = static_cast<T>(totals[i] += x[row + i]);

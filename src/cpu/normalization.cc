@@ -262,26 +262,36 @@ void batch_norm_gradient(const spec::BatchNormGradient& spec, const Spans& spans
   });
 }
 
+template <class Term>
+HWY_INLINE FloatVec sum_of_block(const float* x, int64_t length, const Term& term) {
+  const FloatVec zero = splat(0.0f);
+  FloatVec total = zero;
+  int64_t i = 0;
+  if (length >= 8 * kLanes) {
+    FloatVec sums[4] = {zero, zero, zero, zero};
+    for (; i + 4 * kLanes <= length; i += 4 * kLanes) {
+#pragma GCC unroll 4
+      for (int j = 0; j < 4; ++j) sums[j] += term(load(x + i + j * kLanes));
+    }
+    total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  }
+  for_each_vector(length - i, [&](int64_t j, auto part) HWY_ATTR {
+    total += first_lanes(term(load(x + i + j, part)), part, zero);
+  });
+  return total;
+}
+
 // The mean of `term(vector)` over a row. Blocks keep a long row from drifting.
 template <class Term>
 HWY_INLINE float mean_of_row(const float* x, int64_t length, const Term& term) {
   constexpr int64_t kBlock = 256 * kLanes;
-  const FloatVec zero = splat(0.0f);
+  const auto count = static_cast<float>(length);
+  if (HWY_LIKELY(length <= kBlock)) return sum_of_lanes(sum_of_block(x, length, term)) / count;
   double total = 0;
-  for (int64_t i = 0; i < length;) {
-    const int64_t end = std::min(length, i + kBlock);
-    FloatVec sums[4] = {zero, zero, zero, zero};
-    for (; i + 4 * kLanes <= end; i += 4 * kLanes) {
-#pragma GCC unroll 4
-      for (int j = 0; j < 4; ++j) sums[j] += term(load(x + i + j * kLanes));
-    }
-    for_each_vector(end - i, [&](int64_t j, auto part) HWY_ATTR {
-      sums[0] += first_lanes(term(load(x + i + j, part)), part, zero);
-    });
-    total += sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
-    i = end;
+  for (int64_t i = 0; i < length; i += kBlock) {
+    total += sum_of_lanes(sum_of_block(x + i, std::min(kBlock, length - i), term));
   }
-  return static_cast<float>(total) / static_cast<float>(length);
+  return static_cast<float>(total) / count;
 }
 
 // How to standardise one row. Backward finds this again while the row is in the nearest cache,
@@ -293,8 +303,9 @@ class RowMoments {
     const float spread = measure(x, length, [](FloatVec v) HWY_ATTR { return v; }) + epsilon;
     precision_ = 1 / std::sqrt(spread);
     gain_ = precision_;
-    if (HWY_UNLIKELY(!std::isnormal(spread) || std::abs(mean_) * precision_ > kFarthestMean)) {
-      *this = measured_again(*this, x, length, epsilon);
+    if (HWY_UNLIKELY(!std::isnormal(spread) ||
+                     mean_ * mean_ > kFarthestMean * kFarthestMean * spread)) {
+      *this = measured_again(mean_, precision_, x, length, epsilon);
     }
   }
 
@@ -305,6 +316,8 @@ class RowMoments {
   float gain() const { return gain_; }
 
  private:
+  RowMoments() = default;
+
   HWY_INLINE FloatVec moved(FloatVec x) const {
     return hn::MulSub(x, splat(scale_), splat(origin_));
   }
@@ -320,10 +333,11 @@ class RowMoments {
   }
 
   // Measures from near the mean, in units near the largest element. Both changes are exact.
-  static HWY_NOINLINE RowMoments measured_again(RowMoments row, const float* x, int64_t length,
-                                                float epsilon) {
-    if (std::isnormal(row.precision_) && std::abs(row.mean_) < 0x1p40f) {
-      row.origin_ = row.mean_;
+  static HWY_NOINLINE RowMoments measured_again(float mean, float rough_precision, const float* x,
+                                                int64_t length, float epsilon) {
+    RowMoments row;
+    if (std::isnormal(rough_precision) && std::abs(mean) < 0x1p40f) {
+      row.origin_ = mean;
     } else {
       FloatVec largest = splat(std::numeric_limits<float>::min());
       for_each_vector(length, [&](int64_t i, auto part) HWY_ATTR {
@@ -343,8 +357,8 @@ class RowMoments {
   float scale_ = 1;
   float origin_ = 0;
   float mean_ = 0;
-  float precision_;
-  float gain_;
+  float precision_ = 1;
+  float gain_ = 1;
 };
 
 void layer_norm_rows(const KernelArguments& arguments, int64_t length, float epsilon, int64_t first,

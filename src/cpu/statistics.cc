@@ -137,7 +137,20 @@ void sum_short_runs(const Block& block, Sums* sums) {
   }
 }
 
-SumBlock choose_sum_block(int64_t run) { return run <= kShortRun ? sum_short_runs : sum_long_runs; }
+void sum_lone_short_runs(const Block& block, Sums* sums) {
+  for (int64_t group = 0; group < block.groups; ++group) {
+    const float* x = block.data + group * block.run;
+    const double origin = origin_at(block.firsts, group * block.run);
+    Sums total;
+    for (int64_t i = 0; i < block.run; ++i) add_term(x[i] - origin, total.values, total.squares);
+    sums[group] = total;
+  }
+}
+
+SumBlock choose_sum_block(int64_t rows, int64_t run) {
+  if (rows == 1) return run < 4 * kStep ? sum_lone_short_runs : sum_long_runs;
+  return run <= kShortRun ? sum_short_runs : sum_long_runs;
+}
 
 }  // namespace
 }  // namespace glueball::cpu::HWY_NAMESPACE
@@ -217,7 +230,7 @@ class Grouping {
   static constexpr int64_t kBlockElements = 32 << 10;
 
   Grouping(int64_t slabs, int64_t rows, int64_t groups, int64_t run)
-      : sum_block_(HWY_DYNAMIC_DISPATCH(choose_sum_block)(run)),
+      : sum_block_(HWY_DYNAMIC_DISPATCH(choose_sum_block)(rows, run)),
         slabs_(slabs),
         rows_(rows),
         groups_(groups),
@@ -244,6 +257,13 @@ class Grouping {
 };
 
 bool supports(const KernelRequest& request) { return Grouping::of(request).has_value(); }
+
+// The decomposition is quicker for many lengths of a few elements each.
+bool supports_norm(const KernelRequest& request) {
+  constexpr int64_t kMany = 1024;
+  const int64_t results = request.output().size();
+  return (results < kMany || request.input(0).size() > 8 * results) && supports(request);
+}
 
 std::unique_ptr<Kernel> prepare_norm(const spec::EuclideanNorm& spec,
                                      const KernelRequest& request) {
@@ -276,7 +296,7 @@ std::unique_ptr<Kernel> prepare_statistics(const spec::Statistics& spec,
       grouping.scratch_bytes());
 }
 
-const Registration<spec::EuclideanNorm> kEuclideanNorm(prepare_norm, supports);
+const Registration<spec::EuclideanNorm> kEuclideanNorm(prepare_norm, supports_norm);
 const Registration<spec::Statistics> kStatistics(prepare_statistics, supports);
 
 }  // namespace

@@ -46,7 +46,8 @@ bool look_plain(const Array& roots) {
 Array root_of_squares(const Array& x, const Ints& axes, double epsilon,
                       Array (*total)(const Array&, const Ints&, bool)) {
   if (!x.is_abstract() || x.size() == 0) {
-    Array plain = sqrt(total(square(x), axes, true) + epsilon);
+    const Array squares = total(square(x), axes, true);
+    Array plain = sqrt(epsilon == 0 ? squares : squares + epsilon);
     if (x.size() == 0 || look_plain(plain)) return plain;
   }
   const Array largest = maximum(reduce(Reduction::kMax, abs(x), axes, true), std::sqrt(epsilon));

@@ -202,3 +202,20 @@ def test_losses_at_their_edges(loss, prediction, label, value, slope, dtype):
         y = loss(x, nd.array([[label]], dtype=dtype))
     y.backward()
     assert (y.asscalar(), x.grad.asscalar()) == pytest.approx((value, slope), rel=1e-3)
+
+
+def test_a_sum_of_many_float16_arrays_does_not_stall():
+    assert nd.add_n(*[nd.ones(1, dtype="float16")] * 3000).asscalar() == 3000
+
+
+@both_ways
+@pytest.mark.parametrize("axis", [1, -1])
+def test_stored_statistics_before_a_relu(hybridize, axis):
+    data, mean = (1e4 + noise(2, 37, 9, 37)).astype("float32"), 1e4 + np.arange(37) / 32
+    net = nn.HybridSequential()
+    norm = nn.BatchNorm(axis, running_mean_initializer=mx.init.Constant(nd.array(mean)))
+    net.add(norm, nn.Activation("relu"))
+    net.initialize()
+    net.hybridize(hybridize)
+    expected = np.maximum(data - (mean[:, None, None] if axis == 1 else mean), 0)
+    np.testing.assert_allclose(net(nd.array(data)).asnumpy(), expected, rtol=1e-5)

@@ -156,7 +156,7 @@ class TileJudge {
   HWY_NOINLINE unsigned look_closer(FloatVec* sums, FloatVec peak, FloatVec bound, Survey found,
                                     int64_t channel) {
     const uint64_t not_finite = bits_of(hn::Not(hn::IsFinite(bound)));
-    const bool may_have_blanks = not_finite == 0 && bits_of(found.least < bound) != 0;
+    const bool may_have_blanks = not_finite == 0 && are_most(bits_of(found.least < bound), peak);
     const unsigned blanks = may_have_blanks ? find_blanks_() : 0;
     if (blanks != 0) {
       found = survey(peak, [&](int i, FloatVec least) HWY_ATTR {

@@ -316,12 +316,18 @@ void define_numpy(Table& table, const Numpy& row) {
 
 Array add_all(Arrays args, std::optional<int64_t> /*num_args*/) {
   require(!args.empty(), "expected at least one array, got {}", args.size());
-  Array total = args[0];
+  const DType dtype = args[0].dtype();
+  // A running sum in 16 bits would round at each step.
+  const bool is_widened = is_half(dtype) && args.size() > 2;
+  const auto read = [&](const Array& x) {
+    return is_widened && x.dtype() == dtype ? cast(x, DType::kFloat32) : x;
+  };
+  Array total = read(args[0]);
   for (const Array& term : args.subspan(1)) {
     require_same_shape(total, term);
-    total = total + term;
+    total = total + read(term);
   }
-  return total;
+  return cast(total, dtype);
 }
 
 Array where(const Array& condition, const Array& x, const Array& y) {

@@ -210,7 +210,19 @@ Array l2_normalization(const Array& data, double eps, const std::string& mode) {
   const Ints axes =
       mode == "channel" ? Ints{1} : axis_range(mode == "spatial" ? 2 : 1, data.rank());
   const Array x = widened(data);
-  return cast(x / euclidean_norm(x, axes, eps), data.dtype());
+  Array unit;
+  {
+    const ModeScope paused(&Modes::recording, false);
+    unit = x / euclidean_norm(x, axes, eps);
+  }
+  // This takes half the passes that the two steps' own gradients would.
+  const auto gradient = [axes, eps](Backward& backward) {
+    const Array given = backward.gradient();
+    const Array along = sum(given * backward.output(), axes, true);
+    backward.set(0, multiply_add(backward.output(), -along, given) /
+                        euclidean_norm(backward.input(0), axes, eps));
+  };
+  return cast(with_gradient({x}, {unit}, Saves::kBoth, gradient)[0], data.dtype());
 }
 
 Array local_response_norm(const Array& data, double alpha, double beta, double knorm,

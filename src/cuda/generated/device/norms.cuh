@@ -236,7 +236,7 @@ struct RowMoments {
   R origin;
   R offset;  // of the mean
   R precision;
-  R unused = 0;  // so that it can be loaded as one aligned vector
+  R unused;  // so that it can be loaded as one aligned vector
 };
 
 // It measures from the first element, so that a large mean costs no digits, and in units of the
@@ -250,15 +250,20 @@ RowMoments<Real<T>> moments_of(const Line& row, const LineParameters& p, const T
     decltype(function(origin)) total = {};
     row.each([&](int64_t place, int64_t) { return load<kWidth>(x, place); },
              [&](int64_t, const Vector<T, kWidth>& values) {
-               for_each_lane<kWidth>([&](int lane) { total = total + function(R{values[lane]} - origin); });
+               for_each_lane<kWidth>(
+                   [&](int lane) { total = total + function(R{values[lane]} - origin); });
              });
     return row.sum(total);
   };
-  const Pair<R> sums = sum_of([](R distance) { return Pair<R>{distance, larger(distance, -distance)}; });
+  const Pair<R> sums = sum_of([](R distance) {
+    return Pair<R>{distance, larger(distance, -distance)};
+  });
   const R offset = sums.first * share;
   const R scale = 1 / larger(sums.second * share, R{1});
-  const R variance = sum_of([&](R distance) { return scalar::square((distance - offset) * scale); }) * share;
-  return {origin, offset, scalar::rsqrt(variance + static_cast<R>(p.setting) * scale * scale) * scale};
+  const R variance =
+      sum_of([&](R distance) { return scalar::square((distance - offset) * scale); }) * share;
+  return {origin, offset,
+          scalar::rsqrt(variance + static_cast<R>(p.setting) * scale * scale) * scale, 0};
 }
 
 template <class T, int kWidth>
