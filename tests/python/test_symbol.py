@@ -219,3 +219,10 @@ def test_top_values_are_named_as_the_first_of_two_outputs():
     kinds = ("value", "indices")
     outputs = [mx.sym.topk(mx.sym.var("x"), ret_typ=kind, name="t") for kind in kinds]
     assert [each.list_outputs() for each in outputs] == [["t_output0"], ["t_output"]]
+
+
+@pytest.mark.parametrize("name", ["sum", "max", "norm", "argmax"])
+def test_a_classic_reduction_keeps_one_axis_in_numpys_shape_mode(name):
+    with mx.np_shape():
+        assert getattr(mx.nd, name)(mx.nd.ones((2, 3))).shape == (1,)
+        assert getattr(mx.sym, name)(mx.sym.var("x")).infer_shape(x=(2, 3))[1] == [(1,)]

@@ -65,6 +65,11 @@ Ints classic_axes(const Array& x, const Axes& axis, bool exclude = false) {
   return exclude ? other_axes(normalize_axes(*axis, x.rank()), x.rank()) : *axis;
 }
 
+// These give no 0-d results, even in NumPy's shape mode.
+Array with_an_axis(const Array& result) {
+  return result.rank() == 0 ? reshape(result, {1}) : result;
+}
+
 Definition define_classic(Table& table, std::string_view name, std::string_view result,
                           Reducer reducer) {
   return table.define(
@@ -72,7 +77,7 @@ Definition define_classic(Table& table, std::string_view name, std::string_view 
       text("{} over the given axes, or over the others with `exclude`; by default over all.",
            result),
       [reducer](const Array& data, const Axes& axis, bool keepdims, bool exclude) {
-        return reducer(data, classic_axes(data, axis, exclude), keepdims);
+        return with_an_axis(reducer(data, classic_axes(data, axis, exclude), keepdims));
       });
 }
 
@@ -83,20 +88,20 @@ Array norm(const Array& data, int64_t ord, const Axes& axis, std::optional<DType
   const Array x = cast(data, promoted(working_float(data.dtype()), result));
   const Ints axes = classic_axes(x, axis);
   const Array norms = ord == 1 ? sum(abs(x), axes, true) : euclidean_norm(x, axes);
-  return cast(kept_if(keepdims, norms, axes), result);
+  return with_an_axis(cast(kept_if(keepdims, norms, axes), result));
 }
 
 ArrayList mean_and_variance(const Array& data, const Axes& axes, bool keepdims) {
   const Array x = cast(data, working_float(data.dtype()));
   const Ints over = classic_axes(x, axes);
   const Statistics statistics = statistics_of(x, over);
-  return {cast(kept_if(keepdims, statistics.mean, over), data.dtype()),
-          cast(kept_if(keepdims, statistics.variance, over), data.dtype())};
+  return {with_an_axis(cast(kept_if(keepdims, statistics.mean, over), data.dtype())),
+          with_an_axis(cast(kept_if(keepdims, statistics.variance, over), data.dtype()))};
 }
 
 template <Reduction kExtreme>
 Array classic_position(const Array& data, std::optional<int64_t> axis, bool keepdims) {
-  return cast(position_of(kExtreme, data, axis, keepdims), data.dtype());
+  return with_an_axis(cast(position_of(kExtreme, data, axis, keepdims), data.dtype()));
 }
 
 void define_classic_reductions(Table& table) {
