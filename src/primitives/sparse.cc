@@ -178,9 +178,7 @@ Array clipped_rows(const Array& positions, const Shape& shape) {
 // `take`, with zeros for the position -1.
 Array take_or_zero(const Array& values, const Array& positions) {
   const Array zero = full(with_rows(values.shape(), 1), 0, values.dtype(), values.device());
-  if (values.extent(0) <= positions.size()) {
-    return gather(concatenate({values, zero}, 0), {positions}, 0, Bounds::kWrap);
-  }
+  if (values.extent(0) == 0) return broadcast_to(zero, with_rows(zero.shape(), positions.size()));
   const Array is_stored = reshape(test(ElementOp::kGreaterEqual, positions, 0),
                                   with_rows(Shape(values.rank(), 1), positions.size()));
   return select(is_stored, take(values, positions), zero);

@@ -41,6 +41,7 @@ int64_t element_at(const Array& vector, int64_t position) {
 // The values of a CSR matrix for which `flags` is not zero.
 SparseParts filtered(const SparseParts& csr, const Array& flags) {
   const Array kept = squeeze(nonzero(flags), {1});
+  if (kept.size() == flags.size()) return csr;
   return {kCsr, take(csr.values, kept), take(csr.indices, kept),
           count_edges_below(kept, csr.row_starts - 1)};
 }
