@@ -68,6 +68,8 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"mx.{name} is a part of MXNet that Glueball does not have")
     if name == "AttrScope":
         return submodule(__name__, "attribute").AttrScope
+    if name in ("Device", "current_device"):
+        return getattr(submodule(__name__, "device"), name)
     module = globals()[name] = submodule(__name__, _SHORT_NAMES.get(name, name))
     return module
 
@@ -76,4 +78,5 @@ def __dir__() -> list[str]:
     import pkgutil
 
     subpackages = (module.name for module in pkgutil.iter_modules(__path__))
-    return sorted({*globals(), *_SHORT_NAMES, *subpackages, "AttrScope"})
+    others = ("AttrScope", "Device", "amp", "current_device")
+    return sorted({*globals(), *_SHORT_NAMES, *subpackages, *others})

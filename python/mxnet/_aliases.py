@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 _HOMES = {
+    "amp": "contrib.amp",
     "io.io": "io",
     "ndarray.numpy": "numpy",
     "ndarray.numpy._op": "numpy",

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import threading
-from typing import ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar, cast
 
 from . import _core
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class _Scopes(threading.local):
@@ -114,3 +118,24 @@ def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
 def current_context() -> Context:
     """Where this thread puts new arrays by default."""
     return _core.default_device()
+
+
+def one_of(ctx: Any, device: Any) -> Any:
+    """The argument that was given as `ctx`, or under MXNet 2.0's name for that."""
+    if device is None:
+        return ctx
+    if ctx is not None:
+        raise TypeError(f"expected ctx or device, which mean the same, got {ctx} and {device}")
+    return device
+
+
+def takes_device(function: _Function) -> _Function:
+    """Lets a function whose calls need no speed take `device=` in place of `ctx=`."""
+
+    @functools.wraps(function)
+    def renaming(*args: Any, device: Any = None, **kwargs: Any) -> Any:
+        if device is not None:
+            kwargs["ctx"] = one_of(kwargs.get("ctx"), device)
+        return function(*args, **kwargs)
+
+    return cast(_Function, renaming)

@@ -3,10 +3,11 @@
 from numbers import Integral
 
 from . import _core
-from .context import Context
+from .context import Context, takes_device
 from .ndarray.random import *  # noqa: F403
 
 
+@takes_device
 def seed(seed_state: int, ctx: Context | str = "all") -> None:
     """Restarts the random numbers of one context, or of all, each with a stream of its own.
 

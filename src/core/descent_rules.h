@@ -112,6 +112,24 @@ constexpr Term adamw(Update& u) {
   return select(is_usable, u.weight - u.eta * step, u.weight);
 }
 
+// As in MXNet 2.0, the decay takes the corrected rate too.
+constexpr Term decoupled_adam(Update& u) {
+  const Term g = clipped(u);
+  const Term mean = follow(u.state[0], g, u.momentum);
+  const Term square = follow(u.state[1], g * g, u.beta2);
+  const Term rate = u.rate * sqrt(warmth(u, u.beta2)) / warmth(u, u.momentum);
+  return (1 - rate * u.decay) * u.weight - rate * mean / (sqrt(square) + u.epsilon);
+}
+
+constexpr Term adabelief(Update& u) {
+  const Term g = decayed_then_clipped(u);
+  const Term mean = follow(u.state[0], g, u.momentum);
+  const Term surprise = g - mean;
+  const Term spread = u.state[1] = follow(u.state[1], surprise * surprise, u.beta2) + u.epsilon;
+  const Term rate = u.rate * sqrt(warmth(u, u.beta2)) / warmth(u, u.momentum);
+  return u.weight - rate * mean / (sqrt(spread) + u.epsilon);
+}
+
 // A weight that has never had a gradient stays, where MXNet makes it 0 / 0.
 constexpr Term adamax(Update& u) {
   const Term g = decayed_then_clipped(u);
@@ -227,6 +245,8 @@ inline constexpr DescentRule kAll[] = {
     Update::write("dcasgd", 1, dcasgd<1>),
     Update::write("dcasgd", 2, dcasgd<2>),
     Update::write("adamw", 2, adamw),
+    Update::write("decoupled_adam", 2, decoupled_adam),
+    Update::write("adabelief", 2, adabelief),
     Update::write("adamax", 2, adamax),
     Update::write("nadam", 2, nadam),
     Update::write("lamb", 2, lamb),

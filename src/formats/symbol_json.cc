@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "formats/file.h"
+#include "formats/second_generation.h"
 #include "glueball/autograd.h"
 #include "symbol/node.h"
 #include "symbol/quantization/upgrade.h"
@@ -19,6 +20,7 @@ constexpr int64_t kUnstampedVersion = 800;
 constexpr int64_t kFirstWithAuxiliaryInputs = 900;
 constexpr int64_t kFirstWithInitializers = 904;
 constexpr int64_t kFirstWithNegativeAxes = 905;
+constexpr int64_t kFirstOfSecondGeneration = 20000;
 
 const Json* find(const Json& object, const char* key) {
   const auto found = object.find(key);
@@ -119,13 +121,14 @@ class GraphReader {
   void read_node(const Json& entry, const std::vector<NodePointer>& earlier, int64_t output_count,
                  int depth, SymbolNode& node) const {
     node.name = string_at(entry, "name");
-    const std::string& op = string_at(entry, "op");
+    std::string op = string_at(entry, "op");
     node.attributes = read_attributes(entry);
     const std::vector<InputAnnotation> for_inputs = upgrade_annotations(node.attributes);
     if (op == "null") {
       upgrade_shape(node.attributes);
       return;
     }
+    if (version_ >= kFirstOfSecondGeneration) respell_second_generation(op, node.attributes);
     if (find(entry, "param") != nullptr) mark_user_attributes(entry, op, node.attributes);
     if (version_ < kFirstWithNegativeAxes && means_all_by_last_axis(op)) {
       std::erase_if(node.attributes,

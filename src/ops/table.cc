@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/check.h"
+#include "ops/numpy/extension_names.h"
 #include "ops/sparse/sparse.h"
 #include "ops/spelling.h"
 
@@ -133,6 +134,9 @@ class Registry {
       add_name(op->name, *op);
       for (const std::string& alias : op->aliases) add_name(alias, *op);
     }
+    for (const auto& [path, name] : kAlsoInNumpyExtension) {
+      Definition(*by_name_.at(name)).expose(path);
+    }
     for (const auto& function : table_.binary_functions_) {
       binary_functions.push_back({to_strings(split_list(function.paths)), resolve(function.arrays),
                                   resolve(function.scalar_on_right),
@@ -140,7 +144,7 @@ class Registry {
     }
   }
 
-  void add_name(std::string_view name, const Operator& op) {
+  void add_name(std::string_view name, Operator& op) {
     require(by_name_.emplace(name, &op).second, "the operator {} is defined twice", name);
   }
 
@@ -151,7 +155,7 @@ class Registry {
   }
 
   Table table_;
-  std::unordered_map<std::string_view, const Operator*> by_name_;
+  std::unordered_map<std::string_view, Operator*> by_name_;
 };
 
 std::span<const Operator* const> all_operators() { return Registry::get().operators; }

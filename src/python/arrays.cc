@@ -525,6 +525,7 @@ void add_array_types(nb::module_& module) {
       property<get_dtype>("dtype", "The type of the elements."),
       property<get_context>("context", "The device that holds the array."),
       property<get_context>("ctx", "The device that holds the array."),
+      property<get_context>("device", "The device that holds the array."),
       property<get_gradient>("grad", "The array that `attach_grad` made, or None."),
       property<get_transpose>("T", "A copy with the axes reversed."),
       {"_fresh_grad", property<get_fresh_gradient>("", "").get, set_fresh_gradient_flag,

@@ -249,6 +249,8 @@ class Signature::Parser {
     if (is_left_out(value)) return;
     if (keyword == "out" || keyword == "name" || keyword == "attr") {
       if (!value.is_none()) (keyword == "out" ? out_ : keyword == "name" ? name_ : attr_) = value;
+    } else if (const Slot* slot = keyword == "device" ? context_slot() : nullptr) {
+      if (!value.is_none()) set_device(*slot, value);
     } else if (signature_.list_parameter_ >= 0 && calling_.is_operand(value)) {
       add_list_item(value);  // as in `Concat(arg0=a, arg1=b)`
     } else if (calling_.flavor == Flavor::kNumpy &&
@@ -260,6 +262,18 @@ class Signature::Parser {
       if (calling_.is_operand(value) || !overlooks_keywords()) report_unknown(keyword);
       call_python(python_helper("warn_of_no_effect"), calling_.path.c_str(), keyword_object);
     }
+  }
+
+  const Slot* context_slot() const {
+    const auto is_context = [](const Slot& slot) { return to_text(slot.name) == "ctx"; };
+    const auto found = std::find_if(signature_.slots_.begin(), signature_.slots_.end(), is_context);
+    return found != signature_.slots_.end() ? &*found : nullptr;
+  }
+
+  // `device` is MXNet 2.0's name for `ctx`, which may have been passed on as None.
+  void set_device(const Slot& slot, nb::handle value) {
+    if (slot.parameter >= 0 && arguments_[slot.parameter] == &kNone) given_ &= ~bit(slot.parameter);
+    set(slot, value);
   }
 
   // MXNet never reads the keywords of a classic operator that has no settings.

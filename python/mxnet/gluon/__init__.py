@@ -14,7 +14,7 @@ from .parameter import (
 )
 
 if TYPE_CHECKING:
-    from . import contrib, data, loss, model_zoo, rnn, trainer, utils
+    from . import contrib, data, loss, metric, model_zoo, probability, rnn, trainer, utils
     from .trainer import Trainer
 
 __all__ = [
@@ -31,9 +31,11 @@ __all__ = [
     "contrib",
     "data",
     "loss",
+    "metric",
     "model_zoo",
     "nn",
     "parameter",
+    "probability",
     "rnn",
     "trainer",
     "utils",

@@ -29,6 +29,8 @@ from numpy import (
 
 from .._operators import populate
 from . import _internal, fallback, fallback_linalg, linalg, random
+from .array_api import add_synonyms as _add_synonyms
+from .array_api import boolean_dtypes, floating_dtypes, integer_dtypes, numeric_dtypes
 from .arrays import array, asarray, empty, ndarray
 from .creation import Creation as _Creation
 from .eager import *  # noqa: F403
@@ -48,6 +50,7 @@ NZERO = -0.0
 
 _Creation(symbolic=False).export(globals())
 populate(globals(), "np")
+_add_synonyms(globals())
 
 # CPython does not cache look-ups in a module that has `__getattr__`, and calls here take little
 # longer than such a look-up. So submodules must be imported above.

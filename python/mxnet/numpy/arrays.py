@@ -11,15 +11,19 @@ from .. import _core
 from .._core import NDArray, ndarray
 from .._operators import add_methods, extends, functions
 from ..base import MXNetTypeError
-from ..context import Context, current_context
+from ..context import Context, current_context, one_of
 from ._forms import require_default
 from .routines import take
 
 _functions = functions("np")
 
 
-def array(object: Any, dtype: Any = None, ctx: Context | None = None) -> ndarray:
+def array(
+    object: Any, dtype: Any = None, ctx: Context | None = None, device: Context | None = None
+) -> ndarray:
     """A copy of an array, which keeps its dtype, or of nested sequences, which become float32."""
+    if device is not None:
+        ctx = one_of(ctx, device)
     if isinstance(object, NDArray):
         return _core.convert(object, dtype, ctx or current_context(), True)
     if object is None:
@@ -29,8 +33,12 @@ def array(object: Any, dtype: Any = None, ctx: Context | None = None) -> ndarray
     return _core.convert(object, dtype, ctx, True)
 
 
-def asarray(a: Any, dtype: Any = None, ctx: Context | None = None) -> ndarray:
+def asarray(
+    a: Any, dtype: Any = None, ctx: Context | None = None, device: Context | None = None
+) -> ndarray:
     """Like `array`, but an MXNet array is not copied unless its dtype or context must change."""
+    if device is not None:
+        ctx = one_of(ctx, device)
     if not isinstance(a, NDArray):
         return array(a, dtype, ctx)
     result = a.as_np_ndarray().as_in_ctx(ctx or a.ctx)
@@ -38,9 +46,15 @@ def asarray(a: Any, dtype: Any = None, ctx: Context | None = None) -> ndarray:
 
 
 def empty(
-    shape: int | Sequence[int], dtype: Any = None, order: str = "C", ctx: Context | None = None
+    shape: int | Sequence[int],
+    dtype: Any = None,
+    order: str = "C",
+    ctx: Context | None = None,
+    device: Context | None = None,
 ) -> ndarray:
     """An array whose elements are yet to be written."""
+    if device is not None:
+        ctx = one_of(ctx, device)
     require_default("np.empty", "order", order, "C")
     return _core.empty(shape, dtype, ctx, True)
 
@@ -120,6 +134,15 @@ class _Methods(ndarray):
         """This array if it is on the context, and otherwise a copy there."""
         return self.as_in_context(ctx)
 
+    def to_device(self, device: Context) -> ndarray:
+        """`as_in_ctx`."""
+        return self.as_in_context(device)
+
+    @property
+    def mT(self) -> ndarray:
+        """A copy with the last two axes swapped."""
+        return _functions["swapaxes"](self, -2, -1)
+
     def flatten(self, order: str = "C") -> ndarray:
         """A copy with one axis."""
         return self.reshape(-1, order=order)
@@ -158,6 +181,25 @@ _FUNCTION_METHODS = {
     "__trunc__": "trunc",
 }
 
+
+def _operator_methods(verb: str, function: Any) -> dict[str, Any]:
+    """The plain, reflected and in-place methods of an operator that has no native slot."""
+
+    def plain(self: ndarray, other: Any) -> Any:
+        return function(self, other)
+
+    def reflected(self: ndarray, other: Any) -> Any:
+        return function(other, self)
+
+    def in_place(self: ndarray, other: Any) -> Any:
+        return function(self, other, out=self)
+
+    return {f"__{verb}__": plain, f"__r{verb}__": reflected, f"__i{verb}__": in_place}
+
+
+add_methods(ndarray, _operator_methods("floordiv", _functions["floor_divide"]))
+add_methods(ndarray, _operator_methods("lshift", _functions["bitwise_left_shift"]))
+add_methods(ndarray, _operator_methods("rshift", _functions["bitwise_right_shift"]))
 add_methods(ndarray, functions("ndarray") | {"take": take})
 add_methods(
     ndarray,

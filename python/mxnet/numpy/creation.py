@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy
 
-from ..context import Context
+from ..context import Context, one_of
 from ._forms import Namespace, chosen, is_number, is_operand, require_default
 from .arrays import array as make_array
 
@@ -18,8 +18,11 @@ class Creation(Namespace):
         order: str = "C",
         ctx: Context | None = None,
         out: Any = None,
+        device: Context | None = None,
     ) -> Any:
         """An array of one number, or of an array that is broadcast to the shape."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         if is_number(fill_value):
             if dtype is None and isinstance(fill_value, bool | numpy.bool_):
                 dtype = numpy.bool_
@@ -35,8 +38,12 @@ class Creation(Namespace):
         """Repeats an array or a number to reach `shape`, in which -2 keeps an axis as it is."""
         return self.full(shape, array)
 
-    def identity(self, n: int, dtype: Any = None, ctx: Context | None = None) -> Any:
+    def identity(
+        self, n: int, dtype: Any = None, ctx: Context | None = None, device: Context | None = None
+    ) -> Any:
         """A square matrix with ones on its diagonal."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         return self._operators.identity((n, n), **chosen(ctx=ctx, dtype=dtype))
 
     def linspace(
@@ -49,8 +56,11 @@ class Creation(Namespace):
         dtype: Any = None,
         axis: int = 0,
         ctx: Context | None = None,
+        device: Context | None = None,
     ) -> Any:
         """`num` evenly spaced values from `start` to `stop`. `retstep` adds their distance."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         require_default("np.linspace", "axis", axis, 0, -1)
         values = self._operators.linspace(
             start, stop, num, endpoint, **chosen(ctx=ctx, dtype=dtype)
@@ -70,8 +80,11 @@ class Creation(Namespace):
         dtype: Any = None,
         axis: int = 0,
         ctx: Context | None = None,
+        device: Context | None = None,
     ) -> Any:
         """`base` to the power of `num` evenly spaced values from `start` to `stop`."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         require_default("np.logspace", "axis", axis, 0, -1)
         return self._operators.logspace(
             start, stop, num, endpoint, base, **chosen(ctx=ctx, dtype=dtype)

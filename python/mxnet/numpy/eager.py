@@ -1,15 +1,31 @@
 """Functions of `mx.np` that need to know shapes or values, and so have no form for symbols."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 
+from .. import ndarray as nd
 from ..base import MXNetValueError
-from ..context import Context
+from ..context import Context, takes_device
 from ._forms import operators
-from .arrays import array, ndarray
+from .arrays import array, asarray, ndarray
 
-__all__ = ["broadcast_arrays", "genfromtxt", "meshgrid", "ndim", "nonzero", "shape", "size"]
+__all__ = [
+    "broadcast_arrays",
+    "can_cast",
+    "fill_diagonal",
+    "from_dlpack",
+    "genfromtxt",
+    "meshgrid",
+    "ndim",
+    "nonzero",
+    "shape",
+    "size",
+    "tril_indices",
+    "triu_indices",
+    "unique_all",
+    "unique_inverse",
+]
 
 
 def shape(a: Any) -> tuple[int, ...]:
@@ -59,6 +75,72 @@ def meshgrid(
     return lines if sparse else broadcast_arrays(*lines)
 
 
+@takes_device
 def genfromtxt(*args: Any, ctx: Context | None = None, **kwargs: Any) -> ndarray:
     """Reads a table of numbers from text, with the arguments of `numpy.genfromtxt`."""
     return array(numpy.genfromtxt(*args, **kwargs), ctx=ctx)
+
+
+def tril_indices(
+    n: int, k: int = 0, m: int | None = None, device: Context | None = None
+) -> tuple[ndarray, ...]:
+    """The rows and the columns of a matrix's elements up to `k` places above the diagonal."""
+    return tuple(operators(False).tril_indices(n, k, m, device))
+
+
+def triu_indices(
+    n: int, k: int = 0, m: int | None = None, device: Context | None = None
+) -> tuple[ndarray, ...]:
+    """The rows and the columns of a matrix's elements from `k` places above the diagonal on."""
+    return nonzero(operators(False).tri(n, m, k - 1, ctx=device) == 0)
+
+
+def fill_diagonal(a: ndarray, val: Any, wrap: bool = False) -> None:
+    """Writes `val`, over and over, along the diagonal. With `wrap`, a tall matrix has several."""
+    if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
+        raise MXNetValueError(f"np.fill_diagonal: expected a matrix or a cube, got shape {a.shape}")
+    step = sum(a.shape[1] ** axis for axis in range(a.ndim))
+    end = min(a.size, a.shape[1] ** 2) if a.ndim == 2 and not wrap else a.size
+    places = numpy.unravel_index(numpy.arange(0, end, step), a.shape)
+    values = asarray(val, a.dtype, a.ctx).reshape(-1)
+    if values.size and places[0].size:
+        cycle = array(numpy.arange(places[0].size) % values.size, ctx=a.ctx)
+        a[tuple(array(each, ctx=a.ctx) for each in places)] = values[cycle]
+
+
+class UniqueInverseResult(NamedTuple):
+    """The different elements, and for each of the array's which of them it is."""
+
+    values: ndarray
+    inverse_indices: ndarray
+
+
+class UniqueAllResult(NamedTuple):
+    """Also where each of the different elements first occurs, and how often."""
+
+    values: ndarray
+    indices: ndarray
+    inverse_indices: ndarray
+    counts: ndarray
+
+
+def unique_inverse(x: ndarray) -> UniqueInverseResult:
+    """`unique`, with positions in the shape of `x` that rebuild it."""
+    values, inverse = operators(False).unique(x, False, True, False, None)
+    return UniqueInverseResult(values, inverse.reshape(x.shape))
+
+
+def unique_all(x: ndarray) -> UniqueAllResult:
+    """`unique`, with all that it can tell."""
+    values, indices, inverse, counts = operators(False).unique(x, True, True, True, None)
+    return UniqueAllResult(values, indices, inverse.reshape(x.shape), counts)
+
+
+def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
+    """Whether the values of an array, or of a dtype, fit the dtype `to`."""
+    return bool(numpy.can_cast(from_.dtype if isinstance(from_, ndarray) else from_, to, casting))
+
+
+def from_dlpack(x: Any) -> ndarray:
+    """An array on the memory of another library's, or of a DLPack capsule."""
+    return nd.from_dlpack(x).as_np_ndarray()

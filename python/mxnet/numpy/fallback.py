@@ -21,6 +21,7 @@ _NAMES = """
     poly polyadd polydiv polyfit polyint polymul polysub positive promote_types ptp real result_type
     rollaxis roots searchsorted select setdiff1d setxor1d signbit spacing take_along_axis trapz
     tril_indices_from trim_zeros triu_indices_from union1d unpackbits unwrap vander
+    cumprod nanstd nansum nanvar
 """
 _SUCCESSORS = {"alltrue": "all", "trapz": "trapezoid"}
 

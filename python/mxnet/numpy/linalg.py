@@ -1,10 +1,13 @@
 """`mx.np.linalg`. Its functions work on the last two axes, and have gradients."""
 
-from numbers import Real
+import math
+from numbers import Integral, Real
 from typing import Any
 
 from .._operators import functions, populate
 from ..ndarray import NDArray
+from . import routines
+from ._forms import operators_for
 from .fallback_linalg import *  # noqa: F403
 
 # How a graph says which norm it means: see src/ops/linalg/factorisations.cc.
@@ -33,5 +36,65 @@ def pinv(a: Any, rcond: Any = 1e-15, hermitian: bool = False) -> Any:
     name = "_pinv_scalar_rcond" if isinstance(rcond, Real) else "_pinv"
     return _operator(name, a)(a, rcond=rcond, hermitian=hermitian)
 
+
+def cholesky(a: Any, upper: bool = False) -> Any:
+    """The lower Cholesky factor, or the upper one."""
+    # MXNet 1.9.1 cannot load a graph that spells out `lower`.
+    return _operator("_cholesky", a)(a, False) if upper else _operator("_cholesky", a)(a)
+
+
+def matrix_transpose(a: Any) -> Any:
+    """Swaps the last two axes."""
+    return operators_for(a).swapaxes(a, -2, -1)
+
+
+def diagonal(a: Any, offset: int = 0) -> Any:
+    """The diagonal `offset` places above the main one."""
+    return operators_for(a).diagonal(a, offset, -2, -1)
+
+
+def trace(a: Any, offset: int = 0, dtype: Any = None) -> Any:
+    """The sum of `diagonal`."""
+    return diagonal(a, offset).sum(axis=-1, dtype=dtype)
+
+
+def cross(a: Any, b: Any, axis: int = -1) -> Any:
+    """Cross products of the vectors along an axis."""
+    return routines.cross(a, b, axis=axis)
+
+
+def vecdot(a: Any, b: Any, axis: int | None = None) -> Any:
+    """Dot products of the vectors along an axis, by default the last."""
+    return (a * b).sum(axis=-1 if axis is None else axis)
+
+
+def svdvals(a: Any) -> Any:
+    """The singular values, from the largest down."""
+    is_tall = isinstance(a, NDArray) and a.ndim >= 2 and a.shape[-2] > a.shape[-1]
+    return _operator("svd", a)(matrix_transpose(a) if is_tall else a)[1]
+
+
+def matrix_norm(x: Any, ord: Any = "fro", axis: Any = (-2, -1), keepdims: bool = False) -> Any:
+    """`norm` over two axes."""
+    if not isinstance(axis, tuple) or len(axis) != 2:
+        raise ValueError(f"np.linalg.matrix_norm: expected two axes, got {axis!r}")
+    return norm(x, ord, axis, keepdims)
+
+
+def vector_norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    """`norm` of the vectors that the elements along any axes form, by default along all."""
+    if isinstance(axis, Integral):
+        return norm(x, ord, axis, keepdims)
+    axes = tuple(range(x.ndim) if axis is None else axis)
+    moved = operators_for(x).moveaxis(x, axes, tuple(range(len(axes))))
+    vectors = moved.reshape(math.prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :])
+    norms = norm(vectors, ord, 0)
+    reduced = {each % x.ndim for each in axes}
+    kept = [1 if each in reduced else extent for each, extent in enumerate(x.shape)]
+    return norms.reshape(kept) if keepdims else norms
+
+
+outer = routines.outer
+tensordot = routines.tensordot
 
 __getattr__ = populate(globals(), "np.linalg")

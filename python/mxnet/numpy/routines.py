@@ -13,6 +13,7 @@ __all__ = [
     "append",
     "array_split",
     "bincount",
+    "cross",
     "delete",
     "diag_indices_from",
     "diff",
@@ -27,6 +28,7 @@ __all__ = [
     "inner",
     "insert",
     "may_share_memory",
+    "median",
     "outer",
     "pad",
     "percentile",
@@ -37,6 +39,7 @@ __all__ = [
     "take",
     "tensordot",
     "unique",
+    "unique_values",
     "unravel_index",
     "vdot",
     "vsplit",
@@ -343,3 +346,27 @@ def shares_memory(a: Any, b: Any, max_work: int | None = None) -> Any:
 
 
 may_share_memory = shares_memory
+
+
+def median(
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    overwrite_input: bool | None = None,
+    keepdims: bool = False,
+) -> Any:
+    """The middle element, or the mean of the middle two. The input is never overwritten."""
+    return percentile(a, 50, axis, out, overwrite_input, "linear", keepdims)
+
+
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Any:
+    """Cross products of the vectors along `axisa` and `axisb`. `axis` stands for all three."""
+    axes = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    return operators_for(a).cross(a, b, *axes)
+
+
+def unique_values(x: Any) -> Any:
+    """The different elements, in ascending order."""
+    return unique(x)

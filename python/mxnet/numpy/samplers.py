@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 
 from ..base import MXNetValueError
-from ..context import Context
+from ..context import Context, one_of
 from ._forms import Namespace, chosen, is_number, is_operand, require_default
 from .arrays import array
 
@@ -42,8 +42,11 @@ class Samplers(_Drawing):
         dtype: Any = None,
         ctx: Device = None,
         out: Any = None,
+        device: Device = None,
     ) -> Any:
         """Draws evenly from [low, high)."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         bounds = {"low": low, "high": high}
         return self._draw("uniform", bounds, size=size, dtype=dtype, ctx=ctx, out=out)
 
@@ -55,8 +58,11 @@ class Samplers(_Drawing):
         dtype: Any = None,
         ctx: Device = None,
         out: Any = None,
+        device: Device = None,
     ) -> Any:
         """Draws from the normal distribution with mean `loc` and standard deviation `scale`."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         placement = {"loc": loc, "scale": scale}
         return self._draw("normal", placement, size=size, dtype=dtype, ctx=ctx, out=out)
 
@@ -76,8 +82,11 @@ class Samplers(_Drawing):
         dtype: Any = None,
         ctx: Device = None,
         out: Any = None,
+        device: Device = None,
     ) -> Any:
         """Draws integers evenly from [low, high), or from [0, low). They are int64 by default."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         bounds = (0, low) if high is None else (low, high)
         shape = () if size is None else size
         return self._operators.randint(*bounds, shape, ctx, dtype or "int64", out=out)
@@ -90,8 +99,11 @@ class Samplers(_Drawing):
         dtype: Any = None,
         ctx: Device = None,
         out: Any = None,
+        device: Device = None,
     ) -> Any:
         """Draws numbers whose logarithms are normal, with the given mean and deviation."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         return self._operators.exp(self.normal(mean, sigma, size, dtype, ctx), out=out)
 
     def logistic(
@@ -101,8 +113,11 @@ class Samplers(_Drawing):
         size: Any = None,
         ctx: Device = None,
         out: Any = None,
+        device: Device = None,
     ) -> Any:
         """Draws from the distribution whose cumulative function is sigmoid((x - loc) / scale)."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         return self._draw("logistic", {"loc": loc, "scale": scale}, size=size, ctx=ctx, out=out)
 
     def gumbel(
@@ -112,33 +127,78 @@ class Samplers(_Drawing):
         size: Any = None,
         ctx: Device = None,
         out: Any = None,
+        device: Device = None,
     ) -> Any:
         """Draws from the Gumbel distribution of maxima, whose mode is `loc`."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         return self._draw("gumbel", {"loc": loc, "scale": scale}, size=size, ctx=ctx, out=out)
 
+    def laplace(
+        self,
+        loc: Any = 0.0,
+        scale: Any = 1.0,
+        size: Any = None,
+        dtype: Any = None,
+        ctx: Device = None,
+        out: Any = None,
+        device: Device = None,
+    ) -> Any:
+        """Draws from the distribution whose density falls as exp(-|x - loc| / scale)."""
+        if device is not None:
+            ctx = one_of(ctx, device)
+        placement = {"loc": loc, "scale": scale}
+        return self._draw("laplace", placement, size=size, dtype=dtype, ctx=ctx, out=out)
+
     def exponential(
-        self, scale: Any = 1.0, size: Any = None, ctx: Device = None, out: Any = None
+        self,
+        scale: Any = 1.0,
+        size: Any = None,
+        ctx: Device = None,
+        out: Any = None,
+        device: Device = None,
     ) -> Any:
         """Draws from the exponential distribution with mean `scale`."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         return self._draw("exponential", {"scale": scale}, size=size, ctx=ctx, out=out)
 
     def rayleigh(
-        self, scale: Any = 1.0, size: Any = None, ctx: Device = None, out: Any = None
+        self,
+        scale: Any = 1.0,
+        size: Any = None,
+        ctx: Device = None,
+        out: Any = None,
+        device: Device = None,
     ) -> Any:
         """Draws from the Rayleigh distribution with mode `scale`."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         return self._draw("rayleigh", {"scale": scale}, size=size, ctx=ctx, out=out)
 
-    def weibull(self, a: Any, size: Any = None, ctx: Device = None, out: Any = None) -> Any:
+    def weibull(
+        self, a: Any, size: Any = None, ctx: Device = None, out: Any = None, device: Device = None
+    ) -> Any:
         """Draws from the Weibull distribution with shape `a` and scale 1."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         return self._draw("weibull", {"a": a}, size=size, ctx=ctx, out=out)
 
-    def pareto(self, a: Any, size: Any = None, ctx: Device = None, out: Any = None) -> Any:
+    def pareto(
+        self, a: Any, size: Any = None, ctx: Device = None, out: Any = None, device: Device = None
+    ) -> Any:
         """Draws from the Pareto distribution with shape `a`, shifted to start at 0."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         return self._draw("pareto", {"a": a}, size=size, ctx=ctx, out=out)
 
-    def power(self, a: Any, size: Any = None) -> Any:
+    def power(
+        self, a: Any, size: Any = None, ctx: Device = None, out: Any = None, device: Device = None
+    ) -> Any:
         """Draws from [0, 1] with the density a * x ** (a - 1)."""
-        return self._draw("powerd", {"a": a}, size=size)
+        if device is not None:
+            ctx = one_of(ctx, device)
+        return self._draw("powerd", {"a": a}, size=size, ctx=ctx, out=out)
 
     def gamma(
         self,
@@ -148,18 +208,51 @@ class Samplers(_Drawing):
         dtype: Any = None,
         ctx: Device = None,
         out: Any = None,
+        device: Device = None,
     ) -> Any:
         """Draws from the gamma distribution. `shape` gets no gradient."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         parameters = {"shape": shape, "scale": scale}
         return self._draw("gamma", parameters, size=size, dtype=dtype, ctx=ctx, out=out)
 
-    def chisquare(self, df: Any, size: Any = None, dtype: Any = None, ctx: Device = None) -> Any:
+    def chisquare(
+        self,
+        df: Any,
+        size: Any = None,
+        dtype: Any = None,
+        ctx: Device = None,
+        device: Device = None,
+    ) -> Any:
         """Draws from the chi-squared distribution with `df` degrees of freedom."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         freedom = df if is_number(df) else self._operand(df, ctx)
         return self.gamma(freedom / 2, 2, size, dtype, ctx)
 
-    def beta(self, a: Any, b: Any, size: Any = None, dtype: Any = None, ctx: Device = None) -> Any:
+    def f(
+        self, dfnum: Any, dfden: Any, size: Any = None, ctx: Device = None, device: Device = None
+    ) -> Any:
+        """Draws from the F distribution: of a ratio of two mean squares of normal numbers."""
+        if device is not None:
+            ctx = one_of(ctx, device)
+        a, b = (df if is_number(df) else self._operand(df, ctx) for df in (dfnum, dfden))
+        # Each scale has the shape of both parameters, so that no draw serves twice.
+        first = self.gamma(a / 2, 2 / (a + b * 0), size, None, ctx)
+        return first / self.gamma(b / 2, 2 / (b + a * 0), size, None, ctx)
+
+    def beta(
+        self,
+        a: Any,
+        b: Any,
+        size: Any = None,
+        dtype: Any = None,
+        ctx: Device = None,
+        device: Device = None,
+    ) -> Any:
         """Draws from the beta distribution."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         a, b = (value if is_number(value) else self._operand(value, ctx) for value in (a, b))
         # Each scale is 1, in the shape of the other parameter, so that no draw serves twice.
         first = self.gamma(a, b * 0 + 1, size, "float64", ctx)
@@ -193,8 +286,11 @@ class Samplers(_Drawing):
         p: Any = None,
         ctx: Device = None,
         out: Any = None,
+        device: Device = None,
     ) -> Any:
         """Draws elements of a vector, or integers below `a`, evenly or with the chances `p`."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         weights = [] if p is None else [self._operand(p, ctx)]
         options = {"size": size, "ctx": ctx, "replace": replace, "weighted": p is not None}
         if is_number(a):
@@ -219,8 +315,11 @@ class ExtensionSamplers(_Drawing):
         dtype: Any = None,
         ctx: Device = None,
         out: Any = None,
+        device: Device = None,
     ) -> Any:
         """Draws 1 with the probability `prob`, or sigmoid(`logit`), and otherwise 0."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         if (prob is None) == (logit is None):
             raise MXNetValueError("npx.random.bernoulli: expected either prob or logit")
         chance = {"logit": logit} if prob is None else {"prob": prob}
@@ -235,8 +334,11 @@ class ExtensionSamplers(_Drawing):
         batch_shape: Any = None,
         dtype: Any = None,
         ctx: Device = None,
+        device: Device = None,
     ) -> Any:
         """Like `np.random.uniform`, but `batch_shape` goes before the shape of the parameters."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         bounds = {"low": low, "high": high}
         return self._draw("uniform_n", bounds, size=batch_shape, dtype=dtype, ctx=ctx)
 
@@ -247,7 +349,10 @@ class ExtensionSamplers(_Drawing):
         batch_shape: Any = None,
         dtype: Any = None,
         ctx: Device = None,
+        device: Device = None,
     ) -> Any:
         """Like `np.random.normal`, but `batch_shape` goes before the shape of the parameters."""
+        if device is not None:
+            ctx = one_of(ctx, device)
         placement = {"loc": loc, "scale": scale}
         return self._draw("normal_n", placement, size=batch_shape, dtype=dtype, ctx=ctx)

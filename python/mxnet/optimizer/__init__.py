@@ -1,7 +1,8 @@
 """Rules that turn gradients into changes of weights."""
 
-from . import contrib, optimizer
+from . import adaptive, contrib, optimizer
+from .adaptive import *  # noqa: F403
 from .contrib import *  # noqa: F403
 from .optimizer import *  # noqa: F403
 
-__all__ = [*optimizer.__all__, "contrib", "optimizer"]
+__all__ = [*optimizer.__all__, *adaptive.__all__, "contrib", "optimizer"]

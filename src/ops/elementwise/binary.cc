@@ -1,5 +1,6 @@
 // Operators on the corresponding elements of several arrays, or of an array and a number.
 #include <cmath>
+#include <utility>
 
 #include "core/axes.h"
 #include "core/check.h"
@@ -205,6 +206,11 @@ Array mapped(const Operand& a, const Operand& b) {
   return is_test(kOp) ? test(kOp, a, b) : map(kOp, a, b);
 }
 
+Array as_array(const Operand& operand, const Operand& other) {
+  return operand.array() != nullptr ? *operand.array()
+                                    : scalar_like(operand.number(), *other.array());
+}
+
 Array scale_by_power_of_two(const Operand& a, const Operand& b) {
   return b.array() != nullptr ? a * power(2, b) : a * std::exp2(b.number().real());
 }
@@ -212,6 +218,55 @@ Array scale_by_power_of_two(const Operand& a, const Operand& b) {
 Array floor_divide(const Operand& a, const Operand& b) {
   // Taking off the remainder leaves a multiple of b, so that rounding only removes noise.
   return map(kRoundHalfEven, {(a - map(kMod, a, b)) / b});
+}
+
+// The extreme of two, where NaN counts as missing.
+template <ElementOp kOp>
+Array extreme_of_numbers(const Operand& a, const Operand& b) {
+  const Array& x = *a.array();
+  if (!is_floating(x.dtype())) return map(kOp, a, b);
+  const Array y = as_array(b, a);
+  return map(kOp, select(map(kIsNan, {x}), y, x), select(map(kIsNan, {y}), x, y));
+}
+
+Array log_of_added_exponentials(const Operand& a, const Operand& b) {
+  const Array x = cast(as_array(a, b), working_float(a.array()->dtype()));
+  const Array y = cast(as_array(b, a), x.dtype());
+  const Array is_ordered = test(kGreaterEqual, x, y);
+  const Array larger = select(is_ordered, x, y);
+  const Array gap = select(is_ordered, y, x) - larger;
+  // Equal infinities have no difference.
+  const Array is_undefined = map(kEqual, x, y) * map(kIsInf, {x});
+  return cast(larger + map(kSoftplus, {select(is_undefined, 0, gap)}), a.array()->dtype());
+}
+
+int64_t integer_bits(const Array& x) {
+  require(is_integer(x.dtype()), "expected integers, got {}", x.dtype());
+  return 8 * static_cast<int64_t>(size_of(x.dtype()));
+}
+
+// Euclid's algorithm, for as many steps as its worst case takes.
+Array greatest_common_divisor(const Operand& a, const Operand& b) {
+  Array divisor = abs(as_array(a, b));
+  Array rest = abs(as_array(b, a));
+  for (int64_t steps = integer_bits(divisor) * 3 / 2 + 2; steps > 0; --steps) {
+    Array next = map(kMod, divisor, rest);
+    divisor = select(rest, rest, divisor);
+    rest = std::move(next);
+  }
+  return divisor;
+}
+
+// It takes two steps, so that each power of two fits the dtype. As in NumPy, a negative count
+// shifts everything out.
+template <bool kIsLeft>
+Array shifted(const Operand& a, const Operand& b) {
+  const Array given = as_array(b, a);
+  const int64_t bits = integer_bits(given);
+  const Array count = select(test(kLess, given, 0), bits, minimum(given, bits));
+  const Array first = power(2, count / 2);
+  const Array second = power(2, count - count / 2);
+  return kIsLeft ? a * first * second : floor_divide(floor_divide(a, first), second);
 }
 
 constexpr Integers kKept = Integers::kKept;
@@ -229,11 +284,17 @@ constexpr Numpy kNumpyOperators[] = {
     {"power", power, "a ** b", "rpower", "ndarray.__pow__"},
     {"maximum", mapped<kMaximum>, "the larger of a and b", "maximum"},
     {"minimum", mapped<kMinimum>, "the smaller of a and b", "minimum"},
+    {"fmax", extreme_of_numbers<kMaximum>, "the larger of a and b that is not NaN", "fmax"},
+    {"fmin", extreme_of_numbers<kMinimum>, "the smaller of a and b that is not NaN", "fmin"},
+    {"logaddexp", log_of_added_exponentials, "log(exp(a) + exp(b))", "logaddexp", "", kMadeFloats},
     {"hypot", mapped<kHypot>, "sqrt(a^2 + b^2)", "hypot", "", kMadeFloats},
     {"arctan2", mapped<kArctan2>, "the angle of the point (b, a)", "rarctan2", "", kMadeFloats},
     {"copysign", mapped<kCopysign>, "|a| with the sign of b", "rcopysign", "", kMadeFloats},
     {"ldexp", scale_by_power_of_two, "a * 2 ** b", "rldexp", "", kMadeFloats},
     {"lcm", mapped<kLcm>, "the least common multiple of a and b", "lcm"},
+    {"gcd", greatest_common_divisor, "the greatest common divisor of a and b", "gcd"},
+    {"bitwise_left_shift", shifted<true>, "a << b", "rbitwise_left_shift"},
+    {"bitwise_right_shift", shifted<false>, "a >> b", "rbitwise_right_shift"},
     {"bitwise_and", mapped<kBitwiseAnd>, "a & b", "bitwise_and", "ndarray.__and__"},
     {"bitwise_or", mapped<kBitwiseOr>, "a | b", "bitwise_or", "ndarray.__or__"},
     {"bitwise_xor", mapped<kBitwiseXor>, "a ^ b", "bitwise_xor", "ndarray.__xor__"},

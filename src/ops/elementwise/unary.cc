@@ -6,6 +6,7 @@
 #include "autograd/tape.h"
 #include "core/check.h"
 #include "glueball/autograd.h"
+#include "ops/layers/activations.h"
 #include "ops/promotion.h"
 #include "ops/table.h"
 #include "ops/traits.h"
@@ -90,12 +91,15 @@ constexpr Unary kRealFunctions[] = {
     {"radians", radians, "Converts degrees to radians.", kCommon, "np.deg2rad"},
     {"sigmoid", mapped<kSigmoid>, "The logistic function, 1 / (1 + exp(-x)).",
      kMethod | kNpx | kFollows},
-    {"softsign", softsign, "x / (1 + |x|).", 0},
+    {"softsign", softsign, "x / (1 + |x|).", kNpx},
     {"erf", mapped<kErf>, "The error function.", kNpx},
     {"erfinv", mapped<kErfinv>, "The inverse of the error function.", kNpx | kWide},
     {"gamma", mapped<kGamma>, "The gamma function.", kNpx | kWide},
     {"gammaln", mapped<kLogGamma>, "The logarithm of the gamma function's magnitude.",
      kNpx | kWide},
+    {"digamma", mapped<kDigamma>, "The derivative of `gammaln`.", kNpx | kWide},
+    {"log_sigmoid", log_sigmoid, "log(sigmoid(x)), accurate far below zero.", kMethod | kWide},
+    {"mish", mish, "x tanh(log(1 + exp(x))).", kMethod | kWide},
 };
 
 // A real function of integers is rounded toward zero, since classic operators keep the dtype.

@@ -1,4 +1,6 @@
 // Activations, the softmax family and dropout.
+#include "ops/layers/activations.h"
+
 #include <limits>
 
 #include "core/axes.h"
@@ -21,6 +23,8 @@ Array activation(const Array& data, const std::string& act_type) {
   if (act_type == "sigmoid") return sigmoid(data);
   if (act_type == "tanh") return tanh(data);
   if (act_type == "softrelu") return map(ElementOp::kSoftplus, {data});
+  if (act_type == "log_sigmoid") return log_sigmoid(data);
+  if (act_type == "mish") return mish(data);
   return data / (abs(data) + 1);
 }
 
@@ -184,13 +188,13 @@ void define_softmax_family(Table& table) {
 
 void define_activations(Table& table) {
   table
-      .define("Activation", "data, act_type{relu|sigmoid|tanh|softrelu|softsign}",
+      .define("Activation", "data, act_type{relu|sigmoid|tanh|softrelu|softsign|log_sigmoid|mish}",
               "Applies an activation function to each element.", activation)
       .infer_shapes(same_shapes)
       .expose("npx.activation")
       .trait(Trait::kUnnamedInput)
       .casts(CastRule::kFollowsData)
-      .float32_if("act_type", "softrelu");
+      .float32_if("act_type", "softrelu, log_sigmoid, mish");
 
   table
       .define(
@@ -234,6 +238,10 @@ void define_activations(Table& table) {
 const Family kActivations(define_activations);
 
 }  // namespace
+
+Array log_sigmoid(const Array& x) { return -map(ElementOp::kSoftplus, {-x}); }
+
+Array mish(const Array& x) { return x * tanh(map(ElementOp::kSoftplus, {x})); }
 
 Array dropout(const Array& data, double p, const Ints& shared_axes) {
   if (p == 0) return data;

@@ -204,6 +204,22 @@ ArrayList group_norm(const Array& data, const Array& gamma, const Array& beta, i
   return results;
 }
 
+ArrayList group_norm_by_channel(const Array& data, const Array& gamma, const Array& beta,
+                                int64_t num_groups, double eps, bool output_mean_var) {
+  require_least_rank(data, 2);
+  require(num_groups > 0 && num_groups <= data.extent(1),
+          "num_groups={} does not divide the {} channels", num_groups, data.extent(1));
+  const Array x = widened(data);
+  const Array ones = full({num_groups}, 1, x.dtype(), x.device());
+  ArrayList results = group_norm(x, ones, zeros_like(ones), num_groups, eps, output_mean_var);
+  const auto per_channel = [&](std::string_view name, const Array& vector) {
+    return along_axis(layer_vector(name, vector, x.extent(1), data), 1, x.rank());
+  };
+  results[0] = multiply_add(results[0], per_channel("gamma", gamma), per_channel("beta", beta));
+  for (Array& result : results) result = cast(result, data.dtype());
+  return results;
+}
+
 Array l2_normalization(const Array& data, double eps, const std::string& mode) {
   require_floating(data);
   require_least_rank(data, mode == "spatial" ? 3 : 2);
@@ -340,6 +356,15 @@ void define_normalization_layers(Table& table) {
           vector.refine({inference.attributes.get<int64_t>("num_groups")});
         }
       });
+
+  with_statistics(
+      table.define("_npx_group_norm",
+                   "data, gamma, beta, num_groups=1, eps=1e-05, output_mean_var=False",
+                   "`GroupNorm` as in MXNet 2.0, with a gamma and a beta for each channel.",
+                   group_norm_by_channel),
+      "output, mean, std")
+      .infer_shapes(infer_channel_vectors)
+      .expose("npx.group_norm", "data, gamma, beta, num_groups, eps=0.001, output_mean_var");
 
   table
       .define("InstanceNorm", "data, gamma, beta, eps=0.001",

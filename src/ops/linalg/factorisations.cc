@@ -334,8 +334,12 @@ void define_numpy(Table& table) {
   table.define("_npi_svd", "A", "U, the singular values and V, where A = U diag(values) V.", svd)
       .outputs(3)
       .expose("np.linalg.svd", "a:A");
-  table.define("_npi_cholesky", "A", "The lower Cholesky factor.", cholesky)
-      .expose("np.linalg.cholesky", "a:A");
+  table
+      .define("_npi_cholesky", "A, lower=True", "The lower Cholesky factor, or its transpose.",
+              [](const Array& a, bool lower) {
+                return lower ? cholesky(a) : transpose_matrices(cholesky(transpose_matrices(a)));
+              })
+      .expose("np.linalg._cholesky");
   table
       .define("_npi_solve", "A, B", "x with A x = B. B holds vectors if it has one axis less.",
               numpy_solve)

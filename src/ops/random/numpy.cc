@@ -124,6 +124,11 @@ constexpr Distribution kOthers[] = {
        const Array chance = d.inside_unit_interval();
        return d.placed(log(chance / (1 - chance)));
      }},
+    {"laplace", kLocation, kScale, 1,
+     [](const Draw& d) {
+       const Array gain = d.exponential();
+       return d.placed(gain - d.exponential());
+     }},
     {"gumbel", kLocation, kScale, 2, [](const Draw& d) { return d.placed(-log(d.exponential())); }},
     {"gamma",
      {"shape", Domain::kPositive},

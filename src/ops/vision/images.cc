@@ -144,9 +144,12 @@ Array draw(In like, double low, double high) {
   return random_uniform({}, like.dtype(), like.device()) * (high - low) + low;
 }
 
-Array flip_at_random(In image, int axis) {
+Array flip_at_random(In image, int axis, double p) {
+  require(p >= 0 && p <= 1, "expected p from 0 to 1, got {}", p);
   const Array flipped = flip(checked(image), {axis});
-  const Array coin = random_integers({}, DType::kInt32, image.device(), 0, 2);
+  const Array coin = p == 0.5
+                         ? random_integers({}, DType::kInt32, image.device(), 0, 2)
+                         : random_mask(Layout::row_major({}, DType::kFloat32), image.device(), p);
   if (coin.is_abstract()) return select(coin, flipped, image);
   return coin.item().integer() != 0 ? flipped : image.lazy_copy();
 }
@@ -265,9 +268,9 @@ void define_geometry(Table& table) {
     define(table, name, "data", "Mirrors an image.", [axis](In data) {
       return flip(checked(data), {axis});
     }).infer_shapes(same_shapes);
-    define(table, "random_" + name, "data", "Mirrors an image half of the time.", [axis](In data) {
-      return flip_at_random(data, axis);
-    }).infer_shapes(same_shapes);
+    define(table, "random_" + name, "data, p=0.5", "Mirrors an image with the probability `p`.",
+           [axis](In data, double p) { return flip_at_random(data, axis, p); })
+        .infer_shapes(same_shapes);
   }
   table.define("_cvimresize", "src, w, h, interp=1", "See `mx.image.imresize`.", resize_to);
   table.define("_cvcopyMakeBorder", "src, top, bot, left, right, type=0, value=0, values=()",

@@ -60,6 +60,7 @@ def test_the_states_of_every_optimizer_load_and_use_public_names(name):
     assert {home for home in homes if home.startswith("mxnet")} <= {
         "mxnet.optimizer.optimizer",
         "mxnet.optimizer.contrib",
+        "mxnet.optimizer.adaptive",  # MXNet 1.9.1 has none of these
         "mxnet.lr_scheduler",
         "mxnet.ndarray.ndarray",
     }

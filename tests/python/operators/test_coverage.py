@@ -20,6 +20,7 @@ TESTED_ELSEWHERE = {
     r"_npi_((uniform|normal)(_n)?|logistic|gumbel|gamma|exponential|rayleigh)": NUMPY_RANDOM,
     r"_npi_(weibull|pareto|powerd|bernoulli|random_randint|choice|multinomial)": NUMPY_RANDOM,
     r"_npi_multivariate_normal": NUMPY_RANDOM,
+    r"_npi_laplace": "second_generation/test_added_names.py",
     r"_(adadelta|adamax|adamw|dcasgd|multi_lamb|nadam|sparse_adagrad)_update": OPTIMIZERS,
     r"(ftml|ftrl|rmspropalex|signum)_update|reset_arrays": OPTIMIZERS,
     r"_sparse_retain|_contrib_getnnz|_scatter_(.*_scalar|elemwise_div)": "test_sparse.py",

@@ -11,6 +11,7 @@ from typing import Any
 
 from ... import _core
 from ... import symbol as symbols
+from ...context import takes_device
 from ...gluon import HybridBlock, SymbolBlock
 from ...module import BucketingModule
 from . import lists
@@ -154,6 +155,7 @@ def convert_bucketing_module(
     return BucketingModule.load_dict(None, generate, key, copies[0], copies[1], **settings)
 
 
+@takes_device
 def convert_hybrid_block(
     block: HybridBlock,
     target_dtype: Any = "float16",

@@ -8,6 +8,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+from ... import ndarray as nd
+from ...context import takes_device
 from ..parameter import Parameter, ParameterDict
 from ..parameter.dictionary import Path, assign_arrays, read_arrays, write_parameters
 from ..parameter.parameter import DEFAULT_INITIALIZER, Contexts
@@ -156,6 +158,7 @@ class Block:
         fn(self)
         return self
 
+    @takes_device
     def initialize(
         self,
         init: Any = DEFAULT_INITIALIZER,
@@ -178,6 +181,22 @@ class Block:
         for parameter in self.params.values():
             parameter.cast(dtype)
 
+    def zero_grad(self) -> None:
+        """Sets the gradients of all parameters to 0."""
+        self.collect_params().zero_grad()
+
+    def setattr(self, name: str, value: Any) -> None:
+        """Sets an attribute, such as "grad_req", of all parameters."""
+        self.collect_params().setattr(name, value)
+
+    def reset_ctx(self, ctx: Contexts) -> None:
+        """Moves all parameters to other contexts."""
+        self.collect_params().reset_ctx(ctx)
+
+    def reset_device(self, device: Contexts) -> None:
+        """`reset_ctx`."""
+        self.reset_ctx(device)
+
     def save_parameters(self, filename: Path, deduplicate: bool = False) -> None:
         """Saves the parameters under their attribute paths, which do not depend on prefixes.
 
@@ -189,6 +208,7 @@ class Block:
             parameters = {path: parameter for parameter, path in last_paths.items()}
         write_parameters(filename, parameters)
 
+    @takes_device
     def load_parameters(
         self,
         filename: Path,
@@ -204,6 +224,7 @@ class Block:
         or the "saved" one. If the file does not fit, no parameter changes.
         """
         arrays = read_arrays(filename)
+        self._adapt_saved(arrays, "")
         by_path = self._collect_params_with_prefix()
         has_paths = any("." in key for key in arrays) or by_path.keys() == arrays.keys()
         if has_paths:
@@ -219,6 +240,34 @@ class Block:
         by_name.load_dict(
             arrays, ctx, allow_missing, ignore_extra, prefix, filename, cast_dtype, dtype_source
         )
+
+    @takes_device
+    def load_dict(
+        self,
+        param_dict: dict[str, Any],
+        ctx: Contexts = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+        cast_dtype: bool = False,
+        dtype_source: str = "current",
+    ) -> None:
+        """`load_parameters`, from MXNet's or NumPy's arrays by their attribute paths."""
+        arrays = {
+            re.sub("^(arg|aux):", "", key): (
+                array if isinstance(array, nd.NDArray) else nd.array(array, dtype=array.dtype)
+            )
+            for key, array in param_dict.items()
+        }
+        self._adapt_saved(arrays, "")
+        by_path = self._collect_params_with_prefix()
+        assign_arrays(
+            by_path, arrays, "the dict", ctx, allow_missing, ignore_extra, cast_dtype, dtype_source
+        )
+
+    def _adapt_saved(self, arrays: dict[str, Any], prefix: str) -> None:
+        """Rearranges what MXNet 2.0 saves otherwise, for the block whose attribute path this is."""
+        for name, child in self._children.items():
+            child._adapt_saved(arrays, f"{prefix}.{name}" if prefix else name)
 
     def save_params(self, filename: Path) -> None:
         """Saves the parameters under their names less this block's prefix: the older format."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ... import symbol as sym
-from ...context import Context
+from ...context import Context, takes_device
 from ...symbol import Symbol
 from ..parameter import Parameter, ParameterDict
 from ..parameter.dictionary import Path
@@ -70,6 +70,7 @@ class SymbolBlock(HybridBlock):
             parameter._var = sym.var(name, attr=hints)
 
     @staticmethod
+    @takes_device
     def imports(
         symbol_file: Path,
         input_names: str | Sequence[str],
@@ -130,10 +131,6 @@ class SymbolBlock(HybridBlock):
                 self._params[name].cast(np.float32)
         untyped = [sym.var(variable.name) for variable in variables]
         self._cached_graph = untyped, self._graph_of(untyped)
-
-    def reset_ctx(self, ctx: Contexts) -> None:
-        """Moves the parameters to other contexts."""
-        self.collect_params().reset_ctx(ctx)
 
 
 def _infer_dtypes(variables: list[Symbol], graph: Symbol) -> dict[str, Any]:

@@ -1,9 +1,16 @@
 """Datasets, orders in which to visit them, and a loader that makes batches."""
 
-from . import dataloader, dataset, sampler, vision
+from . import batchify, dataloader, dataset, sampler, vision
 from .dataloader import DataLoader
 from .dataset import ArrayDataset, Dataset, RecordFileDataset, SimpleDataset
-from .sampler import BatchSampler, FilterSampler, RandomSampler, Sampler, SequentialSampler
+from .sampler import (
+    BatchSampler,
+    FilterSampler,
+    IntervalSampler,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+)
 
 __all__ = [
     "Dataset",
@@ -15,7 +22,9 @@ __all__ = [
     "RandomSampler",
     "FilterSampler",
     "BatchSampler",
+    "IntervalSampler",
     "DataLoader",
+    "batchify",
     "dataloader",
     "dataset",
     "sampler",

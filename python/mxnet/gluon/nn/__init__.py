@@ -1,7 +1,15 @@
 """The standard layers."""
 
 from ..block import Block, HybridBlock, SymbolBlock
-from .activations import ELU, GELU, SELU, Activation, LeakyReLU, PReLU, Swish
+from .activations import ELU, GELU, SELU, Activation, LeakyReLU, PReLU, SiLU, Swish
+from .arrangements import (
+    Concatenate,
+    HybridConcatenate,
+    Identity,
+    PixelShuffle1D,
+    PixelShuffle2D,
+    PixelShuffle3D,
+)
 from .basic_layers import (
     Dense,
     Dropout,
@@ -21,7 +29,15 @@ from .conv_layers import (
     Conv3DTranspose,
     ReflectionPad2D,
 )
-from .normalization import BatchNorm, BatchNormReLU, GroupNorm, InstanceNorm, LayerNorm
+from .deformable import DeformableConvolution, ModulatedDeformableConvolution
+from .normalization import (
+    BatchNorm,
+    BatchNormReLU,
+    GroupNorm,
+    InstanceNorm,
+    LayerNorm,
+    SyncBatchNorm,
+)
 from .pooling import (
     AvgPool1D,
     AvgPool2D,
@@ -80,4 +96,14 @@ __all__ = [
     "MaxPool1D",
     "MaxPool2D",
     "MaxPool3D",
+    "SiLU",
+    "Concatenate",
+    "HybridConcatenate",
+    "Identity",
+    "PixelShuffle1D",
+    "PixelShuffle2D",
+    "PixelShuffle3D",
+    "DeformableConvolution",
+    "ModulatedDeformableConvolution",
+    "SyncBatchNorm",
 ]

@@ -12,7 +12,7 @@ _QUARTER = initializer.Constant(0.25)
 
 
 class Activation(HybridBlock):
-    """Applies "relu", "sigmoid", "tanh", "softrelu" or "softsign" to each element."""
+    """Applies "relu", "sigmoid", "tanh", "softrelu", "softsign", "log_sigmoid" or "mish"."""
 
     def __init__(self, activation: str, **kwargs: Any) -> None:
         self._act_type = activation
@@ -98,3 +98,10 @@ class Swish(HybridBlock):
     @for_both_front_ends
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return x * F.sigmoid(self._beta * x, name="fwd")
+
+
+class SiLU(Swish):
+    """`x * sigmoid(x)`."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(1.0, **kwargs)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...context import num_gpus
 from ..block import HybridBlock
 from ..block.front_ends import for_both_front_ends, numpy_name
 from ..parameter import Parameter, ParameterDict
@@ -189,3 +190,23 @@ class GroupNorm(_Norm):
     @for_both_front_ends
     def hybrid_forward(self, F: Any, data: Any, gamma: Any, beta: Any) -> Any:
         return F.GroupNorm(data, gamma, beta, num_groups=self._num_groups, eps=self._epsilon)
+
+
+class SyncBatchNorm(BatchNorm):
+    """`BatchNorm` whose statistics span the batches of `num_devices` devices: by default, all."""
+
+    def __init__(
+        self, in_channels: int = 0, num_devices: int | None = None, *args: Any, **kwargs: Any
+    ) -> None:
+        kwargs["in_channels"] = in_channels
+        super().__init__(1, *args, **kwargs)
+        del self._kwargs["axis"]
+        self._kwargs.update(ndev=num_devices or max(num_gpus(), 1), key=self.prefix)
+
+    @for_both_front_ends
+    def hybrid_forward(
+        self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any
+    ) -> Any:
+        return F.contrib.SyncBatchNorm(
+            x, gamma, beta, running_mean, running_var, name="fwd", **self._kwargs
+        )

@@ -11,7 +11,7 @@ import numpy as np
 
 from ... import initializer
 from ... import ndarray as nd
-from ...context import Context
+from ...context import Context, takes_device
 from ...ndarray import NDArray
 from .parameter import DEFAULT_INITIALIZER, Constant, Contexts, Parameter
 
@@ -175,6 +175,7 @@ class ParameterDict:
                 )
         self._params.update(other.items())
 
+    @takes_device
     def initialize(
         self,
         init: Any = DEFAULT_INITIALIZER,
@@ -218,6 +219,7 @@ class ParameterDict:
                 )
         write_parameters(filename, {p.name.removeprefix(strip_prefix): p for p in self.values()})
 
+    @takes_device
     def load(
         self,
         filename: Path,

@@ -21,7 +21,7 @@ from ... import _core, autograd, initializer
 from ... import ndarray as nd
 from ... import symbol as sym
 from ...base import MXNetError
-from ...context import Context, cpu, current_context
+from ...context import Context, cpu, current_context, one_of, takes_device
 from ...ndarray import NDArray
 from ...util import is_np_array, is_np_shape
 from ..utils import shape_is_known
@@ -218,6 +218,7 @@ class Parameter:
             )
         return merged
 
+    @takes_device
     def initialize(
         self,
         init: Any = None,
@@ -392,6 +393,10 @@ class Parameter:
         else:
             raise ValueError(self._uninitialized_message())
 
+    def reset_device(self, device: Contexts) -> None:
+        """`reset_ctx`."""
+        self.reset_ctx(device)
+
     def cast(self, dtype: Any) -> None:
         """Converts the value and the gradient to another type."""
         np.dtype(dtype)  # refuses a bad name before anything changes
@@ -435,14 +440,14 @@ class Parameter:
             )
         return arr_list[index]
 
-    def data(self, ctx: Context | None = None) -> NDArray:
+    def data(self, ctx: Context | None = None, device: Context | None = None) -> NDArray:
         """The value on `ctx`, which may be left out if there is only one."""
         arrays = self._data
         if self._stype != "default":
             raise self._wrong_reader("row_sparse_data")
-        if arrays is not None and arrays[0].context is ctx:
+        if arrays is not None and arrays[0].context is ctx and device is None:
             return arrays[0]
-        return self._check_and_get(arrays, ctx)
+        return self._check_and_get(arrays, ctx if device is None else one_of(ctx, device))
 
     def list_data(self) -> list[NDArray]:
         """The value on each context."""
@@ -479,9 +484,9 @@ class Parameter:
             raise RuntimeError(f"Parameter {self.name!r} has no gradient: its grad_req is 'null'")
         return self._grad
 
-    def grad(self, ctx: Context | None = None) -> NDArray:
+    def grad(self, ctx: Context | None = None, device: Context | None = None) -> NDArray:
         """The gradient on `ctx`, which may be left out if there is only one."""
-        return self._check_and_get(self._gradients(), ctx)
+        return self._check_and_get(self._gradients(), one_of(ctx, device))
 
     def list_grad(self) -> list[NDArray]:
         """The gradient on each context."""
@@ -494,6 +499,10 @@ class Parameter:
         if self._deferred_init:
             return self._deferred_init[1]
         raise RuntimeError(self._uninitialized_message())
+
+    def list_device(self) -> list[Context]:
+        """`list_ctx`."""
+        return self.list_ctx()
 
     def _reduce(self) -> NDArray:
         """The mean over the contexts, on the CPU. Running statistics differ between them."""

@@ -7,6 +7,7 @@ stacked layers. `input_size` is 0 to take it from the first input.
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -96,6 +97,26 @@ class _RNNLayer(HybridBlock):
         return {
             start + re.sub(r"^([lr])(\d+)_", path, name): p for name, p in self._reg_params.items()
         }
+
+    def _adapt_saved(self, arrays: dict[str, Any], prefix: str) -> None:
+        """MXNet 2.0 saves the one vector that the operator takes."""
+        key = f"{prefix}.rnn_param" if prefix else "rnn_param"
+        if key not in arrays:
+            return
+        vector = arrays.pop(key).as_nd_ndarray()
+        shapes = {name: self._reg_params[name].shape for name in self._flat_order}
+        firsts = [f"{direction}0_i2h_weight" for direction in "lr"[: self._dir]]
+        rest = sum(math.prod(shape) for name, shape in shapes.items() if name not in firsts)
+        rows = shapes[firsts[0]][0]
+        inputs, spare = divmod(vector.size - rest, rows * self._dir)
+        if vector.ndim != 1 or inputs <= 0 or spare:
+            raise AssertionError(f"{key!r} has the shape {vector.shape}, which {self} cannot take")
+        shapes.update(dict.fromkeys(firsts, (rows, inputs)))
+        paths = dict(zip(self._reg_params, self._collect_params_with_prefix(prefix)))
+        start = 0
+        for name, shape in shapes.items():
+            arrays[paths[name]] = vector[start : start + math.prod(shape)].reshape(shape).copy()
+            start += math.prod(shape)
 
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         """The shape, layout and type of each state."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ....context import takes_device
 from ... import nn
 from ...parameter.parameter import Contexts
 from ..model_store import Folder
@@ -30,6 +31,7 @@ class AlexNet(Classifier):
             self.output = nn.Dense(classes)
 
 
+@takes_device
 def alexnet(
     pretrained: bool = False, ctx: Contexts = None, root: Folder = None, **kwargs: Any
 ) -> AlexNet:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ....context import takes_device
 from ... import nn
 from ...block import HybridBlock
 from ...contrib.nn import Identity
@@ -64,6 +65,7 @@ densenet_spec = {
 }
 
 
+@takes_device
 def get_densenet(
     num_layers: int,
     pretrained: bool = False,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from ....context import takes_device
 from ... import nn
 from ...block import HybridBlock
 from ...block.front_ends import for_both_front_ends
@@ -103,6 +104,7 @@ class MobileNetV2(Classifier):
         yield from (*_conv_norm(int(1280 * max(multiplier, 1))), RELU6(), nn.GlobalAvgPool2D())
 
 
+@takes_device
 def get_mobilenet(
     multiplier: float,
     pretrained: bool = False,
@@ -116,6 +118,7 @@ def get_mobilenet(
     )
 
 
+@takes_device
 def get_mobilenet_v2(
     multiplier: float,
     pretrained: bool = False,

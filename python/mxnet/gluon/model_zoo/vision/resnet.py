@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ....context import takes_device
 from ... import nn
 from ...block import HybridBlock
 from ...block.front_ends import for_both_front_ends
@@ -194,6 +195,7 @@ resnet_block_versions = [
 ]
 
 
+@takes_device
 def get_resnet(
     version: int,
     num_layers: int,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ....context import takes_device
 from ... import nn
 from ...block import HybridBlock
 from ...parameter.parameter import Contexts
@@ -40,6 +41,7 @@ class SqueezeNet(Classifier):
             self.output = chain(nn.Conv2D(classes, 1), relu(), nn.AvgPool2D(13), nn.Flatten())
 
 
+@takes_device
 def get_squeezenet(
     version: str, pretrained: bool = False, ctx: Contexts = None, root: Folder = None, **kwargs: Any
 ) -> SqueezeNet:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .... import initializer
+from ....context import takes_device
 from ... import nn
 from ...parameter.parameter import Contexts
 from ..model_store import Folder
@@ -50,6 +51,7 @@ vgg_spec = {
 }
 
 
+@takes_device
 def get_vgg(
     num_layers: int,
     pretrained: bool = False,
