@@ -76,7 +76,7 @@ std::optional<Size> KnownSizes::find_rounded(const std::vector<Scalar>& numbers,
   const double most_exact = is_half(dtype)             ? kMostExact
                             : dtype == DType::kFloat32 ? 0x1p24
                                                        : 0x1p53;
-  const std::optional<Size> found = find(column([&](size_t sample) {
+  std::optional<Size> found = find(column([&](size_t sample) {
     return std::abs(numbers[sample].real()) < most_exact ? numbers[sample].integer() : kAnyValue;
   }));
   const auto rounds_right = [&](const Column& values) {
