@@ -312,3 +312,11 @@ def test_a_huge_channel_is_balanced_against_the_weights():
         assert len(block._cached_op.function.describe().splitlines()) == 2
     assert errors["channel-wise"] < 0.04 and errors["tensor-wise"] > 0.25
     assert_array_equal(weights["fc_weight"].asnumpy(), np.float32(weight))
+
+
+def test_the_steps_for_mxnets_fusion_change_nothing(images):
+    graph, weights = branched_model(images)
+    options = {"calib_mode": "naive", "calib_data": [images]}
+    fused = quantize_model(graph.get_backend_symbol("MKLDNN_QUANTIZE"), weights, {}, **options)[0]
+    plain = quantize_model(graph, weights, {}, **options)[0]
+    assert fused.get_backend_symbol("MKLDNN_QUANTIZE").tojson() == plain.tojson()

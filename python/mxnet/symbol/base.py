@@ -437,7 +437,7 @@ class Symbol(Graph):
 
     def optimize_for(self, backend: str, *args: Any, **kwargs: Any) -> Any:
         """Returns a copy for MXNet's own back ends, since every plan is fused when it is made."""
-        if backend not in ("default", "MKLDNN", "ONEDNN"):
+        if backend not in ("default", "MKLDNN", "MKLDNN_QUANTIZE", "ONEDNN", "ONEDNN_QUANTIZE"):
             raise MXNetNotImplementedError(f"there is no graph back end {backend!r}")
         return self.__copy__()
 

@@ -32,7 +32,7 @@ from .front_ends import as_classic, as_numpy, is_numpy
 _first_call = fork_safe_lock()
 
 # These only fuse operators, which planning does anyway.
-_BACKENDS = (None, "default", "MKLDNN")
+_BACKENDS = (None, "default", "MKLDNN", "MKLDNN_QUANTIZE")
 
 
 class HybridBlock(Block):
