@@ -88,7 +88,8 @@ def test_float32_rounds_as_in_numpy():
     assert np.around(np.array(values), 1).tolist() == [*values[:2].round(1), values[2]]
 
 
-def test_a_float16_running_sum_rounds_as_numpys_does():
+def test_a_float16_running_sum_rounds_once():
     values = numpy.random.default_rng(SEED).uniform(0, 9, (40, 30)).astype("float16")
     for axis in (0, 1, None):
-        assert (np.cumsum(np.array(values), axis).asnumpy() == values.cumsum(axis)).all()
+        exact = values.cumsum(axis, dtype="float64")
+        assert (np.cumsum(np.array(values), axis).asnumpy() == exact.astype("float16")).all()
