@@ -202,6 +202,16 @@ TEST(Model, RunsFromManyThreadsWithManyShapes) {
   }
 }
 
+TEST(Model, RunsQuantizedFiles) {
+  for (const char* name : {"/0.2.0/int8-calibrated", "/quantized-by-0.1.0/int8-dynamic"}) {
+    const std::string prefix = std::string(GLUEBALL_FIXTURES) + name;
+    const Model model = Model::load(prefix + "-symbol.json", prefix + "-0000.params");
+    const Array result = model(Array::from_vector<float>({-1, 2}, {1, 2}));
+    EXPECT_NEAR(result.to_vector<float>().at(0), 2, 0.06) << name;
+    EXPECT_NEAR(result.to_vector<float>().at(1), 6, 0.06) << name;
+  }
+}
+
 TEST(Model, GivesInnerOutputs) {
   const Model model(classifier(), classifier_parameters(), {.outputs = {"fc", "norm_output"}});
   const Array x = random_floats({2, 3}, 3);
