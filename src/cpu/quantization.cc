@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "core/axes.h"
 #include "core/strided_space.h"
@@ -80,9 +81,29 @@ HWY_INLINE void load_scaled(const Conversion& work, int64_t offset, Part part,
   }
 }
 
+// The usual case before a concatenation, where no number needs taming.
+template <class Source, class Code>
+void rescale_codes(const Conversion& given) {
+  const Conversion work = given;  // so that stores cannot alias it
+  const CodeWriter<Code> writer(work.range.first, work.range.second);
+  const auto* source = static_cast<const Source*>(work.first.elements);
+  const FloatVec factor = splat(work.first.step * work.scale);
+  for_each_four(work.begin, work.end, [&](int64_t offset, auto part) HWY_ATTR {
+    FloatVec values[4];
+    GLUEBALL_UNROLL for (int64_t i = 0; i < 4; ++i) {
+      values[i] = load_real(source + offset + i * kLanes, part_of_vector(part, i)) * factor;
+    }
+    writer.write_row(values, static_cast<Code*>(work.output) + offset, part);
+  });
+}
+
 template <class Code>
 void convert_to_codes(const Conversion& given) {
-  const Conversion work = given;  // so that stores cannot alias it
+  const Conversion work = given;
+  if (work.second.elements == nullptr && std::abs(work.first.step * work.scale) < 0x1p20f) {
+    if (work.first.dtype == DType::kInt8) return rescale_codes<int8_t, Code>(work);
+    if (work.first.dtype == DType::kUInt8) return rescale_codes<uint8_t, Code>(work);
+  }
   const CodeWriter<Code> writer(work.range.first, work.range.second);
   for_each_four(work.begin, work.end, [&](int64_t offset, auto part) HWY_ATTR {
     FloatVec values[4];

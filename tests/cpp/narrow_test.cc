@@ -230,6 +230,23 @@ TEST(Codes, ScalesMayVaryAlongAnyAxis) {
   }
 }
 
+TEST(Codes, RescalingAndSumsMatchFloats) {
+  for (const DType from : {kSigned, kUnsigned}) {
+    const Term terms[] = {{random_codes({301}, from, 1), number(0.25)},
+                          {random_floats({301}, 2), number(8)}};
+    for (const size_t count : {1, 2}) {
+      Array sum = exactly(terms[0].data) * 0.25;
+      if (count == 2) sum = sum + exactly(terms[1].data) * 8;
+      for (const double scale : {3.0, 1e9}) {
+        on_every_simd_target([&] {
+          expect_within(requantize({terms, count}, number(scale), kSigned, -20, 50),
+                        clip(clip(sum, -20, 50) * scale, -128, 127), 0.5001);
+        });
+      }
+    }
+  }
+}
+
 TEST(Codes, PoolingMatchesFloats) {
   using Kind = spec::Pool::Kind;
   const spec::Windows windows{{3, 2}, {2, 1}, {1, 1}, {1, 1}, {5, 8}};
