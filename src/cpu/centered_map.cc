@@ -80,8 +80,8 @@ std::unique_ptr<Kernel> prepare_centered_map(const spec::FusedMap& spec,
   constexpr int64_t kLeastRow = 16;
   const std::vector<Step>& steps = spec.instructions;
   const bool has_relu = steps.size() == 3 && steps[2] == Step{ElementOp::kRelu, {5}};
-  if (request.inputs.size() != 4 || steps.size() != (has_relu ? 3 : 2) ||
-      steps[0] != Step{ElementOp::kSubtract, {0, 1}} ||
+  if (request.output().dtype != DType::kFloat32 || request.inputs.size() != 4 ||
+      steps.size() != (has_relu ? 3 : 2) || steps[0] != Step{ElementOp::kSubtract, {0, 1}} ||
       steps[1] != Step{ElementOp::kMultiplyAdd, {4, 2, 3}} || spec.results.size() != 1 ||
       spec.results[0] != (has_relu ? 6 : 5)) {
     return nullptr;

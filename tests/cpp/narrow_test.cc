@@ -427,6 +427,17 @@ TEST(BFloat16, ANaNStaysInItsOwnRowAndColumn) {
   });
 }
 
+TEST(BFloat16, AnElementwiseChainRoundsOnce) {
+  const auto chain = [](Arrays in) -> ArrayList {
+    return {relu(multiply_add(in[0] - in[1], in[2], in[3]))};
+  };
+  const ArrayList inputs = {random_halves({9, 40}, 1), random_halves({40}, 2),
+                            random_halves({40}, 3), random_halves({40}, 4)};
+  ArrayList wide;
+  for (const Array& input : inputs) wide.push_back(exactly(input));
+  on_every_simd_target([&] { expect_rounded(CompiledFunction(chain)(inputs)[0], chain(wide)[0]); });
+}
+
 TEST(BFloat16, StepsThatWereWidenedJoinTheProduct) {
   const ArrayList inputs = {channels_last(random_halves({2, 16, 5, 5}, 1)),
                             as_parameter(random_halves({16, 16, 3, 3}, 2)),
