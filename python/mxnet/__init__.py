@@ -1,4 +1,4 @@
-"""Glueball: a fast deep learning engine with the API of Apache MXNet 1.9.1.
+"""Glueball: a fast deep learning engine with the API of Apache MXNet 1.9.1, or of 2.0.
 
 Subpackages other than the arrays' are imported when they are first used.
 """
@@ -6,7 +6,7 @@ Subpackages other than the arrays' are imported when they are first used.
 import multiprocessing.pool  # programs such as Sockeye count on MXNet to have imported it
 from typing import Any
 
-from . import _aliases, _failures, _forking, base, context, ndarray, util
+from . import _aliases, _api, _failures, _forking, base, context, ndarray, util
 from . import ndarray as nd
 from ._operators import submodule
 from .base import MXNetError
@@ -23,7 +23,10 @@ from .util import (
 )
 
 # The version of the API, which libraries compare. Glueball's own is that of its distribution.
-__version__ = "1.9.1"
+__version__ = _api.VERSION
+
+if _api.STARTS_IN_NUMPY_MODE:
+    util.set_np()
 
 __all__ = [
     "base",

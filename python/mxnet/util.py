@@ -9,7 +9,7 @@ import os
 import threading
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from . import _core
 from ._operators import check_ufunc_option
@@ -62,8 +62,21 @@ def _set_np_array(active: bool) -> bool:
     return previous
 
 
-def set_np(shape: bool = True, array: bool = True) -> None:
+def is_np_default_dtype() -> bool:
+    """Whether `mx.np` makes float64 by default, as MXNet 2.0 can. It never does."""
+    return False
+
+
+def set_np_default_dtype(is_np_default_dtype: bool = True) -> bool:
+    """Refuses float64 as the default dtype."""
+    if is_np_default_dtype:
+        raise NotImplementedError("the default dtype is always float32: pass dtype='float64'")
+    return False
+
+
+def set_np(shape: bool = True, array: bool = True, dtype: bool = False) -> None:
     """Turns NumPy shapes and NumPy arrays on or off."""
+    set_np_default_dtype(dtype)
     if array and not shape:
         raise ValueError("NumPy arrays need NumPy shapes: got array=True with shape=False")
     _set_np_array(array)
@@ -134,6 +147,24 @@ def use_np_array(func: _Decorated) -> _Decorated:
 def use_np(func: _Decorated) -> _Decorated:
     """Decorates a function or a class to run with NumPy shapes and NumPy arrays."""
     return use_np_shape(use_np_array(func))
+
+
+def np_default_dtype(active: bool = True) -> _Switched:
+    """A `with` scope of `set_np_default_dtype`."""
+    return _Switched(set_np_default_dtype, active)
+
+
+def use_np_default_dtype(func: _Decorated) -> _Decorated:
+    """Decorates a function or a class to run within `np_default_dtype`."""
+    return _run_within(np_default_dtype, func)
+
+
+def get_rtc_compile_opts(*args: Any) -> NoReturn:
+    """Raises, since it is about the compiler of `mx.rtc`."""
+    raise NotImplementedError("mx.rtc is a part of MXNet that Glueball does not have")
+
+
+get_max_supported_compute_capability = get_rtc_compile_opts
 
 
 def set_module(module: str | None) -> Callable[[_Decorated], _Decorated]:

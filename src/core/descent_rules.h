@@ -228,6 +228,34 @@ constexpr Term ftml(Update& u) {
   return -u.state[2] / stiffness;
 }
 
+// ---- The forms that MXNet 2.0 gives the same optimizers
+
+constexpr Term nag_2(Update& u) {
+  const Term step = u.rate * clipped_then_decayed(u);
+  const Term velocity = u.state[0] = u.momentum * u.state[0] - step;
+  return u.weight + (u.momentum * velocity - step);
+}
+
+constexpr Term adagrad_2(Update& u) {
+  const Term g = clipped_then_decayed(u);
+  const Term total = u.state[0] = multiply_add(g, g, u.state[0]);
+  return u.weight - u.rate * g / (sqrt(total) + u.epsilon);
+}
+
+constexpr Term adadelta_2(Update& u) {
+  const Term g = clipped_then_decayed(u);
+  const Term square = follow(u.state[0], g * g, u.beta2);
+  const Term step = sqrt((u.state[1] + u.epsilon) / (square + u.epsilon)) * g;
+  follow(u.state[1], step * step, u.beta2);
+  return u.weight - u.rate * step;
+}
+
+constexpr Term rmsprop_2(Update& u) {
+  const Term g = clipped_then_decayed(u);
+  const Term square = follow(u.state[0], g * g, u.beta2);
+  return within(u.weight - u.rate * g / (sqrt(square) + u.epsilon), u.high);
+}
+
 // Each has a name, a number of states and a formula.
 inline constexpr DescentRule kAll[] = {
     Update::write("sgd", 0, sgd),
@@ -258,6 +286,12 @@ inline constexpr DescentRule kAll[] = {
     Update::write("rmsprop", 3, centred_rmsprop),
     Update::write("ftrl", 2, ftrl),
     Update::write("ftml", 3, ftml),
+    Update::write("nag_2", 0, sgd),
+    Update::write("nag_2", 1, nag_2),
+    Update::write("adagrad_2", 1, adagrad_2),
+    Update::write("adadelta_2", 2, adadelta_2),
+    Update::write("rmsprop_2", 1, rmsprop_2),
+    Update::write("rmsprop_2", 3, centred_rmsprop),
 };
 static_assert(std::ranges::all_of(kAll, [](const DescentRule& rule) {
   return rule.coefficient_count <= DescentRule::kMostCoefficients &&

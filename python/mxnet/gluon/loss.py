@@ -11,6 +11,7 @@ import math
 from numbers import Real
 from typing import Any
 
+from .. import _api
 from .. import ndarray as nd
 from ..ndarray import NDArray
 from ..util import is_np_array
@@ -242,7 +243,7 @@ class KLDivLoss(Loss):
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         log_p = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
         loss = self._weighted(F, _divergence(F, log_p, label), sample_weight)
-        return F.sum(loss, axis=self._batch_axis, exclude=True)
+        return getattr(F, _api.DIVERGENCE_REDUCTION)(loss, axis=self._batch_axis, exclude=True)
 
 
 class CTCLoss(Loss):
@@ -381,6 +382,8 @@ class PoissonNLLLoss(Loss):
             count = F.maximum(target, 1)  # a target of 0 would make the unused estimate NaN
             estimate = (count + 0.5) * F.log(count) - count + math.log(2 * math.pi) / 2
             loss = loss + estimate * (target > 1)
+        if _api.ALL_LOSSES_ARE_VECTORS:
+            return self._sample_means(F, loss, sample_weight)
         return F.mean(self._weighted(F, loss, sample_weight))
 
 
@@ -413,6 +416,8 @@ class CosineEmbeddingLoss(Loss):
         cosine = F.reshape(cosine, shape=(-1, 1))
         label = _reshape_like(F, label, cosine)
         loss = (label == 1) * (1 - cosine) + (label == -1) * F.relu(cosine - self._margin)
+        if _api.ALL_LOSSES_ARE_VECTORS:
+            return self._sample_means(F, loss, sample_weight)
         return self._weighted(F, loss, sample_weight)
 
 
@@ -442,4 +447,5 @@ class SDMLLoss(Loss):
         own = F.diag(F.ones_like(F.diag(log_p)))
         others = F.broadcast_div(1 - own, F.sum(1 - own, axis=1, keepdims=True))
         target = own * (1 - self.smoothing_parameter) + others * self.smoothing_parameter
-        return self._weighted(F, F.sum(_divergence(F, log_p, target), axis=1), None)
+        reduce = getattr(F, _api.DIVERGENCE_REDUCTION)
+        return self._weighted(F, reduce(_divergence(F, log_p, target), axis=1), None)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._core import NDArray
+from .._decisions import decisions
 from .._nests import leaves_of, map_leaves
 from . import op
 
@@ -91,6 +92,7 @@ def while_loop(
     first = checked_leaves(loop_vars, NDArray, "loop_vars")
     if not first:
         raise ValueError("while_loop needs at least one variable")
+    decisions.count += 1
     steps: list[Any] = []
     while len(steps) < limit and cond(*as_arguments(loop_vars)):
         outputs, updated = func(*as_arguments(loop_vars))
@@ -105,4 +107,5 @@ def cond(
     pred: Any, then_func: Callable[[], Any], else_func: Callable[[], Any], name: str = ""
 ) -> Any:
     """Returns `then_func()` if the one element of `pred` is true, and otherwise `else_func()`."""
+    decisions.count += 1
     return then_func() if pred else else_func()

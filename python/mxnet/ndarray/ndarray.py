@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from .. import _core
+from .. import _api, _core
 from .._core import NDArray
 from .._operators import add_methods, extends, functions
 from ..base import MXNetError, MXNetTypeError, MXNetValueError
@@ -196,6 +196,11 @@ class _Methods(NDArray):
 
         The gradient has the storage type `stype`, or else this array's.
         """
+        if not _api.ATTACH_GRAD_CUTS_GRAPH and self.grad is None and _core.is_tracked(self):
+            raise NotImplementedError(
+                "attach_grad cannot keep the gradient of a recorded result: use autograd.grad, or "
+                "detach() first to cut the graph"
+            )
         stype = stype or self.stype
         if stype == "default":
             gradient = _core.zeros_like(self)

@@ -27,6 +27,7 @@ from numpy import (
     uint64,
 )
 
+from .. import _api
 from .._operators import populate
 from . import _internal, fallback, fallback_linalg, linalg, random
 from .array_api import add_synonyms as _add_synonyms
@@ -51,6 +52,10 @@ NZERO = -0.0
 _Creation(symbolic=False).export(globals())
 populate(globals(), "np")
 _add_synonyms(globals())
+if _api.REDEFINED:
+    from . import second_generation as _second_generation
+
+    _second_generation.redefine(globals(), "np")
 
 # CPython does not cache look-ups in a module that has `__getattr__`, and calls here take little
 # longer than such a look-up. So submodules must be imported above.

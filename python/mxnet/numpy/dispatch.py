@@ -12,6 +12,7 @@ import numpy
 
 from .. import _core
 from .._core import NDArray, ndarray
+from .._decisions import decisions
 from ..base import MXNetValueError
 
 _MODULES = {"numpy": "mxnet.numpy", "numpy.linalg": "mxnet.numpy.linalg"}
@@ -47,6 +48,7 @@ def call_in_numpy(function: Callable[..., Any], args: Any, kwargs: dict[str, Any
         raise MXNetValueError(
             f"numpy.{function.__name__} has no gradient here, so it cannot run while recording"
         )
+    decisions.count += 1
     copies, keywords = _map_leaves(_to_numpy, (args, kwargs))
     result = function(*copies, **keywords)
     # Some functions write to their first argument and return nothing.

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..ndarray.control_flow import as_arguments, foreach, while_loop
+from ..ndarray.control_flow import cond as classic_cond
 
 __all__ = ["cond", "foreach", "while_loop"]
 
@@ -17,4 +18,6 @@ def cond(
 ) -> Any:
     """Returns `then_func(*inputs)` if `pred(*inputs)` is true, and else `else_func(*inputs)`."""
     arguments = as_arguments(inputs)
-    return then_func(*arguments) if pred(*arguments) else else_func(*arguments)
+    return classic_cond(
+        pred(*arguments), lambda: then_func(*arguments), lambda: else_func(*arguments)
+    )

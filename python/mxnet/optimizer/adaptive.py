@@ -1,7 +1,4 @@
-"""The relatives of Adam that MXNet 2.0 added.
-
-Their `use_fused_step` and `aggregate_num` chose among MXNet's kernels, and change nothing here.
-"""
+"""The relatives of Adam that MXNet 2.0 added."""
 
 from __future__ import annotations
 
@@ -25,7 +22,6 @@ class _OptionallyCorrected(_Moments):
         beta2: float = 0.999,
         epsilon: float = 1e-6,
         correct_bias: bool = True,
-        use_fused_step: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, **kwargs)
@@ -65,8 +61,6 @@ class LANS(Optimizer):
         epsilon: float = 1e-6,
         lower_bound: float | None = None,
         upper_bound: float | None = None,
-        aggregate_num: int = 4,
-        use_fused_step: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)

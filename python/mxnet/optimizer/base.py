@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from .. import _core
+from .. import _api, _core
 from .. import ndarray as nd
 from ..ndarray import NDArray
 
@@ -32,12 +32,13 @@ class Optimizer:
     number of updates, starting at `begin_num_update`. With `multi_precision`, float16 weights are
     trained through float32 copies. Each weight's multipliers of the rate and the decay come from
     its Gluon parameter in `param_dict`, or else from `set_lr_mult` and `set_wd_mult`, by its index
-    or by its name in `param_idx2name`.
+    or by its name in `param_idx2name`. As in MXNet 2.0, a subclass may define `step` for lists in
+    place of `update`. `aggregate_num` and `use_fused_step` chose among kernels, and change nothing.
     """
 
     opt_registry: ClassVar[dict[str, type]] = {}
     # Module decays only the weights whose names end so.
-    _DECAYED_NAMES: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")
+    _DECAYED_NAMES: ClassVar[tuple[str, ...]] = _api.DECAYED_NAMES
     # Whether a float32 copy comes after the rule's own state. Saved states depend on it.
     _MASTER_IS_LAST: ClassVar[bool] = False
     # The `aggregate_num` of the built-in optimizers that MXNet can only resume with one.
@@ -57,6 +58,8 @@ class Optimizer:
         begin_num_update: int = 0,
         multi_precision: bool = False,
         param_dict: dict[Index, Any] | None = None,
+        aggregate_num: int | None = None,
+        use_fused_step: bool | None = None,
     ) -> None:
         self.rescale_grad = rescale_grad
         self.wd = wd
@@ -162,7 +165,14 @@ class Optimizer:
 
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         """Changes `weight` and `state` in place."""
-        raise NotImplementedError(f"{type(self).__name__} must define update")
+        if isinstance(index, list | tuple):
+            self.step(index, weight, grad, state)
+        else:
+            self.step([index], [weight], [grad], [state])
+
+    def step(self, indices: Any, weights: Any, grads: Any, states: Any) -> None:
+        """`update`, for lists."""
+        raise NotImplementedError(f"{type(self).__name__} must define update or step")
 
     def create_state_multi_precision(self, index: Index, weight: NDArray) -> Any:
         """`create_state`, paired with a float32 copy of the weight where one is called for."""
@@ -257,6 +267,9 @@ class FusedOptimizer(Optimizer):
             self._update_all(list(index), list(weight), list(grad), list(state), False)
         else:
             self._update_all([index], [weight], [grad], [state], False)
+
+    def step(self, indices: Any, weights: Any, grads: Any, states: Any) -> None:
+        self._update_all(list(indices), list(weights), list(grads), list(states), False)
 
     def _can_update_all(self) -> bool:
         return self._is_unchanged and self.__dict__.keys().isdisjoint(self._PER_WEIGHT_HOOKS)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Mapping
 from itertools import accumulate, compress
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -110,7 +110,7 @@ class LARS(SGD):
     """
 
     _RULE = "lars"
-    _DECAYED_NAMES = ("_weight",)
+    _DECAYED_NAMES: ClassVar[tuple[str, ...]] = ("_weight",)
     _PROGRESS = (*SGD._PROGRESS, "last_lr", "cur_lr")
     _rates_update: int | None = None  # the update that `cur_lr` belongs to
 

@@ -24,6 +24,10 @@ def set_default_context(ctx: Context) -> None:
     Context._default_ctx.value = ctx
 
 
+default_device = default_context
+set_default_device = set_default_context
+
+
 def default_dtype() -> type:
     """The dtype that tests use."""
     return numpy.float32

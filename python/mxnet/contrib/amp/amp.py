@@ -167,10 +167,11 @@ def convert_hybrid_block(
     cast_optional_params: bool = False,
 ) -> SymbolBlock:
     """A new block, as from `convert_model`, for one that is hybridized and has run."""
-    if not block._cached_graph:
+    traced = block._as_graph()
+    if traced is None:
         raise RuntimeError(f"{block.name} has no graph: call hybridize() and run it once first")
-    inputs, graph = block._cached_graph
-    values = {name: param._reduce() for name, param in block.collect_params().items()}
+    inputs, graph, parameters = traced
+    values = {name: param._reduce() for name, param in parameters.items()}
     choices = target_dtype_ops, fp32_ops, conditional_fp32_ops, excluded_sym_names
     graph, values, _ = convert_model(
         graph, values, {}, target_dtype, *choices, cast_optional_params

@@ -205,11 +205,12 @@ def quantize_net_v2(
     `calib_data`, or the `DataDesc` of each input in `data_shapes`.
     """
     ctx = ctx or cpu()
-    count = len(data_shapes or (network._cached_graph or [()])[0]) or None
+    traced = network._as_graph()
+    count = len(data_shapes or (traced[0] if traced else ())) or None
     batches: Iterable[calibration.Batch] = calibration.read_batches(
         calib_data, count, num_calib_examples, num_calib_batches
     )
-    if not network._cached_graph:
+    if traced is None:
         if calib_data is not None:
             example = next(iter(batches))
             batches = itertools.chain([example], batches)
@@ -220,8 +221,10 @@ def quantize_net_v2(
         else:
             raise ValueError(f"{network.name} has no graph yet: give calib_data or data_shapes")
         network.optimize_for(*(array.as_in_context(ctx) for array in example))
-    inputs, graph = network._cached_graph
-    values = {name: as_classic(p._reduce()) for name, p in network.collect_params().items()}
+        traced = network._as_graph()
+    assert traced is not None
+    inputs, graph, parameters = traced
+    values = {name: as_classic(p._reduce()) for name, p in parameters.items()}
     patterns = _names("exclude_layers_match", exclude_layers_match)
     names = (str(node._name()) for node in graph._nodes())
     matches = [name for name in names if any(re.search(pattern, name) for pattern in patterns)]

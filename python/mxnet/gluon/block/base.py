@@ -8,10 +8,17 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+from ... import _api
 from ... import ndarray as nd
 from ...context import takes_device
 from ..parameter import Parameter, ParameterDict
-from ..parameter.dictionary import Path, assign_arrays, read_arrays, write_parameters
+from ..parameter.dictionary import (
+    ParametersByPath,
+    Path,
+    assign_arrays,
+    read_arrays,
+    write_parameters,
+)
 from ..parameter.parameter import DEFAULT_INITIALIZER, Contexts
 from ..utils import HookHandle
 from . import snapshot
@@ -80,6 +87,8 @@ class Block:
                 )
         if isinstance(value, Block):
             self.register_child(value, name)
+        elif _api.NAMES_PARAMETERS_BY_PATH:
+            self._reg_params[name] = value
         elif self._reg_params.setdefault(name, value) is not value:
             raise AssertionError(
                 f"{name!r} of {self.name} is already a parameter: change its value with set_data, "
@@ -135,6 +144,9 @@ class Block:
         `select` is a regular expression that the start of a name has to match.
         """
         self._warn_of_unregistered_blocks()
+        if _api.NAMES_PARAMETERS_BY_PATH:
+            by_path = self._collect_params_with_prefix().items()
+            return ParametersByPath(item for item in by_path if re.match(select or "", item[0]))
         collected = ParameterDict(self._params.prefix)
         collected.update(
             {name: p for name, p in self.params.items() if not select or re.match(select, name)}
@@ -181,6 +193,22 @@ class Block:
         for parameter in self.params.values():
             parameter.cast(dtype)
 
+    def share_parameters(self: _Self, shared: Any) -> _Self:
+        """Uses the parameters in a dict by attribute paths in place of its own."""
+        own = self._collect_params_with_prefix()
+        replacements = {own[path]: p for path, p in (shared or {}).items() if path in own}
+        if unknown := [path for path in shared or () if path not in own]:
+            warnings.warn(f"{self.name} has no parameters at the paths {unknown}", stacklevel=2)
+        return self.apply(lambda block: block._replace_parameters(replacements))
+
+    def _replace_parameters(self, replacements: dict[Parameter, Parameter]) -> None:
+        for name, old in list(self._reg_params.items()):
+            if new := replacements.get(old):
+                self._reg_params[name] = new
+                self.__setattr__(name, new)
+                if self._params._params.pop(old._scope_prefix + old.name, None) is not None:
+                    self._params._params[new._scope_prefix + new.name] = new
+
     def zero_grad(self) -> None:
         """Sets the gradients of all parameters to 0."""
         self.collect_params().zero_grad()
@@ -226,8 +254,13 @@ class Block:
         arrays = read_arrays(filename)
         self._adapt_saved(arrays, "")
         by_path = self._collect_params_with_prefix()
-        has_paths = any("." in key for key in arrays) or by_path.keys() == arrays.keys()
+        has_paths = (
+            _api.NAMES_PARAMETERS_BY_PATH
+            or any("." in key for key in arrays)
+            or by_path.keys() == arrays.keys()
+        )
         if has_paths:
+            arrays = {re.sub("^(arg|aux):", "", key): array for key, array in arrays.items()}
             source = f"the file '{filename}'"
             assign_arrays(
                 by_path, arrays, source, ctx, allow_missing, ignore_extra, cast_dtype, dtype_source

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ... import _api
 from ... import ndarray as nd
 from ... import symbol as sym
 from ..._core import default_device
@@ -20,7 +21,7 @@ from ...base import MXNetError
 from ...context import Context
 from ...ndarray import NDArray
 from ...symbol import Symbol
-from ..parameter import DeferredInitializationError, Parameter, ParameterDict
+from ..parameter import Constant, DeferredInitializationError, Parameter, ParameterDict
 from ..parameter.dictionary import write_parameters
 from ..parameter.parameter import memory_of
 from ..utils import shape_is_known
@@ -28,6 +29,9 @@ from .base import Block
 from .compiled import CompiledGraph, OpHook
 from .formats import Format, _flatten, _regroup, same_arguments
 from .front_ends import as_classic, as_numpy, is_numpy
+
+if _api.TRACES_FORWARD:
+    from .traces import Traces
 
 _first_call = fork_safe_lock()
 
@@ -39,8 +43,12 @@ class HybridBlock(Block):
     """A block that defines `hybrid_forward(F, x, ...)`, where `F` is `mx.nd` or `mx.sym`.
 
     The parameters among its attributes arrive as keyword arguments. After `hybridize`, the method
-    runs once, on symbols, and every call then runs the compiled graph.
+    runs once, on symbols, and every call then runs the compiled graph. With the API of 2.0,
+    a subclass may define `forward` instead, and a recorder makes the graph: see `traces`.
     """
+
+    _is_traced = _api.TRACES_FORWARD
+    _traces: Traces | None = None
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix=prefix, params=params)
@@ -73,6 +81,12 @@ class HybridBlock(Block):
         """Makes the next call trace the block again."""
         self._cached_op = None
         self._cached_graph = ()
+        if self._traces is not None:
+            self._traces = Traces()
+
+    def _replace_parameters(self, replacements: dict[Parameter, Parameter]) -> None:
+        super()._replace_parameters(replacements)
+        self._clear_cached_op()
 
     def _saved_form(self) -> dict[str, Any]:
         if not self._cached_graph:
@@ -103,9 +117,13 @@ class HybridBlock(Block):
         A compiled block always fuses its operators and plans its memory for each input shape, so
         the other arguments, which asked MXNet for those things, have nothing left to change.
         """
-        if backend not in _BACKENDS:
+        # MXNet 2.0 has the flag `partition_if_dynamic` in this place.
+        if backend not in _BACKENDS and not isinstance(backend, bool):
             raise MXNetError(f"hybridize: backend must be one of {_BACKENDS}, got {backend!r}")
-        self._active = active
+        if self._is_traced:
+            self._traces = (self._traces or Traces()) if active else None
+        else:
+            self._active = active
         if clear:
             self._clear_cached_op()
         super().hybridize(active, static_alloc=static_alloc, static_shape=static_shape)
@@ -115,7 +133,10 @@ class HybridBlock(Block):
     ) -> None:
         """Hybridizes and traces for these inputs without running, so that `export` can follow."""
         self.hybridize(True, backend, clear, **kwargs)
-        self._prepare((x, *args))
+        if self._is_traced:
+            self(x, *args)
+        else:
+            self._prepare((x, *args))
 
     def cast(self, dtype: Any) -> None:
         self._clear_cached_op()
@@ -124,11 +145,12 @@ class HybridBlock(Block):
     def register_op_hook(self, callback: Callable[..., Any], monitor_all: bool = False) -> None:
         self._op_hook = (callback, monitor_all)
         self._cached_op = None
+        self._traces = self._traces and Traces()
         super().register_op_hook(callback, monitor_all)
 
     def hybrid_forward(self, F: Any, *args: Any, **kwargs: Any) -> Any:
         """Computes the block's output with the operators of `F`."""
-        raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward")
+        raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward{_api.HINT}")
 
     def forward(self, x: Any, *args: Any) -> Any:
         """Runs `hybrid_forward` on arrays or symbols, or its compiled graph if hybridized."""
@@ -143,6 +165,19 @@ class HybridBlock(Block):
             with ctx:  # where operators without inputs put their results
                 return self._call_on_arrays(ctx, x, args)
         return self._call_on_arrays(ctx, x, args)
+
+    def _call_traced(self, *args: Any) -> Any:
+        for hook in list(self._forward_pre_hooks.values()):
+            hook(self, args)
+        if self._reg_params and type(self).hybrid_forward is HybridBlock.hybrid_forward:
+            self._finish_deferred(list(self._reg_params.values()), args)
+        output = self.forward(*args) if self._traces is None else self._traces.call(self, args)
+        for hook in list(self._forward_hooks.values()):
+            hook(self, args, output)
+        return output
+
+    if _api.TRACES_FORWARD:
+        __call__ = _call_traced
 
     def _context_of(self, args: Sequence[Any]) -> Context | None:
         """The context of the first array among the arguments, or None if they are symbols."""
@@ -236,7 +271,7 @@ class HybridBlock(Block):
 
     def _parameters_by_name(self) -> dict[str, Parameter]:
         assigned = self._collect_params_with_prefix().values()
-        return {parameter.name: parameter for parameter in assigned} | self.collect_params()._params
+        return {p._scope_prefix + p.name: p for p in assigned} | self.collect_params()._params
 
     def _prepare(self, args: tuple[Any, ...]) -> CompiledGraph:
         with _first_call:
@@ -286,6 +321,14 @@ class HybridBlock(Block):
 
     def infer_shape(self, *args: Any) -> None:
         """Fills in the parameters' unknown extents from the shapes of these inputs."""
+        if self._is_traced:
+            unknown = [name for name, p in self._reg_params.items() if not shape_is_known(p.shape)]
+            if not unknown:
+                return
+            if type(self).hybrid_forward is HybridBlock.hybrid_forward:
+                raise RuntimeError(
+                    f"{type(self).__name__} needs shapes for {unknown}, or an infer_shape"
+                )
         for parameter, shape in self._infer("shape", "infer_shape_partial", args).items():
             if shape_is_known(shape):
                 parameter.shape = shape
@@ -295,24 +338,43 @@ class HybridBlock(Block):
         for parameter, dtype in self._infer("dtype", "infer_type_partial", args).items():
             parameter.dtype = dtype
 
-    def export(self, path: Any, epoch: int = 0, remove_amp_cast: bool = True) -> None:
+    def export(self, path: Any, epoch: int = 0, remove_amp_cast: bool = True) -> Any:
         """Writes the traced graph to `path-symbol.json` and its values to `path-NNNN.params`.
 
         `SymbolBlock.imports`, `Module` and the C API read them. One input is called "data";
-        several are "data0", "data1" and so on.
+        several are "data0", "data1" and so on. Returns the names of the two files.
         """
-        if not self._cached_graph:
+        traced = self._as_graph()
+        if traced is None:
             raise RuntimeError(
-                f"{self.name} has no graph to export: call hybridize() and run it once first"
+                f"{self.name} has no graph to export: call hybridize() and run it once "
+                f"first{_api.HINT}"
             )
-        graph = self._cached_graph[1]
+        _, graph, parameters = traced
         kinds = dict.fromkeys(graph.list_arguments(), "arg")
         kinds |= dict.fromkeys(graph.list_auxiliary_states(), "aux")
-        parameters = self._parameters_by_name().items()
-        used = {f"{kinds[name]}:{name}": p for name, p in parameters if name in kinds}
+        used = {f"{kinds[name]}:{name}": p for name, p in parameters.items() if name in kinds}
+        files = f"{path}-symbol.json", f"{path}-{epoch:04d}.params"
         with saved_together():
-            write_parameters(f"{path}-{epoch:04d}.params", used)
-            graph.save(f"{path}-symbol.json", remove_amp_cast=remove_amp_cast)
+            write_parameters(files[1], used)
+            graph.save(files[0], remove_amp_cast=remove_amp_cast)
+        return files
+
+    def _as_graph(self) -> tuple[list[Symbol], Symbol, dict[str, Parameter]] | None:
+        """The input variables, the graph and its parameters by name, once the block has a graph."""
+        if not self._is_traced:
+            if not self._cached_graph:
+                return None
+            variables, graph = self._cached_graph
+            return variables, graph, self._parameters_by_name()
+        recording = None if self._traces is None else self._traces.for_export(self)
+        if recording is None:
+            return None
+        constants = {name: Constant(array) for name, array in recording.constants.items()}
+        for constant in constants.values():
+            constant.initialize()
+        variables = [sym.var(name) for name in recording.input_names]
+        return variables, recording.graph, recording.parameters | constants
 
 
 _ONE_ARRAY = [0]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import _api
 from ... import symbol as sym
 from ...context import Context, takes_device
 from ...symbol import Symbol
@@ -25,6 +26,8 @@ class SymbolBlock(HybridBlock):
     Every other variable of the graph is a parameter: the one of that name in `params`, or else a
     new one. The block always runs compiled.
     """
+
+    _is_traced = False
 
     def __init__(self, outputs: Any, inputs: Any, params: ParameterDict | None = None) -> None:
         super().__init__(prefix=None, params=None)
@@ -45,6 +48,7 @@ class SymbolBlock(HybridBlock):
         self._make_parameters(variables, graph)
         # Files name these parameters without what their names have in common.
         common = os.path.commonprefix(list(self._params))  # noqa: RUF071 (names, not paths)
+        common = "" if _api.NAMES_PARAMETERS_BY_PATH else common
         self._reg_params = {name[len(common) :]: p for name, p in self._params.items()}
 
     def _make_parameters(self, variables: list[Symbol], graph: Symbol) -> None:

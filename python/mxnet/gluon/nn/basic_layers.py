@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ... import _api
 from ... import ndarray as nd
 from ...util import is_np_array
 from ..block import HybridBlock
@@ -246,4 +247,4 @@ class HybridLambda(HybridBlock):
     def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
         if isinstance(self._func, str):
             return _operator(F, self._func)(x, *args)
-        return self._func(F, x, *args)
+        return self._func(F, x, *args) if _api.HYBRID_LAMBDA_TAKES_F else self._func(x, *args)

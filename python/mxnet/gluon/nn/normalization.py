@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import _api
 from ...context import num_gpus
 from ..block import HybridBlock
 from ..block.front_ends import for_both_front_ends, numpy_name
@@ -164,7 +165,10 @@ class LayerNorm(_Norm):
 
 
 class GroupNorm(_Norm):
-    """Normalizes each of `num_groups` groups of channels, with one `gamma` and `beta` per group."""
+    """Normalizes each of `num_groups` groups of channels, with one `gamma` and `beta` per group.
+
+    With the API of 2.0 they are per channel, of which there are `in_channels`.
+    """
 
     def __init__(
         self,
@@ -176,20 +180,26 @@ class GroupNorm(_Norm):
         gamma_initializer: Any = "ones",
         prefix: str | None = None,
         params: ParameterDict | None = None,
+        in_channels: int = 0,
     ) -> None:
+        is_per_channel = _api.GROUP_NORM_HAS_GAMMA_PER_CHANNEL
+        if in_channels and not is_per_channel:
+            raise TypeError(f"GroupNorm takes no in_channels{_api.HINT}")
+        length = in_channels if is_per_channel else num_groups
         super().__init__(prefix=prefix, params=params)
         self._kwargs = {"eps": epsilon, "num_groups": num_groups, "center": center, "scale": scale}
         self._num_groups = num_groups
         self._epsilon = epsilon
-        self.gamma = self._vector("gamma", num_groups, gamma_initializer, scale)
-        self.beta = self._vector("beta", num_groups, beta_initializer, center)
+        self.gamma = self._vector("gamma", length, gamma_initializer, scale)
+        self.beta = self._vector("beta", length, beta_initializer, center)
 
     def _settings(self) -> dict[str, Any]:
         return self._kwargs
 
     @for_both_front_ends
     def hybrid_forward(self, F: Any, data: Any, gamma: Any, beta: Any) -> Any:
-        return F.GroupNorm(data, gamma, beta, num_groups=self._num_groups, eps=self._epsilon)
+        norm = F._internal._npx_group_norm if _api.GROUP_NORM_HAS_GAMMA_PER_CHANNEL else F.GroupNorm
+        return norm(data, gamma, beta, num_groups=self._num_groups, eps=self._epsilon)
 
 
 class SyncBatchNorm(BatchNorm):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ... import initializer
+from ... import _api, initializer
 from ... import ndarray as nd
 from ...context import Context, takes_device
 from ...ndarray import NDArray
@@ -136,6 +136,8 @@ class ParameterDict:
         parameter = self._get_impl(name)
         if parameter is None:
             parameter = self._params[name] = Parameter(name, **kwargs)
+            if _api.NAMES_PARAMETERS_BY_PATH:
+                parameter._scope_prefix, parameter.name = self._prefix, name[len(self._prefix) :]
             return parameter
         for attribute, wanted in kwargs.items():
             if wanted is None:
@@ -211,13 +213,17 @@ class ParameterDict:
 
     def save(self, filename: Path, strip_prefix: str = "") -> None:
         """Saves the values under the parameters' names, less `strip_prefix`."""
-        for parameter in self.values():
-            if not parameter.name.startswith(strip_prefix):
+        named = self._by_saved_name()
+        for name in named:
+            if not name.startswith(strip_prefix):
                 raise ValueError(
-                    f"Parameter {parameter.name!r} does not start with {strip_prefix!r}, which was "
+                    f"Parameter {name!r} does not start with {strip_prefix!r}, which was "
                     "to be stripped: make child blocks inside their parent's name_scope()"
                 )
-        write_parameters(filename, {p.name.removeprefix(strip_prefix): p for p in self.values()})
+        write_parameters(filename, {key.removeprefix(strip_prefix): p for key, p in named.items()})
+
+    def _by_saved_name(self) -> Mapping[str, Parameter]:
+        return {each._scope_prefix + each.name: each for each in self.values()}
 
     @takes_device
     def load(
@@ -266,3 +272,16 @@ class ParameterDict:
         assign_arrays(
             self._params, arrays, source, ctx, allow_missing, ignore_extra, cast_dtype, dtype_source
         )
+
+
+class ParametersByPath(dict[str, Parameter], ParameterDict):  # type: ignore[misc]
+    """A plain dict by attribute paths, which also has the methods that act on all parameters."""
+
+    _prefix = ""
+
+    @property
+    def _params(self) -> Any:  # type: ignore[override]
+        return self
+
+    def _by_saved_name(self) -> Mapping[str, Parameter]:
+        return self

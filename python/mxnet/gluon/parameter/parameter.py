@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from ... import _core, autograd, initializer
+from ... import _api, _core, autograd, initializer
 from ... import ndarray as nd
 from ... import symbol as sym
 from ...base import MXNetError
@@ -123,10 +123,12 @@ class Parameter:
     """
 
     _data: Any = revision
+    # What makes its variable's name unique, where its own name is not.
+    _scope_prefix = ""
 
     def __init__(
         self,
-        name: str,
+        name: str = "weight",
         grad_req: str = "write",
         shape: int | Sequence[int] | None = None,
         dtype: Any = np.float32,
@@ -413,7 +415,7 @@ class Parameter:
         return (
             f"Parameter {self.name!r} has not been initialized: call initialize() or "
             "load_parameters() on its network. Block.collect_params() covers a block's children, "
-            "while Block.params does not"
+            f"while Block.params does not{_api.HINT}"
         )
 
     def _check_and_get(self, arr_list: list[NDArray] | None, ctx: Any) -> Any:
@@ -527,7 +529,7 @@ class Parameter:
         """The variable that stands for the parameter in symbolic graphs."""
         if self._var is None:
             self._var = sym.var(
-                self.name,
+                self._scope_prefix + self.name,
                 shape=self.shape,
                 dtype=self._dtype,
                 lr_mult=self.lr_mult,
@@ -539,9 +541,13 @@ class Parameter:
 
 
 class Constant(Parameter):
-    """A parameter that always starts as `value` and has no gradient."""
+    """A parameter that always starts as `value` and has no gradient. It needs no name."""
 
-    def __init__(self, name: str, value: Any) -> None:
+    def __init__(self, name: Any = "const", value: Any = None) -> None:
+        if value is None:
+            if isinstance(name, str):
+                raise TypeError(f"Constant {name!r} needs a value")
+            name, value = "const", name
         if not isinstance(value, NDArray):
             keeps_dtype = is_np_array() and isinstance(value, np.ndarray)
             value = in_current_mode(nd.array(value, dtype=value.dtype if keeps_dtype else None))

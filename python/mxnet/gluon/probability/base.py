@@ -95,9 +95,13 @@ class Distribution:
         arrays = (value for value in self._parameters().values() if isinstance(value, NDArray))
         return next((array.context for array in arrays), None)
 
+    def _spread(self, value: Any, shape: Shape) -> Any:
+        dtype = None if isinstance(value, NDArray) else "float32"
+        return np.full(shape, value, dtype, ctx=self._context())
+
     def _for_batch(self, value: Any) -> Any:
         """Repeats a result that some of the parameters have no part in."""
-        return np.full(self._batch_shape(), value, ctx=self._context())
+        return self._spread(value, self._batch_shape())
 
     def _uniform(self, shape: Shape) -> Any:
         """Noise strictly between 0 and 1."""
@@ -154,7 +158,7 @@ class Distribution:
         larger = copy.copy(self)
         for name, value in self._parameters().items():
             shape = as_shape(batch_shape) + self._split_shape(name)[1]
-            setattr(larger, name, np.full(shape, value, ctx=self._context()))
+            setattr(larger, name, self._spread(value, shape))
         return larger
 
     def enumerate_support(self) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from ... import numpy as np
 from ... import numpy_extension as npx
+from ..._decisions import decisions
 from .base import Distribution, ExponentialFamily, derived, exactly_one
 from .constraint import (
     Boolean,
@@ -142,7 +143,10 @@ class Binomial(_Trials):
         # has a beta distribution, and settles half of the trials at once.
         successes = np.zeros(shape, "float64", ctx=self._context())
         trials, chance = successes + self.n, successes + self.prob
-        for _ in range(int(np.max(self.n)).bit_length()):
+        decisions.count += isinstance(self.n, np.ndarray)
+        for _ in range(
+            int(self.n.max() if isinstance(self.n, np.ndarray) else self.n).bit_length()
+        ):
             rank = np.floor(trials / 2) + 1
             above = trials - rank
             middle = np.random.beta(rank, np.maximum(above + 1, 1), dtype="float64")
@@ -201,7 +205,7 @@ class Poisson(ExponentialFamily):
         return times_log(value, self.rate) - self.rate - log_gamma(value + 1)
 
     def _draw(self, shape: Shape) -> Any:
-        return _poisson(np.full(shape, self.rate, ctx=self._context()))
+        return _poisson(self._spread(self.rate, shape))
 
     @property
     def mean(self) -> Any:
