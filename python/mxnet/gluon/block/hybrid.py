@@ -36,7 +36,7 @@ if _api.TRACES_FORWARD:
 _first_call = fork_safe_lock()
 
 # These only fuse operators, which planning does anyway.
-_BACKENDS = (None, "default", "MKLDNN", "MKLDNN_QUANTIZE")
+_BACKENDS = (None, "default", "MKLDNN", "MKLDNN_QUANTIZE", "ONEDNN")
 
 
 class HybridBlock(Block):

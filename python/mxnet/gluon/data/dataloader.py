@@ -188,7 +188,8 @@ class DataLoader:
     ready, by default two each. They start with the first pass and last as long as the loader, so
     each process has its own copy of the dataset as it was then. Each draws random numbers of its
     own, which follow from the parent's seeds. Waiting `timeout` seconds for a batch is an error.
-    With `auto_reload`, workers start on each pass before it is asked for.
+    With `auto_reload`, workers start on each pass before it is asked for. `try_nopython` chose
+    among the loaders of MXNet 2.0, and changes nothing.
     """
 
     def __init__(
@@ -207,6 +208,7 @@ class DataLoader:
         thread_pool: bool = False,
         timeout: float = 120,
         auto_reload: bool = False,
+        try_nopython: bool | None = None,
     ) -> None:
         if batch_sampler is None:
             if batch_size is None:

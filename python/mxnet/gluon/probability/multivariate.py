@@ -297,4 +297,4 @@ class MultivariateNormal(Distribution):
         return np.linalg.diagonal(self.cov)
 
     def entropy(self) -> Any:
-        return self._for_batch(self._log_volume() + self.loc.shape[-1] / 2)
+        return self._log_volume() + self.loc.shape[-1] / 2

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .... import metric
-from ....context import Context, cpu, gpu, num_gpus
+from ....context import Context, cpu, gpu, num_gpus, one_of
 from ...block import Block
 from ...data import DataLoader
 from ...loss import Loss, SoftmaxCrossEntropyLoss
@@ -84,6 +84,7 @@ class Estimator:
         val_net: Block | None = None,
         val_loss: Loss | None = None,
         batch_processor: BatchProcessor | None = None,
+        device: Any = None,
     ) -> None:
         self.net = net
         self.val_net = net if val_net is None else val_net
@@ -92,7 +93,7 @@ class Estimator:
         self.batch_processor = _checked(
             batch_processor or BatchProcessor(), BatchProcessor, "batch_processor"
         )
-        self.context = _contexts(context)
+        self.context = self.device = _contexts(one_of(context, device))
         self._train_metrics = _named_for(
             "training", metric_list(train_metrics) or self._default_metrics()
         )

@@ -221,18 +221,23 @@ class RandomRotation(Block):
         return image.random_rotate(x, *self._args) if np.random.random() < self._probability else x
 
 
-class RandomFlipLeftRight(_ImageOperator):
-    """Swaps left and right, half of the time."""
+def _unless_even(p: float) -> tuple[float, ...]:
+    """The attributes of a flip. MXNet 1.9.1 has none."""
+    return () if p == 0.5 else (p,)
 
-    def __init__(self) -> None:
-        super().__init__("random_flip_left_right")
+
+class RandomFlipLeftRight(_ImageOperator):
+    """Swaps left and right, with the probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__("random_flip_left_right", *_unless_even(p))
 
 
 class RandomFlipTopBottom(_ImageOperator):
-    """Swaps top and bottom, half of the time."""
+    """Swaps top and bottom, with the probability `p`."""
 
-    def __init__(self) -> None:
-        super().__init__("random_flip_top_bottom")
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__("random_flip_top_bottom", *_unless_even(p))
 
 
 class RandomBrightness(_ImageOperator):
