@@ -14,6 +14,12 @@ mx_real_t = numpy.float32
 NDArrayHandle = ctypes.c_void_p
 
 
+def numpy_dtype(dtype: Any) -> numpy.dtype:
+    """`numpy.dtype`, which also knows the name "bfloat16". MXNet spells that type as a record."""
+    is_bfloat16 = isinstance(dtype, str) and dtype == "bfloat16"
+    return numpy.dtype([("bfloat16", numpy.uint16)] if is_bfloat16 else dtype)
+
+
 def printable(text: object) -> str:
     """Text with escapes for what a terminal would obey or hide. Names come from any file."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))

@@ -12,7 +12,7 @@ import numpy as np
 from .. import symbol
 from .._files import write_file
 from .._network import ArrayType, Network, load_parameters
-from ..base import MXNetError, MXNetTypeError, MXNetValueError
+from ..base import MXNetError, MXNetTypeError, MXNetValueError, numpy_dtype
 from ..symbol.inference import as_shape
 from .dimensions import Axis, Prober
 from .translator import Translator
@@ -123,7 +123,7 @@ def _example_inputs(network: Network, shapes: Any, dtypes: Any) -> dict[str, Arr
                 f"the shape of '{name}' must be an example with every extent given, not {shape}; "
                 "dynamic_input_shapes says which may change"
             )
-    return {n: ArrayType(as_shape(s), np.dtype(t)) for n, s, t in zip(names, shapes, dtypes)}
+    return {n: ArrayType(as_shape(s), numpy_dtype(t)) for n, s, t in zip(names, shapes, dtypes)}
 
 
 def _dynamic_axes(example: Mapping[str, ArrayType], patterns: Any) -> dict[Axis, str | None]:

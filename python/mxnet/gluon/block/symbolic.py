@@ -10,6 +10,7 @@ import numpy as np
 
 from ... import _api
 from ... import symbol as sym
+from ...base import numpy_dtype
 from ...context import Context, takes_device
 from ...symbol import Symbol
 from ..parameter import Parameter, ParameterDict
@@ -130,7 +131,7 @@ class SymbolBlock(HybridBlock):
     def cast(self, dtype: Any) -> None:
         super().cast(dtype)
         variables, graph = self._cached_graph
-        if np.dtype(dtype) == np.float16:
+        if numpy_dtype(dtype) == np.float16:
             for name in _batch_norm_parameters(graph):
                 self._params[name].cast(np.float32)
         untyped = [sym.var(variable.name) for variable in variables]

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ... import _api
+from ...base import numpy_dtype
 from ...context import num_gpus
 from ..block import HybridBlock
 from ..block.front_ends import for_both_front_ends, numpy_name
@@ -81,7 +82,7 @@ class _BatchNorm(_Norm):
 
     def cast(self, dtype: Any) -> None:
         """Converts the parameters, except that they stay float32 beside float16 data."""
-        super().cast("float32" if np.dtype(dtype) == np.float16 else dtype)
+        super().cast("float32" if numpy_dtype(dtype) == np.float16 else dtype)
 
     @for_both_front_ends
     def hybrid_forward(

@@ -7,10 +7,9 @@ from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
 
-import numpy as np
-
 from ... import _api, initializer
 from ... import ndarray as nd
+from ...base import numpy_dtype
 from ...context import Context, takes_device
 from ...ndarray import NDArray
 from .parameter import DEFAULT_INITIALIZER, Constant, Contexts, Parameter
@@ -76,7 +75,7 @@ def assign_arrays(
 
 def _agree(attribute: str, stored: Any, wanted: Any) -> bool:
     if attribute == "dtype":
-        return np.dtype(stored) == np.dtype(wanted)
+        return numpy_dtype(stored) == numpy_dtype(wanted)
     return stored is wanted or stored == wanted
 
 

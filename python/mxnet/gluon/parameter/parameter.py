@@ -20,7 +20,7 @@ import numpy as np
 from ... import _api, _core, autograd, initializer
 from ... import ndarray as nd
 from ... import symbol as sym
-from ...base import MXNetError
+from ...base import MXNetError, numpy_dtype
 from ...context import Context, cpu, current_context, one_of, takes_device
 from ...ndarray import NDArray
 from ...util import is_np_array, is_np_shape
@@ -322,9 +322,9 @@ class Parameter:
         placed = self._data is not None or self._deferred_init
         if self._shape is not None and merge_shapes(self._shape, data.shape) is None:
             problem = f"its shape is {self.shape}, but the saved one is {data.shape}"
-        elif not cast_dtype and np.dtype(self._dtype) != np.dtype(data.dtype):
+        elif not cast_dtype and numpy_dtype(self._dtype) != np.dtype(data.dtype):
             problem = (
-                f"its dtype is {np.dtype(self._dtype)}, but the saved one is "
+                f"its dtype is {numpy_dtype(self._dtype)}, but the saved one is "
                 f"{np.dtype(data.dtype)}; pass cast_dtype=True to convert"
             )
         elif ctx is not None and placed and set(_context_list(ctx)) != set(self.list_ctx()):
@@ -341,7 +341,7 @@ class Parameter:
     ) -> None:
         """Takes a saved value, in whichever state the parameter is."""
         self._check_loadable(data, ctx, cast_dtype, dtype_source)
-        if dtype_source == "saved" and np.dtype(self._dtype) != np.dtype(data.dtype):
+        if dtype_source == "saved" and numpy_dtype(self._dtype) != np.dtype(data.dtype):
             self.cast(data.dtype)
         if self._data is not None:
             self.set_data(data)
@@ -401,7 +401,7 @@ class Parameter:
 
     def cast(self, dtype: Any) -> None:
         """Converts the value and the gradient to another type."""
-        np.dtype(dtype)  # refuses a bad name before anything changes
+        numpy_dtype(dtype)  # refuses a bad name before anything changes
         if self._data is not None:
             gradients = self._grad or []
             with autograd.pause():
