@@ -1,5 +1,5 @@
 // The int8 and bfloat16 products. Each takes the operands of its spec, whose dtypes the request
-// gives. Convolutions are forward passes.
+// gives. Convolutions are forward passes, unless it is said otherwise.
 #pragma once
 
 #include <memory>
@@ -15,9 +15,14 @@ std::unique_ptr<Kernel> dot_matmul(const spec::Epilogue& epilogue, const KernelR
 
 bool is_pointwise(const ConvolutionProblem& problem);
 
-// Any problem, as a matrix product over the windows of the image.
+// Any problem, as a matrix product over the windows of the image. It also takes an input gradient
+// of bfloat16 without strides.
 std::unique_ptr<Kernel> dot_convolution(const ConvolutionProblem& problem,
                                         const KernelRequest& request, const DotKernels& kernels);
+
+// For bfloat16.
+std::unique_ptr<Kernel> dot_weight_gradient(const ConvolutionProblem& problem,
+                                            const DotKernels& kernels);
 
 // One filter for each channel, and a small window. It needs no dot-product instruction.
 bool suits_narrow_depthwise(const ConvolutionProblem& problem);

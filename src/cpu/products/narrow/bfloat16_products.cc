@@ -1,4 +1,6 @@
 // Chooses the products of bfloat16 that do better without widening.
+#include <algorithm>
+
 #include "cpu/bfloat16.h"
 #include "cpu/products/convolution.h"
 #include "cpu/products/narrow/algorithms.h"
@@ -19,6 +21,13 @@ std::unique_ptr<Kernel> prepare_matmul(const spec::MatMul& spec, const KernelReq
   return dot_matmul(spec.epilogue, request, *kernels);
 }
 
+// Null if float32 does better. The instruction doubles its speed, and Winograd does more.
+const DotKernels* kernels_for(const ConvolutionProblem& problem, int64_t columns) {
+  const DotKernels* kernels = bfloat16_dot_kernels();
+  return kernels == nullptr || columns < kLeastColumns || best_winograd_tile(problem) ? nullptr
+                                                                                      : kernels;
+}
+
 std::unique_ptr<Kernel> prepare_convolution(const spec::Convolution& spec,
                                             const KernelRequest& request) {
   ConvolutionProblem problem = make_problem(ConvolutionPass::kForward, spec.geometry,
@@ -27,34 +36,38 @@ std::unique_ptr<Kernel> prepare_convolution(const spec::Convolution& spec,
   problem.has_constant_weight = request.is_constant(1);
   if (!Finisher::supports(spec.epilogue)) return nullptr;
   if (suits_narrow_depthwise(problem)) return narrow_depthwise(problem, request);
-  // The instruction doubles the speed of float32, and Winograd does more.
-  const DotKernels* kernels = bfloat16_dot_kernels();
-  if (kernels == nullptr || problem.group_filters() < kLeastColumns ||
-      best_winograd_tile(problem)) {
-    return nullptr;
-  }
-  return dot_convolution(problem, request, *kernels);
+  const DotKernels* kernels = kernels_for(problem, problem.group_filters());
+  return kernels == nullptr ? nullptr : dot_convolution(problem, request, *kernels);
 }
 
-// That of a pointwise convolution is a matrix product with a row for each pixel.
+// With strides, most of each window would be zeros, which the float32 kernels skip.
 std::unique_ptr<Kernel> prepare_input_gradient(const spec::ConvolutionInputGradient& spec,
                                                const KernelRequest& request) {
-  const ConvolutionProblem problem = make_problem(ConvolutionPass::kInputGradient, spec.geometry,
-                                                  spec.input_shape, request.input(1).shape);
-  if (problem.groups > 1 || !is_pointwise(problem)) return nullptr;
-  const int64_t pixels = problem.batch * problem.input_pixels();
-  const Layout gradient = Layout::row_major({pixels, problem.filters}, DType::kBFloat16);
-  const Layout weight = Layout::row_major({problem.filters, problem.channels}, DType::kBFloat16);
-  const Layout output = Layout::row_major({pixels, problem.channels}, DType::kBFloat16);
-  const Layout* inputs[] = {&gradient, &weight};
-  return prepare_matmul({}, {inputs, {&output, 1}});
+  ConvolutionProblem problem = make_problem(ConvolutionPass::kInputGradient, spec.geometry,
+                                            spec.input_shape, request.input(1).shape);
+  problem.has_constant_weight = request.is_constant(1);
+  const bool has_strides = std::any_of(problem.axes.begin(), problem.axes.end(),
+                                       [](const ConvolutionAxis& axis) { return axis.stride > 1; });
+  const DotKernels* kernels = kernels_for(problem, problem.group_channels());
+  return kernels == nullptr || has_strides ? nullptr : dot_convolution(problem, request, *kernels);
+}
+
+std::unique_ptr<Kernel> prepare_weight_gradient(const spec::ConvolutionWeightGradient& spec,
+                                                const KernelRequest& request) {
+  const ConvolutionProblem problem = make_problem(ConvolutionPass::kWeightGradient, spec.geometry,
+                                                  request.input(0).shape, spec.weight_shape);
+  // Few filters would not repay writing the windows out.
+  const DotKernels* kernels = kernels_for(
+      problem, std::min(problem.group_filters(), problem.taps() * problem.group_channels()));
+  return kernels == nullptr ? nullptr : dot_weight_gradient(problem, *kernels);
 }
 
 }  // namespace
 
 std::unique_ptr<Kernel> bfloat16_product(int number, const void* spec,
                                          const KernelRequest& request) {
-  if (request.input(0).size() == 0) return nullptr;
+  const auto is_empty = [](const Layout* input) { return input->size() == 0; };
+  if (std::any_of(request.inputs.begin(), request.inputs.end(), is_empty)) return nullptr;
   if (number == spec_number<spec::MatMul>()) {
     return prepare_matmul(*static_cast<const spec::MatMul*>(spec), request);
   }
@@ -64,6 +77,10 @@ std::unique_ptr<Kernel> bfloat16_product(int number, const void* spec,
   if (number == spec_number<spec::ConvolutionInputGradient>()) {
     return prepare_input_gradient(*static_cast<const spec::ConvolutionInputGradient*>(spec),
                                   request);
+  }
+  if (number == spec_number<spec::ConvolutionWeightGradient>()) {
+    return prepare_weight_gradient(*static_cast<const spec::ConvolutionWeightGradient*>(spec),
+                                   request);
   }
   return nullptr;
 }

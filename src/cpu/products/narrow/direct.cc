@@ -17,19 +17,34 @@ ConvolutionProblem with_long_lines(ConvolutionProblem problem) {
   return problem;
 }
 
+// Without strides, an input gradient is a convolution of the output gradient, by a weight whose
+// taps are reversed and whose filters and channels change places. Its padding may be negative.
+ConvolutionProblem as_forward(ConvolutionProblem problem) {
+  if (!problem.is_backward()) return problem;
+  problem.pass = ConvolutionPass::kForward;
+  std::swap(problem.channels, problem.filters);
+  for (ConvolutionAxis& axis : problem.axes) {
+    std::swap(axis.input, axis.output);
+    axis.padding = (axis.window - 1) * axis.dilation - axis.padding;
+  }
+  return problem;
+}
+
 class DirectKernel final : public DotProduct {
  public:
   DirectKernel(const ConvolutionProblem& problem, const KernelRequest& request,
-               const DotKernels& kernels, const Bundles& bundles)
+               const DotKernels& kernels, const Bundles& bundles, bool is_reversed)
       : DotProduct(problem.epilogue, request, kernels,
                    {bundles.count, problem.batch * problem.output_pixels(), bundles.filters,
                     problem.taps() * bundles.channels},
                    {bundles.filters, problem.filters, bundles.filters},
                    problem.has_constant_weight
-                       ? std::optional(text(", {} groups in {}", problem.groups, bundles.count))
+                       ? std::optional(text(", {} groups in {}{}", problem.groups, bundles.count,
+                                            is_reversed ? ", reversed" : ""))
                        : std::nullopt),
         problem_(with_long_lines(problem)),
         bundles_(bundles),
+        is_reversed_(is_reversed),
         element_bytes_(static_cast<int64_t>(size_of(request.input(0).dtype))),
         pixel_bytes_(problem.channels * element_bytes_),
         run_taps_(bundles.count == 1 && across().dilation == 1 ? across().window : 1),
@@ -51,6 +66,7 @@ class DirectKernel final : public DotProduct {
 
   void pack_panel(const std::byte* weight, int64_t item, int64_t column, int64_t columns,
                   std::byte* panel) const override {
+    if (is_reversed_) return pack_reversed(weight, item, column, columns, panel);
     const int64_t taps = problem_.taps();
     const int64_t channels = problem_.group_channels();
     const int64_t bytes = element_bytes_;
@@ -68,6 +84,29 @@ class DirectKernel final : public DotProduct {
         for (int64_t channel = first; channel < first + channels; ++channel) {
           for (int64_t tap = 0; tap < taps; ++tap, element += bytes) {
             put(tap * tap_stride + channel, j, element);
+          }
+        }
+      }
+    });
+  }
+
+  void pack_reversed(const std::byte* weight, int64_t group, int64_t column, int64_t columns,
+                     std::byte* panel) const {
+    const int64_t taps = problem_.taps();
+    const int64_t channels = problem_.group_channels();
+    const int64_t bytes = element_bytes_;
+    const int64_t channel_bytes = problem_.group_filters() * taps * bytes;
+    const std::byte* first = weight + group * channels * channel_bytes + column * taps * bytes;
+    if (taps == 1) {
+      const std::byte* end = weight + problem_.channels * channel_bytes;
+      return packer_.pack({first, columns, channels, bytes, channel_bytes, end}, panel);
+    }
+    packer_.pack_elements(panel, [&](const auto& put) {
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        const std::byte* element = first + channel * channel_bytes;
+        for (int64_t j = 0; j < columns; ++j) {
+          for (int64_t tap = taps - 1; tap >= 0; --tap, element += bytes) {
+            put(tap * channels + channel, j, element);
           }
         }
       }
@@ -162,6 +201,7 @@ class DirectKernel final : public DotProduct {
 
   ConvolutionProblem problem_;
   Bundles bundles_;
+  bool is_reversed_;  // whether the weight is that of the opposite direction
   int64_t element_bytes_;
   int64_t pixel_bytes_;
   int64_t run_taps_;  // how many lie side by side in the image
@@ -189,8 +229,9 @@ Bundles::Bundles(const ConvolutionProblem& problem, DType dtype) {
 
 std::unique_ptr<Kernel> dot_convolution(const ConvolutionProblem& problem,
                                         const KernelRequest& request, const DotKernels& kernels) {
-  return std::make_unique<DirectKernel>(problem, request, kernels,
-                                        Bundles(problem, request.input(0).dtype));
+  const ConvolutionProblem forward = as_forward(problem);
+  return std::make_unique<DirectKernel>(
+      forward, request, kernels, Bundles(forward, request.input(0).dtype), problem.is_backward());
 }
 
 }  // namespace glueball::cpu

@@ -180,7 +180,10 @@ Finish::Function choose_for(const Finish& finish, bool is_tame) {
 }
 
 Finish::Function choose(const Finish& finish, bool has_integer_sums, bool is_tame) {
-  if (!has_integer_sums) return choose_for<float, BFloat16>(finish, is_tame);
+  if (!has_integer_sums) {
+    return finish.output_dtype == DType::kFloat32 ? choose_for<float, float>(finish, is_tame)
+                                                  : choose_for<float, BFloat16>(finish, is_tame);
+  }
   switch (finish.output_dtype) {
     case DType::kInt32:
       return store_sums;
