@@ -41,14 +41,17 @@ std::unique_ptr<Kernel> prepare_map(const spec::Map& spec, const KernelRequest& 
 
 std::unique_ptr<Kernel> prepare_fused_map(const spec::FusedMap& spec,
                                           const KernelRequest& request) {
-  if (auto kernel = prepare_centered_map(spec, request)) return kernel;
+  if (float32_only(request)) {
+    if (auto kernel = prepare_centered_map(spec, request)) return kernel;
+  }
   const auto input_count = static_cast<int32_t>(request.inputs.size());
   LoopProgram program(input_count);
   SmallVector<int32_t, 32> values;  // the program's number for each of the spec's
   const DType dtype = request.output().dtype;
   const bool is_wide = dtype == DType::kFloat32;
   for (int32_t i = 0; i < input_count; ++i) {
-    values.push_back(is_wide ? i : program.cast(i, dtype, DType::kFloat32));
+    const DType given = request.input(i).dtype;
+    values.push_back(given == DType::kFloat32 ? i : program.cast(i, given, DType::kFloat32));
   }
   for (const spec::FusedMap::Instruction& instruction : spec.instructions) {
     LoopProgram::Values operands;
@@ -188,10 +191,11 @@ std::unique_ptr<Kernel> prepare_copy(const spec::Copy& /*spec*/, const KernelReq
 }
 
 bool supports_fused_map(const KernelRequest& request) {
-  const DType dtype = request.output().dtype;
-  return (dtype == DType::kFloat32 || dtype == DType::kBFloat16) &&
-         std::all_of(request.inputs.begin(), request.inputs.end(),
-                     [&](const Layout* input) { return input->dtype == dtype; });
+  const auto is_supported = [](const Layout* layout) {
+    return layout->dtype == DType::kFloat32 || layout->dtype == DType::kBFloat16;
+  };
+  return is_supported(&request.output()) &&
+         std::all_of(request.inputs.begin(), request.inputs.end(), is_supported);
 }
 
 const Registration<spec::Map> kMap(prepare_map, any_dtype);

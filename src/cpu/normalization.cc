@@ -17,7 +17,7 @@
 #define HWY_TARGET_INCLUDE "cpu/normalization.cc"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd-inl.h"
+#include "cpu/simd_narrow-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace glueball::cpu::HWY_NAMESPACE {
@@ -361,6 +361,8 @@ class RowMoments {
   float gain_ = 1;
 };
 
+// A plan may ask for a second output, which is the first in bfloat16.
+template <bool kHasCast>
 void layer_norm_rows(const KernelArguments& arguments, int64_t length, float epsilon, int64_t first,
                      int64_t end) {
   const float* gamma = arguments.input<float>(1);
@@ -368,10 +370,13 @@ void layer_norm_rows(const KernelArguments& arguments, int64_t length, float eps
   for (int64_t row = first; row < end; ++row) {
     const float* x = arguments.input<float>(0) + row * length;
     float* y = arguments.output<float>() + row * length;
+    BFloat16* rounded = kHasCast ? arguments.output<BFloat16>(1) + row * length : nullptr;
     const RowMoments moments(x, length, epsilon);
     for_each_vector(length, [&](int64_t i, auto part) HWY_ATTR {
       const FloatVec standard = moments.standardize(load(x + i, part));
-      store(hn::MulAdd(standard, load(gamma + i, part), load(beta + i, part)), y + i, part);
+      const FloatVec result = hn::MulAdd(standard, load(gamma + i, part), load(beta + i, part));
+      store(result, y + i, part);
+      if constexpr (kHasCast) store_real(result, rounded + i, part);
     });
   }
 }
@@ -440,9 +445,11 @@ std::unique_ptr<Kernel> prepare_layer_norm(const spec::LayerNorm& spec,
   const int64_t length = request.input(0).shape[spec.axis];
   const int64_t rows = request.input(0).size() / length;
   const auto epsilon = static_cast<float>(spec.epsilon);
+  const auto normalize =
+      request.outputs.size() > 1 ? layer_norm_rows<true> : layer_norm_rows<false>;
   return make_in_place_kernel([=](const KernelArguments& arguments) {
     parallel_for(rows, kElementsPerTask / length, [&](int64_t first, int64_t end) {
-      layer_norm_rows(arguments, length, epsilon, first, end);
+      normalize(arguments, length, epsilon, first, end);
     });
   });
 }
@@ -499,7 +506,11 @@ const Registration<spec::LayerNorm> kLayerNorm(
     [](const spec::LayerNorm& spec, const KernelRequest& request) {
       return HWY_DYNAMIC_DISPATCH(prepare_layer_norm)(spec, request);
     },
-    supports);
+    [](const KernelRequest& request) {
+      KernelRequest without_cast = request;
+      without_cast.outputs = request.outputs.first(1);
+      return supports(without_cast);
+    });
 const Registration<spec::LayerNormGradient> kLayerNormGradient(
     [](const spec::LayerNormGradient& spec, const KernelRequest& request) {
       return HWY_DYNAMIC_DISPATCH(prepare_layer_norm_gradient)(spec, request);

@@ -14,9 +14,32 @@
 #include "primitives/assemble.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
+#include "primitives/product_rules.h"
 #include "primitives/products.h"
 
-namespace glueball::plan {
+namespace glueball {
+namespace {
+
+// A product of bfloat16 on a CPU, whose residual or result is float32.
+struct MixedMatMul : spec::MatMul {
+  DType result;
+  bool operator==(const MixedMatMul&) const = default;
+};
+
+}  // namespace
+
+template <>
+struct Rules<MixedMatMul> {
+  static void infer(const MixedMatMul& spec, Arrays inputs, Layouts& outputs) {
+    outputs.push_back(matmul_layout(inputs[0], inputs[1], spec.result));
+  }
+
+  static std::string describe(const MixedMatMul& spec) {
+    return describe_product(spec::MatMul::kName, spec.epilogue);
+  }
+};
+
+namespace plan {
 namespace {
 
 using Activation = spec::Epilogue::Activation;
@@ -54,6 +77,7 @@ class Chain {
                       rewriter.graph().values[end_].device.is_host()),
         channels_(is_matmul() ? layout().shape.back() : layout().shape[1]),
         dtype_(layout().dtype),
+        result_dtype_(dtype_),
         has_wide_vectors_(dtype_ == DType::kBFloat16 &&
                           rewriter.graph().values[end_].device.is_host()),
         has_residual_(epilogue_of(product)->has_residual),
@@ -62,7 +86,7 @@ class Chain {
   // Takes in what it can of the nodes that no other chain has. Returns the last, if there is any.
   const Graph::Node* extend(std::vector<bool>& is_taken) {
     const Graph::Node* last = nullptr;
-    SmallVector<int, 4> pending;  // until the chain is back in its own dtype
+    SmallVector<int, 4> pending;  // until the chain is in a dtype that the product can give
     size_t action_count = 0;
     while (const Graph::Node* next = rewriter_.sole_reader(end_)) {
       if (is_taken[rewriter_.position(*next)] ||
@@ -74,7 +98,8 @@ class Chain {
         pending.push_back(rewriter_.position(*next));
       }
       end_ = next->outputs[0];
-      if (pending.empty() || layout().dtype != dtype_) continue;
+      if (pending.empty() || !can_be_in_dtype()) continue;
+      result_dtype_ = layout().dtype;
       for (const int position : pending) is_taken[position] = true;
       pending.clear();
       last = next;
@@ -89,6 +114,12 @@ class Chain {
     const ArrayList inputs = rewriter_.arrays(product_.inputs);
     Epilogue epilogue = existing_epilogue(inputs);
     for (const Action& action : actions_) add(action, epilogue);
+    if (result_dtype_ != dtype_ || (epilogue.residual && epilogue.residual.dtype() != dtype_)) {
+      ArrayList operands = {inputs[0], inputs[1]};
+      const spec::Epilogue attached =
+          attach_epilogue(epilogue, operands, [&] { return epilogue.residual.layout(); });
+      return apply_one(MixedMatMul{{attached}, result_dtype_}, operands);
+    }
     if (is_matmul()) return matmul(inputs[0], inputs[1], epilogue);
     return convolution(inputs[0], inputs[1], product_.primitive->as<spec::Convolution>()->geometry,
                        epilogue);
@@ -97,6 +128,9 @@ class Chain {
  private:
   bool is_matmul() const { return product_.primitive->as<spec::MatMul>() != nullptr; }
   const Layout& layout() const { return rewriter_.layout(end_); }
+
+  // Whether the result or a residual may have the dtype that the chain has come to.
+  bool can_be_in_dtype() const { return layout().dtype == dtype_ || is_matmul(); }
 
   bool keeps_memory(const Graph::Node& node) const {
     if (!node.primitive->is_view()) return false;
@@ -131,7 +165,7 @@ class Chain {
 
   std::optional<Action> addition(ValueId operand) const {
     if (const auto shift = per_channel(Action::Kind::kShift, operand)) return shift;
-    if (has_residual_ || rewriter_.layout(operand) != layout() || layout().dtype != dtype_) {
+    if (has_residual_ || rewriter_.layout(operand) != layout() || !can_be_in_dtype()) {
       return std::nullopt;
     }
     return Action{Action::Kind::kResidual, operand};
@@ -245,10 +279,12 @@ class Chain {
           epilogue.bias = epilogue.bias ? epilogue.bias - vector() : -vector();
         }
         break;
-      case Action::Kind::kResidual:
-        epilogue.residual =
-            reinterpret(rewriter_.array(action.operand), rewriter_.layout(product_.outputs[0]));
+      case Action::Kind::kResidual: {
+        Layout like_product = rewriter_.layout(product_.outputs[0]);
+        like_product.dtype = rewriter_.layout(action.operand).dtype;
+        epilogue.residual = reinterpret(rewriter_.array(action.operand), like_product);
         break;
+      }
       case Action::Kind::kActivate:
         if (epilogue.activation == Activation::kClip) {
           epilogue.low = std::clamp(epilogue.low, action.low, action.high);
@@ -271,6 +307,7 @@ class Chain {
   bool is_cpu_float_;  // those kernels alone take a center, and every gate
   int64_t channels_;
   DType dtype_;
+  DType result_dtype_;
   // On a CPU, bfloat16 takes float32 vectors, so it can take in steps that were widened.
   bool has_wide_vectors_;
   bool has_residual_;
@@ -308,4 +345,5 @@ void fuse_epilogues(Program& program) {
   });
 }
 
-}  // namespace glueball::plan
+}  // namespace plan
+}  // namespace glueball

@@ -23,6 +23,8 @@ void fuse_quantization(Program& program);
 void fuse_inverted_residuals(Program& program);
 // Joins the elementwise operations that remain, so that each group passes over memory once.
 void fuse_maps(Program& program);
+// Joins casts to and from bfloat16 with the copies, elementwise chains and layer norms beside them.
+void fuse_casts(Program& program);
 
 inline void optimize(Program& program) {
   find_coded_weights(program);
@@ -33,6 +35,7 @@ inline void optimize(Program& program) {
   fuse_quantization(program);
   fuse_inverted_residuals(program);
   fuse_maps(program);
+  fuse_casts(program);
 }
 
 }  // namespace glueball::plan

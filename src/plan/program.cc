@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <numeric>
+#include <typeinfo>
 
 #include "autograd/tape.h"
 #include "core/buffer.h"
@@ -82,10 +83,7 @@ class DistinctNodes {
         slot = {hash, &node};
         return node;
       }
-      if (slot.hash == hash && slot.node->inputs == node.inputs &&
-          slot.node->primitive->equals(*node.primitive)) {
-        return *slot.node;
-      }
+      if (slot.hash == hash && are_equal_nodes(*slot.node, node)) return *slot.node;
     }
   }
 
@@ -180,6 +178,13 @@ std::vector<Stage> stages_of(const Program& program) {
     stages.push_back(stage);
   }
   return stages;
+}
+
+bool are_equal_nodes(const Graph::Node& a, const Graph::Node& b) {
+  // A pass may derive a primitive from a spec, and `equals` would take one for the other.
+  const Primitive& first = *a.primitive;
+  const Primitive& second = *b.primitive;
+  return a.inputs == b.inputs && typeid(first) == typeid(second) && first.equals(second);
 }
 
 void simplify(Graph& graph) {

@@ -43,6 +43,8 @@ std::vector<Stage> stages_of(const Program& program);
 // Which nodes the values depend on.
 std::vector<bool> needed_nodes(const Graph& graph, std::span<const ValueId> values);
 
+// Whether both do the same to the same values.
+bool are_equal_nodes(const Graph::Node& a, const Graph::Node& b);
 // Merges equal nodes, and drops nodes that change nothing or that no output needs.
 void simplify(Graph& graph);
 // Drops what no output needs, and renumbers. Inputs and random keys all stay.

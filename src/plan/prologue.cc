@@ -5,6 +5,7 @@
 #include "core/borrowing.h"
 #include "core/buffer.h"
 #include "core/locks.h"
+#include "plan/program.h"
 
 namespace glueball::plan {
 namespace {
@@ -22,10 +23,6 @@ bool are_equal_constants(const Array& a, const Array& b) {
 bool are_equal_values(const Graph::Value& a, const Graph::Value& b) {
   return a.source == b.source && a.index == b.index && a.device == b.device &&
          a.layout == b.layout && (!a.constant || are_equal_constants(a.constant, b.constant));
-}
-
-bool are_equal_nodes(const Graph::Node& a, const Graph::Node& b) {
-  return a.inputs == b.inputs && a.primitive->equals(*b.primitive);
 }
 
 }  // namespace

@@ -309,9 +309,14 @@ struct Rules<PlacedFusedMap> {
   static void infer(const PlacedFusedMap& spec, Arrays inputs, Layouts& outputs) {
     require(is_floating(spec.layout.dtype) && spec.layout.is_dense(),
             "a fused map gives dense floating arrays, but was asked for {}", spec.layout);
+    // On a CPU, plans mix these two.
+    const auto mixes = [](DType type) {
+      return type == DType::kFloat32 || type == DType::kBFloat16;
+    };
     for (const Array& input : inputs) {
-      require(input.dtype() == spec.layout.dtype, "a fused map of {} got {}", spec.layout.dtype,
-              input);
+      require(input.dtype() == spec.layout.dtype ||
+                  (input.device().is_host() && mixes(input.dtype()) && mixes(spec.layout.dtype)),
+              "a fused map of {} got {}", spec.layout.dtype, input);
       broadcast_layout(input.layout(), spec.layout.shape);
     }
     size_t defined = inputs.size();

@@ -397,7 +397,15 @@ TEST(BFloat16, MatrixProductsRoundOnce) {
 }
 
 TEST(BFloat16, ConvolutionsAndTheirGradientsRoundOnce) {
-  for (const auto& [input_shape, weight_shape, geometry] : layers()) {
+  std::vector<Layer> all = layers();
+  // Wide enough for the gradients to take the instruction. Some have several slabs of windows.
+  all.insert(all.end(), {{{3, 17, 14, 13}, {19, 17, 1, 1}, {{1, 1}, {0, 0}, {1, 1}}},
+                         {{1, 34, 4, 5}, {36, 17, 1, 1}, {{1, 1}, {0, 0}, {1, 1}, 2}},
+                         {{2, 16, 4, 5}, {16, 16, 1, 1}, {{1, 1}, {1, 2}, {1, 1}}},
+                         {{2, 34, 6, 7}, {34, 17, 2, 3}, {{1, 1}, {3, 0}, {1, 2}, 2}},
+                         {{1, 67, 3, 4, 5}, {17, 67, 2, 1, 3}, {{1, 1, 1}, {1, 0, 4}, {1, 1, 1}}},
+                         {{2, 16, 515}, {16, 16, 4}, {{1}, {0}, {1}}}});
+  for (const auto& [input_shape, weight_shape, geometry] : all) {
     const Array input = random_halves(input_shape, 1);
     const Array weight = random_halves(weight_shape, 2);
     SCOPED_TRACE(to_string(input) + " by " + to_string(weight));
@@ -411,9 +419,12 @@ TEST(BFloat16, ConvolutionsAndTheirGradientsRoundOnce) {
       expect_rounded(convolution_input_gradient(gradient, given, layer.geometry, layer.input),
                      back);
     });
-    expect_rounded(
-        convolution_weight_gradient(input, gradient, geometry, weight_shape),
-        convolution_weight_gradient(exactly(input), exactly(gradient), geometry, weight_shape));
+    const Array of_weight =
+        convolution_weight_gradient(exactly(input), exactly(gradient), geometry, weight_shape);
+    on_every_route([&] {
+      expect_rounded(convolution_weight_gradient(input, gradient, layer.geometry, layer.weight),
+                     of_weight);
+    });
   }
 }
 
@@ -452,7 +463,54 @@ TEST(BFloat16, StepsThatWereWidenedJoinTheProduct) {
   });
   // A result that stays float32 is not rounded again.
   expect_plan([&](Arrays in) -> ArrayList { return {normalized(in)}; }, inputs,
-              {"convolution", "copy", "multiply_add"}, 0);
+              {"convolution", "fused_map(multiply_add)"}, 0);
+}
+
+TEST(BFloat16, AMatrixProductTakesAndGivesFloat32) {
+  const ArrayList inputs = {random_halves({7, 21}, 1), random_floats({7, 37}, 2),
+                            as_parameter(random_floats({21, 37}, 3))};
+  const auto product = [](Arrays in) { return cast(matmul(in[0], cast(in[2], kBrain)), kFloat); };
+  const Array exact = matmul(exactly(inputs[0]), exactly(cast(inputs[2], kBrain)));
+  on_every_route([&] {
+    const CompiledFunction wide([&](Arrays in) -> ArrayList { return {product(in) + in[1]}; });
+    expect_within(wide(inputs)[0], exact + exactly(inputs[1]), 1e-5);
+    EXPECT_EQ(wide.statistics().steps, 1) << wide.describe();
+    const CompiledFunction narrow(
+        [&](Arrays in) -> ArrayList { return {cast(product(in) + in[1], kBrain)}; });
+    expect_rounded(narrow(inputs)[0], exact + exactly(inputs[1]));
+    EXPECT_EQ(narrow.statistics().steps, 1) << narrow.describe();
+  });
+}
+
+TEST(BFloat16, CastsJoinTheirNeighboursAndChangeNoBit) {
+  const ArrayList inputs = {random_halves({9, 43}, 1), random_floats({9, 43}, 2),
+                            random_floats({43}, 3)};
+  const auto expect_steps = [&](const std::function<Array(Arrays)>& function,
+                                const std::vector<std::string>& steps) {
+    on_every_simd_target([&] {
+      expect_plan([&](Arrays in) -> ArrayList { return {function(in)}; }, inputs, steps, 0);
+    });
+  };
+  const auto turned = [](const Array& x) { return row_major(swap_axes(x, 0, 1)); };
+  expect_steps(
+      [&](Arrays in) {
+        return cast(reshape(turned(in[0]), {43, 3, 3}), kFloat);
+      },
+      {"copy"});
+  expect_steps([&](Arrays in) { return turned(slice_axis(cast(in[1], kBrain), 0, 2, 7)); },
+               {"copy"});
+  expect_steps([&](Arrays in) { return cast(turned(cast(in[1], kBrain)), kFloat); },
+               {"copy", "copy"});
+  expect_steps([](Arrays in) { return cast(relu(cast(in[0], kFloat) * in[1]), kBrain); },
+               {"fused_map(multiply, relu)"});
+  expect_steps([](Arrays in) { return cast(cast(in[1] * in[2], kBrain), kFloat) - in[1]; },
+               {"fused_map(multiply)", "fused_map(subtract)"});
+  expect_steps(
+      [](Arrays in) {
+        const Array normalized = layer_norm(in[1], in[2], in[2], 1, 1e-5);
+        return normalized - cast(cast(normalized, kBrain), kFloat);
+      },
+      {"layer_norm+cast", "fused_map(subtract)"});
 }
 
 }  // namespace

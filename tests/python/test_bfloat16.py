@@ -7,6 +7,7 @@ import pytest
 
 import mxnet as mx
 from mxnet import autograd
+from mxnet.contrib import amp
 from mxnet.gluon import nn
 
 
@@ -42,7 +43,7 @@ def run(make, shape, dtype, is_training):
     net.initialize(mx.init.Xavier())
     x = mx.nd.random.uniform(-1, 1, shape)
     net(x)
-    net.cast(mx.nd.zeros(1, dtype=dtype).dtype)
+    net.cast(dtype)
     net.hybridize()
     x = x.astype(dtype)
     x.attach_grad()
@@ -68,3 +69,77 @@ def test_a_block_takes_as_few_steps_as_in_float32(make, shape, is_training):
     assert large_steps(narrow) <= large_steps(wide), narrow.describe()
     for result, wanted in zip(results, expected):
         assert np.linalg.norm(result - wanted) < 0.15 * np.linalg.norm(wanted)
+
+
+def test_gluon_takes_the_type_by_name(tmp_path):
+    def make():
+        net = nn.HybridSequential()
+        net.add(nn.Dense(3, in_units=2, dtype="bfloat16"), nn.BatchNorm(in_channels=3))
+        net[1].cast("bfloat16")
+        return net
+
+    x = mx.nd.ones((2, 2), dtype="bfloat16")
+    net = make()
+    net.initialize()
+    assert net[0].params.get("weight", dtype=x.dtype) is net[0].weight
+    net.hybridize()
+    expected = net(x).astype("float32").asnumpy()
+
+    net.save_parameters(str(tmp_path / "net.params"))
+    loaded = make()
+    loaded.load_parameters(str(tmp_path / "net.params"))
+    net.export(str(tmp_path / "net"))
+    files = str(tmp_path / "net-symbol.json"), "data", str(tmp_path / "net-0000.params")
+    imported = mx.gluon.SymbolBlock.imports(*files)
+    imported.cast("bfloat16")
+    for block in (loaded, imported):
+        assert block(x).dtype == x.dtype
+        np.testing.assert_allclose(block(x).astype("float32").asnumpy(), expected, rtol=0.02)
+    with pytest.raises(TypeError):
+        net.cast("bfloat17")
+
+
+class Encoder(nn.HybridBlock):
+    def __init__(self):
+        super().__init__()
+        self.query, self.key, self.value, self.merge, self.expand, self.contract = (
+            nn.Dense(32, flatten=False) for _ in range(6)
+        )
+        self.first_norm, self.second_norm = nn.LayerNorm(), nn.LayerNorm()
+
+    def hybrid_forward(self, F, x):
+        query, key, value = (
+            project(x).reshape((0, 0, 2, -1)).transpose((0, 2, 1, 3)).reshape((-3, 0, 0))
+            for project in (self.query, self.key, self.value)
+        )
+        heads = F.batch_dot(F.softmax(F.batch_dot(query, key, transpose_b=True)), value)
+        heads = heads.reshape((-4, -1, 2, 0, 0)).transpose((0, 2, 1, 3)).reshape((0, 0, -1))
+        x = self.first_norm(x + self.merge(heads))
+        return self.second_norm(x + self.contract(F.LeakyReLU(self.expand(x), act_type="gelu")))
+
+
+@pytest.mark.parametrize("is_training", [False, True])
+def test_the_casts_of_mixed_precision_join_other_steps(is_training):
+    mx.random.seed(1)
+    net = nn.HybridSequential()
+    net.add(Encoder(), Encoder())
+    net.initialize(mx.init.Xavier())
+    net.hybridize()
+    x, head = mx.nd.random.uniform(-1, 1, (2, 2, 5, 32))
+    x.attach_grad()
+
+    def call(block):
+        with autograd.record() if is_training else autograd.predict_mode():
+            y = block(x)
+        if is_training:
+            y.backward(head)
+        return (x.grad if is_training else y).asnumpy()
+
+    expected = call(net)
+    wide_steps = large_steps(net._cached_op.function)
+    mixed = amp.convert_hybrid_block(net, target_dtype="bfloat16", ctx=mx.cpu())
+    mixed.hybridize()
+    assert 0 < np.linalg.norm(call(mixed) - expected) < 0.03 * np.linalg.norm(expected)
+    if not is_training:  # only the cast of the input is left
+        function = mixed._cached_op.function
+        assert large_steps(function) <= wide_steps + 1, function.describe()
