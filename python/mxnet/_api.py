@@ -52,7 +52,7 @@ REORDERED: dict[str, str] = _either(
 REDEFINED: tuple[str, ...] = _either(
     (),
     (
-        *("np.argsort", "np.array", "np.asarray", "np.full", "np.indices", "np.sort"),
+        *("np.argsort", "np.array", "np.asarray", "np.full", "np.indices", "np.repeat", "np.sort"),
         *("npx.activation", "npx.fully_connected", "npx.load", "npx.save"),
     ),
 )

@@ -13,6 +13,7 @@ from .._operators import functions
 from ..ndarray import op
 from ..ndarray.files import load_numpy, save_numpy
 from . import arrays
+from ._forms import operators
 from .creation import Creation
 
 _NP, _NPX = functions("np"), functions("npx")
@@ -41,6 +42,12 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, *args: Any, **kwargs: A
 def indices(dimensions: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
     """The coordinates of each place in a grid, by default as int64."""
     return _NP["indices"](dimensions, dtype or numpy.int64, *args, **kwargs)
+
+
+def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+    """Repeats each element along an axis, all equally often or as a list of counts says."""
+    is_list = isinstance(repeats, list | tuple)
+    return (operators(False).repeats if is_list else _NP["repeat"])(a, repeats, axis)
 
 
 def sort(a: Any, axis: int | None = -1, descending: bool = False, stable: bool = True) -> Any:

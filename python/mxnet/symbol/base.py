@@ -419,6 +419,10 @@ class Symbol(Graph):
         shared = shared_arg_names, shared_exec, shared_buffer
         return executor.simple_bind(self, binder, ctx, grad_req, *known, *shared)
 
+    # Their names in MXNet 2.0.
+    _bind = bind
+    _simple_bind = simple_bind
+
     def eval(self, ctx: Context | None = None, **kwargs: Any) -> list[Any]:
         """The outputs for these values of the arguments."""
         return self.bind(ctx or current_context(), kwargs).forward()

@@ -80,3 +80,9 @@ def test_a_recurrent_layer_loads_from_one_vector(tmp_path):
     np.testing.assert_allclose(net(x).asnumpy(), expected.asnumpy(), atol=1e-6)
     with pytest.raises(AssertionError, match="rnn_param"):
         net.load_dict({"0.rnn_param": vector[1:]})
+
+
+def test_a_symbol_binds_under_the_names_of_2_0():
+    doubled = mx.sym.var("x") * 2
+    assert doubled._bind(mx.cpu(), {"x": mx.nd.ones(1)}).forward()[0].asscalar() == 2
+    assert doubled._simple_bind(mx.cpu(), x=(3,)).forward()[0].shape == (3,)

@@ -160,6 +160,7 @@ def test_functions(tmp_path):
     x = np.array(numpy.arange(6).reshape(2, 3))
     assert (x.dtype, np.full(2, 1).dtype, np.indices((2,)).dtype) == ("float32", "int64", "int64")
     assert np.sum(x, 0, None, None, True).shape == (1, 3)
+    close(np.repeat(x[0], [2, 0, 1]), [0, 0, 2])
     close(np.var(x, correction=1), 3.5)
     close(np.argsort(x, descending=True), [[2, 1, 0]] * 2)
     close(npx.fully_connected(x, x, np.ones(2), 2), x @ x.T)
