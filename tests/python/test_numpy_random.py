@@ -59,6 +59,18 @@ def test_a_graph_draws_what_arrays_do(name, parameters):
     numpy.testing.assert_allclose(hybridized(draw)(first).asnumpy(), eager, rtol=1e-5)
 
 
+@pytest.mark.parametrize("value", [0.05, 0.7, 1, 3, 40, 5000])
+def test_a_gamma_sample_moves_with_its_shape_at_a_fixed_quantile(value):
+    shape = np.full(200, value, dtype="float64")
+    shape.attach_grad()
+    with mx.autograd.record():
+        sample = np.random.gamma(shape, 2.0, dtype="float64")
+    sample.backward()
+    quantile, step = stats.gamma.cdf(sample.asnumpy() / 2, value), value * 1e-5
+    above, below = (2 * stats.gamma.ppf(quantile, value + move) for move in (step, -step))
+    numpy.testing.assert_allclose(shape.grad.asnumpy(), (above - below) / (2 * step), rtol=1e-4)
+
+
 def test_gradients_reach_location_and_scale():
     loc, scale = np.array([1, 2]), np.array(3)
     loc.attach_grad()

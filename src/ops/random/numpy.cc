@@ -1,6 +1,8 @@
 // NumPy's samplers. Each parameter of a distribution is an attribute, or if that is None, the next
-// input. Samples are formulas of the parameters and of plain noise, so gradients flow to both
-// locations and scales.
+// input. Samples are formulas of the parameters and of plain noise, so gradients flow to the
+// parameters.
+#include <cmath>
+
 #include "core/axes.h"
 #include "core/check.h"
 #include "glueball/autograd.h"
@@ -20,6 +22,33 @@ namespace {
 
 using OptionalReal = std::optional<double>;
 using OptionalDType = std::optional<DType>;
+
+// How a gamma sample z moves with its shape a at a fixed quantile: -(dF/da) / f(z). Over the nearer
+// tail t = z exp(side * u) that is one smooth integral, which is summed in even steps of log(u).
+Array gamma_slope(const Array& shape, const Array& sample) {
+  constexpr double kStep = 0.25;
+  constexpr int kFirstStep = -80;
+  constexpr int kLastStep = 16;
+  const Array a = cast(shape, DType::kFloat64);
+  const Array z = maximum(cast(sample, DType::kFloat64), 1e-300);
+  const Array side = cast(test(ElementOp::kGreater, z, a + 1), DType::kFloat64) * 2 - 1;
+  const Array reach = side / (relu(side * (z - a)) + minimum(a, sqrt(a)));
+  const Array score = log(z) - map(ElementOp::kDigamma, {a});
+  Array total;
+  for (int step = kFirstStep; step <= kLastStep; ++step) {
+    const Array u = reach * std::exp(step * kStep);
+    const Array term = u * (score + u) * exp(a * u - z * map(ElementOp::kExpm1, {u}));
+    total = total ? total + term : term;
+  }
+  return cast(total * z * kStep, sample.dtype());
+}
+
+Array differentiable_gamma(const Array& shape) {
+  const Array sample = random_gamma(stop_gradient(shape));
+  return with_gradient({shape}, {sample}, Saves::kBoth, [](Backward& backward) {
+    backward.set(0, backward.gradient() * gamma_slope(backward.input(0), backward.output()));
+  })[0];
+}
 using OptionalShape = std::optional<Ints>;
 constexpr DType kDefault = DType::kFloat32;
 constexpr DType kPosition = DType::kInt64;
@@ -135,7 +164,7 @@ constexpr Distribution kOthers[] = {
      {"scale", Domain::kPositive},
      1,
      [](const Draw& d) {
-       return random_gamma(broadcast_to(stop_gradient(d.parameters[0]), d.shape)) * d.parameters[1];
+       return differentiable_gamma(broadcast_to(d.parameters[0], d.shape)) * d.parameters[1];
      }},
     {"exponential", kScale, {}, 2, [](const Draw& d) { return d.exponential() * d.parameters[0]; }},
     {"rayleigh",
