@@ -66,3 +66,11 @@ def test_a_filled_symbol_keeps_a_long_integer():
 def test_a_numpy_symbol_inverts_as_an_array_does():
     mask = np.array([True, False], dtype="bool")
     assert (~sym.var("x").as_np_ndarray()).eval(x=mask)[0].asnumpy().tolist() == [False, True]
+
+
+@pytest.mark.parametrize("hybridize", [False, True])
+def test_a_negated_mask_is_of_integers(hybridize):
+    block = mx.gluon.nn.HybridLambda(lambda F, x: -x)
+    block.hybridize(hybridize)
+    result = block(mx.nd.array([1, 0]).astype("bool")).asnumpy()
+    assert result.dtype == "int64" and result.tolist() == [-1, 0]

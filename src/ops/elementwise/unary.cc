@@ -25,6 +25,8 @@ template <ElementOp kOp>
 Array mapped(const Array& x) {
   return map(kOp, {x});
 }
+// As a graph's `-x` does, which multiplies by -1.
+Array negative(const Array& x) { return -(x.dtype() == DType::kBool ? cast(x, DType::kInt64) : x); }
 Array degrees(const Array& x) { return x * (180 / std::numbers::pi); }
 Array radians(const Array& x) { return x * (std::numbers::pi / 180); }
 Array rcbrt(const Array& x) { return map(kReciprocal, {map(kCbrt, {x})}); }
@@ -50,7 +52,7 @@ struct Unary {
 
 // These are defined for integers too.
 constexpr Unary kExactFunctions[] = {
-    {"negative", mapped<kNegative>, "Reverses the sign.", kNp},
+    {"negative", negative, "Reverses the sign.", kNp},
     {"sign", mapped<kSign>, "Gives -1, 0 or 1, as the sign is, and 0 for NaN.", kCommon},
     {"square", mapped<kSquare>, "The square.", kCommon | kWide},
     {"relu", mapped<kRelu>, "Replaces negative elements by zero.", kMethod | kNpx | kFollows},
