@@ -22,15 +22,13 @@ from mxnet.gluon.model_zoo import vision
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
 
-_HEAD_WIDTH = 64
-
 
 class EncoderLayer(gluon.HybridBlock):
     """One layer of a transformer, by default BERT-base's."""
 
-    def __init__(self, width: int = 768) -> None:
+    def __init__(self, width: int = 768, heads: int = 12) -> None:
         super().__init__()
-        self.heads = width // _HEAD_WIDTH
+        self.heads, self.scale = heads, (width // heads) ** -0.5
         with self.name_scope():
             self.query, self.key, self.value, self.merge, self.contract = (
                 nn.Dense(width, flatten=False) for _ in range(5)
@@ -43,7 +41,7 @@ class EncoderLayer(gluon.HybridBlock):
             project(x).reshape((0, 0, self.heads, -1)).transpose((0, 2, 1, 3)).reshape((-3, 0, 0))
             for project in (self.query, self.key, self.value)
         )
-        scores = F.batch_dot(query, key, transpose_b=True) * _HEAD_WIDTH**-0.5
+        scores = F.batch_dot(query, key, transpose_b=True) * self.scale
         heads = F.batch_dot(F.softmax(scores), value).reshape((-4, -1, self.heads, 0, 0))
         x = self.attention_norm(x + self.merge(heads.transpose((0, 2, 1, 3)).reshape((0, 0, -1))))
         return self.output_norm(x + self.contract(F.LeakyReLU(self.expand(x), act_type="gelu")))
@@ -104,7 +102,7 @@ NETWORKS: dict[str, Callable[[], gluon.HybridBlock]] = {
     "mobilenetv2": vision.mobilenet_v2_1_0,
     "inceptionv3": vision.inception_v3,
     "squeezenet": vision.squeezenet1_1,
-    "transformer": lambda: _sequence(*(EncoderLayer(256) for _ in range(4)), nn.Dense(10)),
+    "transformer": lambda: _sequence(*(EncoderLayer(256, 4) for _ in range(4)), nn.Dense(10)),
     "bert": lambda: _sequence(*(EncoderLayer() for _ in range(12))),
     "mlp": lambda: _sequence(
         nn.Dense(256, activation="relu"), nn.Dense(128, activation="relu"), nn.Dense(10)

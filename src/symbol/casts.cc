@@ -124,7 +124,7 @@ Symbol with_narrow_variables(const Symbol& symbol, DType dtype, const Names& kep
     narrowed.insert(node.get());
     TextAttributes& annotations = rewriter.copy(node, {})->attributes;
     annotations["__dtype__"] = std::to_string(static_cast<int>(dtype));
-    annotations[kNarrowed] = "1";
+    annotations.insert_or_assign(kNarrowed, std::string("1"));
     return true;
   });
 }

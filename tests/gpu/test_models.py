@@ -25,10 +25,6 @@ ZOO = [name for name in vision.__all__ if name.islower() and not name.startswith
 OPTIMIZERS = sorted(set(mx.optimizer.Optimizer.opt_registry) - {"test", "groupadagrad"})
 
 
-class SmallEncoderLayer(networks.EncoderLayer):
-    WIDTH, HEADS = 16, 2
-
-
 def sequence(*layers):
     net = nn.HybridSequential()
     net.add(*layers)
@@ -36,7 +32,8 @@ def sequence(*layers):
 
 
 def transformer():
-    return sequence(nn.Embedding(50, 16), nn.Dropout(0.1), SmallEncoderLayer(), nn.Dense(10))
+    encoder = networks.EncoderLayer(width=16, heads=2)
+    return sequence(nn.Embedding(50, 16), nn.Dropout(0.1), encoder, nn.Dense(10))
 
 
 def language_model():
