@@ -16,6 +16,9 @@ target_compile_options(glueball_compiler INTERFACE
                        -Wall -Wextra -Wno-missing-field-initializers -fno-math-errno
                        -fno-semantic-interposition)
 target_link_options(glueball_compiler INTERFACE LINKER:-Bsymbolic)
+# A call on small arrays passes through dozens of short functions. Unaligned, its time moves by a
+# tenth with the places that they happen to get.
+target_compile_options(glueball_compiler INTERFACE -falign-functions=64 -fno-plt)
 
 # Kernels are compiled for the baseline, AVX2 and AVX-512 on x86, and for NEON on Arm.
 if(hwy_VERSION VERSION_LESS 1.0.4)

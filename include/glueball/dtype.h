@@ -29,10 +29,9 @@ enum class DType : int8_t {
 };
 inline constexpr int kDTypeCount = 13;
 
-constexpr size_t size_of(DType dtype) {
-  constexpr uint8_t kBytes[kDTypeCount] = {4, 8, 2, 1, 4, 1, 8, 1, 2, 2, 4, 8, 2};
-  return kBytes[static_cast<int>(dtype)];
-}
+inline constexpr uint8_t kElementBytes[kDTypeCount] = {4, 8, 2, 1, 4, 1, 8, 1, 2, 2, 4, 8, 2};
+
+constexpr size_t size_of(DType dtype) { return kElementBytes[static_cast<int>(dtype)]; }
 constexpr bool is_half(DType dtype) {
   return dtype == DType::kFloat16 || dtype == DType::kBFloat16;
 }

@@ -133,10 +133,25 @@ class SmallVector {
       capacity_ = N;
     }
   }
+  // All of the inline block, so that there is no branch. A word at a time, since it has usually
+  // just been written so, and a wider load would have to wait for those stores to finish.
+  void copy_block(const SmallVector& other) {
+    if constexpr (sizeof(T) == sizeof(uint64_t)) {  // NOLINT(bugprone-sizeof-expression)
+#pragma GCC unroll 8
+      for (size_t offset = 0; offset < sizeof(local_); offset += sizeof(uint64_t)) {
+        uint64_t word = 0;
+        std::memcpy(&word, other.local_ + offset, sizeof(word));
+        asm("" : "+r"(word));  // or the compiler joins the moves again
+        std::memcpy(local_ + offset, &word, sizeof(word));
+      }
+    } else {
+      std::memcpy(local_, other.local_, sizeof(local_));
+    }
+  }
   void copy_from(const SmallVector& other) {
     if constexpr (std::is_trivially_copyable_v<T>) {
       if (is_local() && other.is_local()) [[likely]] {
-        std::memcpy(local_, other.local_, sizeof(local_));  // a fixed size compiles to a few moves
+        copy_block(other);
         size_ = other.size_;
         return;
       }
@@ -152,7 +167,7 @@ class SmallVector {
       data_ = std::exchange(other.data_, other.local());
       capacity_ = std::exchange(other.capacity_, N);
     } else if constexpr (std::is_trivially_copyable_v<T>) {
-      std::memcpy(local_, other.local_, sizeof(local_));
+      copy_block(other);
     } else {
       std::uninitialized_move(other.begin(), other.end(), data_);
       std::destroy(other.begin(), other.end());

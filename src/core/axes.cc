@@ -14,11 +14,13 @@ int normalize_axis(int64_t axis, int rank) {
 Ints normalize_axes(const Ints& axes, int rank) {
   Ints result = axes;
   int64_t* next = result.begin();
+  int greatest = -1;
   for (const int64_t given : axes) {
     const int axis = normalize_axis(given, rank);
-    if (std::count(result.begin(), next, axis) != 0) {
+    if (axis <= greatest && std::count(result.begin(), next, axis) != 0) {
       fail(ErrorKind::kValue, "axis {} is repeated in {}", axis, axes);
     }
+    greatest = std::max(greatest, axis);
     *next++ = axis;
   }
   return result;

@@ -23,8 +23,9 @@ bool is_one_of(int number) {
 bool is_narrow(const Layout& layout) { return layout.dtype == DType::kBFloat16; }
 
 bool has_bfloat16(const KernelRequest& request) {
-  return std::any_of(request.inputs.begin(), request.inputs.end(),
-                     [](const Layout* input) { return is_narrow(*input); });
+  bool found = false;
+  for (const Layout* input : request.inputs) found |= is_narrow(*input);
+  return found;
 }
 
 // A request with float32 in place of bfloat16.

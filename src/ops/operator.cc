@@ -103,6 +103,21 @@ std::string describe_arguments(const Operator& op, Arguments arguments) {
   return described;
 }
 
+// A function of its own, since a result that is named inside a `try` is moved when it is returned.
+ArrayList run_body(const Operator& op, Arguments arguments, const Array& out) {
+  const Parameter* parameter = op.parameters.data();
+  bool has_sparse_input = false;
+  for (const Argument* argument : arguments) {
+    has_sparse_input |= check_argument(*parameter++, *argument);
+  }
+  const MixedPrecision* mode = mixed_precision();
+  ArrayList results = has_sparse_input  ? call_on_sparse(op, arguments, out)
+                      : mode != nullptr ? mode->call(op, arguments)
+                                        : op.body(arguments);
+  if (!is_finished(op, arguments, results)) finish_results(op, arguments, results);
+  return results;
+}
+
 }  // namespace
 
 ArrayList Operator::call(Arguments arguments, const Array& out) const {
@@ -113,17 +128,7 @@ ArrayList Operator::call(Arguments arguments, const Array& out) const {
   }
   const profiler::Scope timed(profiler::kOperator, [this] { return name; });
   try {
-    const Parameter* parameter = parameters.data();
-    bool has_sparse_input = false;
-    for (const Argument* argument : arguments) {
-      has_sparse_input |= check_argument(*parameter++, *argument);
-    }
-    const MixedPrecision* mode = mixed_precision();
-    ArrayList results = has_sparse_input  ? call_on_sparse(*this, arguments, out)
-                        : mode != nullptr ? mode->call(*this, arguments)
-                                          : body(arguments);
-    if (!is_finished(*this, arguments, results)) finish_results(*this, arguments, results);
-    return results;
+    return run_body(*this, arguments, out);
   } catch (const Error& error) {
     fail(error.kind(), "{}: {} [called with {}]", name, error.what(),
          describe_arguments(*this, arguments));

@@ -153,7 +153,8 @@ bool detail::is_unobserved(Arrays inputs) {
   for (const Array& input : inputs) {
     if (!input || input.is_abstract()) return false;
   }
-  return !is_tracing() && !(modes().recording && any_tracked(inputs));
+  // The modes come last, since they are thread-local, which costs a call in a shared library.
+  return !is_tracing() && !(any_tracked(inputs) && modes().recording);
 }
 
 Array detail::view_of(const Array& input, View&& view) {

@@ -275,7 +275,7 @@ Array alias(const Array& x, const Shape& shape, int64_t offset) {
     return reshape(slice_axis(flat, 0, offset, offset + element_count(shape)), shape);
   }
   Array result = x.alias(shape, offset);
-  if (modes().recording && is_tracked(x)) {
+  if (is_tracked(x) && modes().recording) {
     const auto rule = [offset](Backward& backward) {
       const Array& input = backward.input(0);
       const Array gradient = backward.gradient();

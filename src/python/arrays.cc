@@ -278,13 +278,15 @@ Array to_value(nb::handle value, const Array& target) {
   return copy_from_python(value, target.dtype(), target.device());
 }
 
+[[gnu::cold, gnu::noinline]] void note_row(PyObject* self, Py_ssize_t index, const Array& result) {
+  const Subscript key[] = {{Subscript::Kind::kInteger, index}};
+  CallRecorder::current()->note_subscript(array_of(self), key, allows_scalar(self), result);
+}
+
 PyObject* get_row(PyObject* self, Py_ssize_t index) {
-  return guarded([&] {
+  return guarded([self, index] {
     Array result = row(array_of(self), index, allows_scalar(self));
-    if (CallRecorder* recorder = CallRecorder::current()) {
-      const Subscript key[] = {{Subscript::Kind::kInteger, index}};
-      recorder->note_subscript(array_of(self), key, allows_scalar(self), result);
-    }
+    if (CallRecorder::current() != nullptr) note_row(self, index, result);
     return wrap_like(self, std::move(result));
   });
 }

@@ -1,21 +1,32 @@
 #include "trace/trace.h"
 
+#include <atomic>
+
 namespace glueball {
 namespace {
 
 thread_local Tracer* current_tracer = nullptr;
+// On all threads. Every primitive asks, and in a shared library a thread-local costs a call.
+std::atomic<int> tracer_count = 0;
 
 }  // namespace
 
-bool is_tracing() { return current_tracer != nullptr; }
+bool is_tracing() {
+  return tracer_count.load(std::memory_order_relaxed) != 0 && current_tracer != nullptr;
+}
 
 Tracer::Tracer()
     : outer_(std::exchange(current_tracer, this)),
       first_number_(outer_ == nullptr
                         ? 0
-                        : outer_->first_number_ + static_cast<int>(outer_->graph_.values.size())) {}
+                        : outer_->first_number_ + static_cast<int>(outer_->graph_.values.size())) {
+  ++tracer_count;
+}
 
-Tracer::~Tracer() { current_tracer = outer_; }
+Tracer::~Tracer() {
+  current_tracer = outer_;
+  --tracer_count;
+}
 
 Tracer* Tracer::current() { return current_tracer; }
 
