@@ -144,14 +144,15 @@ Statistics statistics_of(const Array& x, const Ints& axes, double epsilon) {
 
 Array center_and_scale(const Array& x, const Array& center, const Array& scale,
                        const Array& shift) {
-  // A plan joins the two steps itself, or folds them into a product.
-  if (is_tracing() || x.dtype() != DType::kFloat32) return multiply_add(x - center, scale, shift);
   const ArrayList inputs = {x, center, scale, shift};
   ArrayList outputs;
   {
     const ModeScope paused(&Modes::recording, false);
-    outputs = fused_map({{{kSubtract, {0, 1}}, {kMultiplyAdd, {4, 2, 3}}}, {5}}, inputs,
-                        Layout::dense_like(x.layout(), x.dtype()));
+    // A plan joins the two steps itself, or folds them into a product.
+    outputs = is_tracing() || x.dtype() != DType::kFloat32
+                  ? ArrayList{multiply_add(x - center, scale, shift)}
+                  : fused_map({{{kSubtract, {0, 1}}, {kMultiplyAdd, {4, 2, 3}}}, {5}}, inputs,
+                              Layout::dense_like(x.layout(), x.dtype()));
   }
   return with_gradient(inputs, outputs, Saves::kInputs, [](Backward& backward) {
     const Array gradient = backward.gradient();

@@ -219,3 +219,15 @@ def test_stored_statistics_before_a_relu(hybridize, axis):
     net.hybridize(hybridize)
     expected = np.maximum(data - (mean[:, None, None] if axis == 1 else mean), 0)
     np.testing.assert_allclose(net(nd.array(data)).asnumpy(), expected, rtol=1e-5)
+
+
+@both_ways
+def test_a_group_norm_passes_no_gradient_for_a_sum_of_its_outputs(hybridize):
+    layer, x = mx.gluon.nn.GroupNorm(), mx.nd.ones((2, 10, 10, 10))
+    layer.initialize()
+    layer.hybridize(hybridize)
+    x.attach_grad()
+    with mx.autograd.record():
+        y = layer(x)
+    y.backward()
+    assert abs(x.grad).max().asscalar() < 1e-6
