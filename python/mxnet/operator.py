@@ -4,13 +4,16 @@ Subclass `CustomOp` to compute, subclass `CustomOpProp` to describe it, and `reg
 A graph that has one runs eagerly, since no plan can see inside it.
 """
 
+import ctypes  # noqa: F401
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from . import _core, _operators
 from ._core import NDArray
-from .base import MXNetError
+
+# Monitors in scripts for MXNet get `ctypes` and the handle's type by importing * from here.
+from .base import MXNetError, NDArrayHandle  # noqa: F401
 from .context import Context
 from .ndarray import array, custom
 from .symbol import Custom
