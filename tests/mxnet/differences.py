@@ -67,6 +67,7 @@ NUMBERS = [
         "It runs a formula for floats on integers.",
     ),
     wrong(r"np\.(full|arange)\(.*1152921504606846", "It passes int64 numbers as doubles."),
+    wrong(r"np\.linspace\(-2, 1, 8.*int32", "It truncates, and so gives 0 twice its share."),
     wrong(r"np\.around\(-1\) int32", "It truncates before it rounds."),
     wrong(r"(mean\(\) (uint8|float16)\[300|np\.bincount\(\) uint8)", "The sum overflows."),
     wrong(r"float16: image\.random_hue", "It rounds at each step."),

@@ -103,7 +103,9 @@ void define_ranges(Table& table) {
                  OptionalDType dtype) {
                 const DType wanted = dtype.value_or(kDefault);
                 if (!is_integer(wanted)) return linspace(start, stop, num, endpoint, wanted, ctx);
-                return cast(linspace(start, stop, num, endpoint, DType::kFloat64, ctx), wanted);
+                // As NumPy does: rounding toward zero would give 0 twice its share.
+                const Array exact = linspace(start, stop, num, endpoint, DType::kFloat64, ctx);
+                return cast(map(ElementOp::kFloor, {exact}), wanted);
               })
       .expose("np._forms.linspace")
       .infer_dtypes(declared);

@@ -32,7 +32,7 @@ CASES = [
     made("identity", 3),
     made("linspace", -1, 2, 7),
     made("linspace", 0, 1, 4, endpoint=False),
-    Case(op("np.linspace", -2, 1, 8, dtype="int32"), lambda: np.int32(np.linspace(-2, 1, 8))),
+    like_numpy("linspace", args=(-2, 1, 8), dtype="int32"),
     made("logspace", 0, 3, 4, base=2),
     *[made(name, points) for name in ("hanning", "hamming", "blackman") for points in (0, 1, 6)],
     like_numpy("indices", args=((2, 3),), dtype="int32"),
