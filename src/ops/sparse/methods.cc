@@ -202,6 +202,7 @@ ArrayList reduce_stored(const SparseCall& call) {
     const bool is_reduced = std::count(axes.begin(), axes.end(), axis) != 0;
     if (!is_reduced || keeps_axes) shape.push_back(is_reduced ? 1 : x.extent(axis));
   }
+  if (shape.empty()) shape.push_back(1);  // as the dense forms give
   const Array totals = is_csr(x) ? csr_totals(call, kTotal, axes) : row_totals(call, kTotal, axes);
   const bool stays_sparse = kTotal == Total::kSquares && keeps_axes && is_sparse(totals);
   return call.giving(
