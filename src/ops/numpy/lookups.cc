@@ -109,6 +109,7 @@ void define_lookups(Table& table) {
       .define("_npi_advanced_indexing_multiple", "data, indices", "`data[tuple(indices)]`.",
               [](const Array& data, const Array& indices) {
                 require(indices.dtype() != DType::kBool, "expected positions, got truth values");
+                if (indices.rank() > 0 && indices.extent(0) == 0) return data;
                 return gather(data, positions_by_axis(data, indices), 0, Bounds::kRaise);
               })
       .infer_dtypes(dtype_of_input(0))

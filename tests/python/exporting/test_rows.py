@@ -11,11 +11,11 @@ REFUSED = re.compile(
     r"""CTCLoss|_contrib_(MultiBoxTarget|bipartite_matching|boolean_mask)|_histogram
     |_count_magnitudes|_entropy_clip|_contrib_calibrate_entropy
     |_contrib_(PSROIPooling|RROIAlign|ROIAlign)|_image_(resize|random_.*)
-    |erfinv|gamma|gammaln|_random_pdf_(dirichlet|gamma|poisson|.*negative_binomial)
+    |erfinv|digamma|gamma|gammaln|_random_pdf_(dirichlet|gamma|poisson|.*negative_binomial)
     |_npi_(lcm|bitwise_(and|or|xor))(_scalar)?
-    |_npi_(bincount|boolean_mask_assign_.*|delete|unique)|_npx_(constraint_check|nonzero)
+    |_npi_(bincount|boolean_mask_assign_.*|delete|unique|interp|tril_indices)|_npx_(constraint_check|nonzero)
     |_linalg_(det|gelqf|inverse|potrf|potri|slogdet|syevd|trsm)
-    |_npi_(cholesky|eig.*|norm|pinv.*|solve|svd|tensorinv|tensorsolve)
+    |_npi_(cholesky|eig.*|norm|pinv.*|qr|solve|svd|tensorinv|tensorsolve)
     |.*_update(_phase\d)?""",
     re.VERBOSE,
 )
