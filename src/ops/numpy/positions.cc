@@ -1,4 +1,5 @@
 // NumPy's operators that make positions or ranges, and those that pick, order or count by them.
+#include <limits>
 #include <numbers>
 
 #include "core/axes.h"
@@ -410,7 +411,10 @@ Array percentile(const Array& a, const Array& q, const std::optional<Ints>& give
     if (is_kept || keepdims) shape.push_back(is_kept ? a.extent(axis) : 1);
     if (!is_kept) count *= a.extent(axis);
   }
-  require(count > 0, "expected at least one element to rank, got shape {}", a.shape());
+  if (count == 0) {
+    const double nan = std::numeric_limits<double>::quiet_NaN();
+    return full(shape, nan, percentile_dtype(a.dtype()), a.device());
+  }
   order.append(kept.begin(), kept.end());
   const Array sorted = sort(reshape(transpose(a, order), {count, a.size() / count}), 0, false);
 
