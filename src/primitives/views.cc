@@ -157,8 +157,8 @@ Range Range::from_slice(std::optional<int64_t> begin, std::optional<int64_t> end
 }
 
 SizedRange sized_range(const Size& begin, const Size& end, int64_t step, const Size& extent) {
-  const Size lowest = step > 0 ? 0 : -1;
-  const Size highest = lowest + extent;
+  Size lowest = step > 0 ? 0 : -1;
+  Size highest = lowest + extent;
   const auto resolve = [&](const Size& bound) {
     if (bound == kBeyondEveryExtent) return highest;
     if (bound == -kBeyondEveryExtent) return lowest;

@@ -18,7 +18,7 @@ nb::str to_str(std::string_view text) { return nb::str(text.data(), text.size())
 // Structs become dicts, and lists become tuples.
 nb::object wrap_setting(const plan::Setting& setting) {
   if (const auto* nest = std::get_if<plan::Setting::Struct>(&setting.value)) {
-    const nb::dict fields;
+    nb::dict fields;
     for (size_t i = 0; i < nest->names.size(); ++i) {
       fields[to_str(nest->names[i])] = wrap_setting(nest->fields[i]);
     }
