@@ -274,7 +274,7 @@ Array Array::copy(Layout new_layout) const {
 Array Array::alias(const Shape& new_shape, int64_t offset) const {
   if (is_abstract()) throw NeedsValues();
   Layout window = Layout::row_major(new_shape, dtype());
-  require(offset >= 0 && window.size() <= size() - offset,
+  require(offset >= 0 && element_count(new_shape) <= size() - offset,
           "cannot take the shape {} from element {} of {}", new_shape, offset, *this);
   if (!layout().is_row_major()) {
     const UninterruptedScope uninterrupted;

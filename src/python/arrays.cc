@@ -90,7 +90,7 @@ void delete_array(PyObject* self) {
   Py_DECREF(type);
 }
 
-nb::object wrap_like(nb::handle self, Array array) {
+[[gnu::always_inline]] inline nb::object wrap_like(nb::handle self, Array array) {
   return wrap(std::move(array), flavor_of(self));
 }
 
@@ -216,7 +216,7 @@ PyObject* compare(PyObject* self, PyObject* other, int comparison) {
 
 // ---- Indexing
 
-bool allows_scalar(nb::handle self) {
+[[gnu::always_inline]] inline bool allows_scalar(nb::handle self) {
   return flavor_of(self) == Flavor::kNumpy || modes().numpy_shapes;
 }
 

@@ -278,9 +278,14 @@ Array subscript(const Array& x, Key key, bool allows_scalar) {
 Array row(const Array& x, int64_t index, bool allows_scalar) {
   if (x.rank() == 0) fail(ErrorKind::kIndex, "too many indices: 1 for an array of shape ()");
   const int64_t position = checked_position(index, 0, x.extent(0));
-  Shape shape(x.shape().begin() + 1, x.shape().end());
+  Shape shape;
+  int64_t offset = position;
+  for (const int64_t extent : std::span(x.shape().begin() + 1, x.shape().end())) {
+    shape.push_back(extent);
+    offset *= extent;
+  }
   if (shape.empty() && !allows_scalar) shape.push_back(1);
-  return alias(x, shape, position * element_count(shape));
+  return alias(x, shape, offset);
 }
 
 Array with_subscript(const Array& x, Key key, const Array& value) {
