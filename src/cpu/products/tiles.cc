@@ -64,8 +64,7 @@ class Tile {
  public:
   // Computes `count` tiles, one below the other from `row` on.
   static void run(const PanelProduct& block, int64_t row, int64_t count, Prefetcher& prefetcher) {
-    const bool stays_in_registers = block.epilogue.activation != Activation::kLeaky &&
-                                    (kHasCheapMasks || block.columns == kVectors * kLanes);
+    const bool stays_in_registers = kHasCheapMasks || block.columns == kVectors * kLanes;
     for (; count > 0; --count, row += kRows) {
       Sums sums;
       prefetch_output(block, block.c_rows + row);
@@ -167,6 +166,12 @@ class Tile {
       const FloatVec low = splat(epilogue.low);
       const FloatVec high = splat(epilogue.high);
       for_each([&](int i, int j) HWY_ATTR { sums[i][j] = clamp(sums[i][j], low, high); });
+    } else if (HWY_UNLIKELY(epilogue.activation == Activation::kLeaky)) {
+      GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) {
+        const FloatVec slope = epilogue.slopes ? read(epilogue.slopes, j) : splat(epilogue.low);
+        GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) sums[i][j] =
+            hn::IfThenElse(sums[i][j] < zeros(), sums[i][j] * slope, sums[i][j]);
+      }
     }
     float* c[kRows];
     GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) c[i] = block.c + c_rows[i];
