@@ -89,7 +89,9 @@ Array matmul_like(const Array& like, const Array& a, const Array& b) {
 }
 
 Array apply_matmul(const Array& a, const Array& b, const Epilogue& epilogue) {
-  ArrayList inputs{a, b};
+  ArrayList inputs;  // a braced list would count each reference twice, atomically
+  inputs.push_back(a);
+  inputs.push_back(b);
   const spec::MatMul spec{
       attach_epilogue(epilogue, inputs, [&] { return matmul_layout(a, b, a.dtype()); })};
   return apply_one(spec, inputs);

@@ -87,7 +87,7 @@ Array reduce(Reduction reduction, const Array& x, const Ints& axes, bool keep_ax
   if (!std::is_sorted(spec.axes.begin(), spec.axes.end())) {
     std::sort(spec.axes.begin(), spec.axes.end());
   }
-  Array result = apply_one(spec, {x});
+  Array result = apply_one(spec, {&x, 1});
   return keep_axes ? result : squeeze(result, spec.axes);
 }
 
