@@ -9,6 +9,7 @@
 #include "core/specs/layers.h"
 #include "core/specs/products.h"
 #include "core/specs/reduce.h"
+#include "cpu/products/convolution.h"
 
 namespace glueball::cpu {
 namespace {
@@ -70,7 +71,12 @@ class WideningKernel final : public Kernel {
         inputs_.push_back(in_scratch(std::move(cast)));
         continue;
       }
-      if (inner_packing(i) == nullptr) packings_.push_back({i, cast.wide_bytes, "float32"});
+      if (const Packing* own = inner_packing(i); own == nullptr) {
+        packings_.push_back({i, cast.wide_bytes, "float32"});
+      } else if (refers_to_its_source(*own)) {
+        cast.offset = round_up(static_cast<int64_t>(own->bytes), kAlignment);
+        packings_[own - inner_->packings().data()].bytes = cast.offset + cast.wide_bytes;
+      }
       constants_.push_back(std::move(cast));
     }
     for (size_t i = 0; i < output_count_; ++i) {
@@ -108,8 +114,11 @@ class WideningKernel final : public Kernel {
                                    [&](const Cast& each) { return each.operand == packing.input; });
     if (cast == constants_.end()) return inner_->pack(*own, input, packed);
     const size_t scratch_lines = divide_up(cast->kernel->scratch_bytes(), kAlignment);
-    std::vector<Line> room(scratch_lines + (own ? divide_up(cast->wide_bytes, kAlignment) : 0));
-    void* wide = own != nullptr ? room.data() + scratch_lines : packed;
+    const bool keeps_wide = own == nullptr || refers_to_its_source(*own);
+    std::vector<Line> room(scratch_lines +
+                           (keeps_wide ? 0 : divide_up(cast->wide_bytes, kAlignment)));
+    void* wide = keeps_wide ? static_cast<std::byte*>(packed) + cast->offset
+                            : static_cast<void*>(room.data() + scratch_lines);
     cast->run(input, wide, room.data());
     if (own != nullptr) inner_->pack(*own, wide, packed);
   }
@@ -126,7 +135,7 @@ class WideningKernel final : public Kernel {
     size_t operand;
     std::unique_ptr<Kernel> kernel;  // null for an empty operand
     size_t wide_bytes;
-    size_t offset = 0;
+    size_t offset = 0;  // of the wide copy, in scratch or in the packed constant
   };
 
   static Cast make_cast(size_t operand, const Layout& from, const Layout& to) {

@@ -520,4 +520,6 @@ std::unique_ptr<Kernel> winograd_convolution(const ConvolutionProblem& problem, 
   return std::make_unique<WinogradKernel>(problem, tile);
 }
 
+bool refers_to_its_source(const Packing& packing) { return packing.format.starts_with("Winograd"); }
+
 }  // namespace glueball::cpu
