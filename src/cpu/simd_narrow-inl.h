@@ -186,15 +186,16 @@ class CodeWriter {
     write(values, target, target + 2 * kLanes, part);
   }
   HWY_INLINE void write_row(const FloatVec (&values)[4], Code* target, int64_t count) const {
+#if GLUEBALL_AVX512
+    store(hn::Min(hn::Max(pack(values), low_codes_), high_codes_), target, count);
+#else
     Code codes[4 * kLanes];
     write_row(values, codes, Whole());
     copy_few_bytes<sizeof(codes)>(codes, target, count);
+#endif
   }
 
- private:
-  static constexpr float kLowest = std::numeric_limits<Code>::min();
-  static constexpr float kHighest = std::numeric_limits<Code>::max();
-
+  // Rounds and saturates.
 #if GLUEBALL_AVX512
   static HWY_INLINE Vec<Code> pack(const FloatVec (&x)[4]) {
     const __m512i a =
@@ -216,6 +217,10 @@ class CodeWriter {
         _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))};
   }
 #endif
+
+ private:
+  static constexpr float kLowest = std::numeric_limits<Code>::min();
+  static constexpr float kHighest = std::numeric_limits<Code>::max();
 
   float low_;
   float high_;

@@ -30,9 +30,10 @@ std::unique_ptr<Kernel> narrow_depthwise(const ConvolutionProblem& problem,
                                          const KernelRequest& request);
 
 // The side of the output tile with which Winograd's algorithm should be quickest, if it is exact
-// and should beat `dot_convolution` on pairs of int16.
+// and should beat `dot_convolution` on the `direct` kernels.
 std::optional<int> best_integer_winograd_tile(const ConvolutionProblem& problem,
-                                              const KernelRequest& request);
+                                              const KernelRequest& request,
+                                              const DotKernels& direct);
 std::unique_ptr<Kernel> integer_winograd(const ConvolutionProblem& problem,
                                          const KernelRequest& request, int tile);
 

@@ -1,8 +1,9 @@
 // Convolutions as matrix products, with a row for each window and a depth of [tap][channel]. The
-// windows are written out a block at a time, since their elements have to become words anyway.
+// windows are read from a `Canvas`, or else written out a block at a time.
 #include "core/check.h"
 #include "core/specs/quantization.h"
 #include "cpu/products/narrow/algorithms.h"
+#include "cpu/products/narrow/canvas.h"
 #include "cpu/products/narrow/narrow_kernel.h"
 
 namespace glueball::cpu {
@@ -32,24 +33,47 @@ ConvolutionProblem as_forward(ConvolutionProblem problem) {
 
 class DirectKernel final : public DotProduct {
  public:
+  static std::unique_ptr<Kernel> make(const ConvolutionProblem& given, const KernelRequest& request,
+                                      const DotKernels& kernels) {
+    const ConvolutionProblem problem = with_long_lines(as_forward(given));
+    const DType dtype = request.input(0).dtype;
+    const Bundles bundles(problem, dtype);
+    const int64_t windows = problem.batch * problem.output_pixels();
+    std::optional<Canvas> canvas =
+        Canvas::choose(problem, bundles, kernels, dtype, std::min(windows, kMostSharedRows));
+    const int64_t depth =
+        canvas ? std::ssize(canvas->runs()) * canvas->run_words() * kernels.word_elements
+               : problem.taps() * bundles.channels;
+    return std::make_unique<DirectKernel>(
+        problem, request, kernels, bundles, std::move(canvas),
+        Division::Extents{bundles.count, windows, bundles.filters, depth}, given.is_backward());
+  }
+
   DirectKernel(const ConvolutionProblem& problem, const KernelRequest& request,
-               const DotKernels& kernels, const Bundles& bundles, bool is_reversed)
-      : DotProduct(problem.epilogue, request, kernels,
-                   {bundles.count, problem.batch * problem.output_pixels(), bundles.filters,
-                    problem.taps() * bundles.channels},
-                   {bundles.filters, problem.filters, bundles.filters},
-                   problem.has_constant_weight
-                       ? std::optional(text(", {} groups in {}{}", problem.groups, bundles.count,
-                                            is_reversed ? ", reversed" : ""))
-                       : std::nullopt),
-        problem_(with_long_lines(problem)),
+               const DotKernels& kernels, const Bundles& bundles, std::optional<Canvas> canvas,
+               Division::Extents extents, bool is_reversed)
+      : DotProduct(problem.epilogue, request, kernels, extents,
+                   {bundles.filters, problem.filters, bundles.filters}, !canvas),
+        problem_(problem),
         bundles_(bundles),
+        canvas_(std::move(canvas)),
         is_reversed_(is_reversed),
         element_bytes_(static_cast<int64_t>(size_of(request.input(0).dtype))),
         pixel_bytes_(problem.channels * element_bytes_),
-        run_taps_(bundles.count == 1 && across().dilation == 1 ? across().window : 1),
-        has_words_(words_.changes_nothing() && is_pointwise(problem) &&
-                   extents_.depth % kernels.word_elements == 0) {}
+        run_taps_(bundles.count == 1 && across().dilation == 1 ? across().window : 1) {
+    // Each run of a canvas starts a word.
+    const int64_t taps = canvas_ ? canvas_->run_taps() : problem.taps();
+    const int64_t gap = extents.depth / (problem.taps() / taps) - taps * bundles.channels;
+    for (int64_t tap = 0; tap < problem.taps(); ++tap) {
+      tap_places_.push_back(tap * bundles.channels + tap / taps * gap);
+    }
+    std::optional<std::string> format;
+    if (problem.has_constant_weight) {
+      format = text(", {} groups in {}, {} words{}", problem.groups, bundles.count,
+                    kernels.words(extents.depth), is_reversed ? ", reversed" : "");
+    }
+    declare_product(format, canvas_ ? canvas_->bytes(most_rows()) : most_rows() * row_bytes_);
+  }
 
  private:
   // Windows that follow one another on a line of the output.
@@ -77,13 +101,13 @@ class DirectKernel final : public DotProduct {
           {filters, columns, channels, filter_bytes, bytes, filters + columns * filter_bytes},
           panel);
     }
-    packer_.pack_elements(panel, [&, tap_stride = bundles_.channels](const auto& put) {
+    packer_.pack_elements(panel, [&, places = tap_places_.data()](const auto& put) {
       const std::byte* element = filters;
       for (int64_t j = 0; j < columns; ++j) {
         const int64_t first = (column + j) / problem_.group_filters() * channels;
         for (int64_t channel = first; channel < first + channels; ++channel) {
           for (int64_t tap = 0; tap < taps; ++tap, element += bytes) {
-            put(tap * tap_stride + channel, j, element);
+            put(places[tap] + channel, j, element);
           }
         }
       }
@@ -113,23 +137,28 @@ class DirectKernel final : public DotProduct {
     });
   }
 
-  std::optional<Rows> ready_rows(const Operands& operands,
-                                 const Division::Piece& piece) const override {
-    if (!has_words_) return std::nullopt;
-    const int64_t channel = piece.item * bundles_.channels;
-    return Rows{operands.left + piece.row * pixel_bytes_ + channel * element_bytes_, pixel_bytes_};
+  DotRows find_rows(const Operands& operands, const Division::Piece& piece, std::byte* workspace,
+                    bool has_them) const override {
+    const std::byte* channels = operands.left + piece.item * bundles_.channels * element_bytes_;
+    if (!canvas_) {
+      if (!has_them) write_rows(channels, operands.left_end, piece, workspace);
+      return {workspace, row_bytes_};
+    }
+    // A pointwise problem's rows need no table.
+    if (is_pointwise(problem_)) return {channels + piece.row * pixel_bytes_, pixel_bytes_};
+    if (!has_them) canvas_->paint(channels, operands.left_end, piece.row, piece.rows, workspace);
+    return canvas_->rows(channels, piece.rows, workspace);
   }
 
-  void make_rows(const Operands& operands, const Division::Piece& piece,
-                 std::byte* rows) const override {
+  void write_rows(const std::byte* channels, const std::byte* end, const Division::Piece& piece,
+                  std::byte* rows) const {
     const auto& [deep, down, along] = problem_.axes;
-    const std::byte* channels = operands.left + piece.item * bundles_.channels * element_bytes_;
     for (int64_t done = 0; done < piece.rows;) {
       const int64_t line = (piece.row + done) / along.output;
       const int64_t x = (piece.row + done) % along.output;
       const int64_t plane = line / down.output;
       const Stretch stretch{channels + plane / deep.output * problem_.input_pixels() * pixel_bytes_,
-                            operands.left_end,
+                            end,
                             plane % deep.output,
                             line % down.output,
                             x,
@@ -201,11 +230,12 @@ class DirectKernel final : public DotProduct {
 
   ConvolutionProblem problem_;
   Bundles bundles_;
-  bool is_reversed_;  // whether the weight is that of the opposite direction
+  std::optional<Canvas> canvas_;
+  SmallVector<int64_t, 9> tap_places_;  // in the depth
+  bool is_reversed_;                    // whether the weight is that of the opposite direction
   int64_t element_bytes_;
   int64_t pixel_bytes_;
   int64_t run_taps_;  // how many lie side by side in the image
-  bool has_words_;
 };
 
 }  // namespace
@@ -229,9 +259,7 @@ Bundles::Bundles(const ConvolutionProblem& problem, DType dtype) {
 
 std::unique_ptr<Kernel> dot_convolution(const ConvolutionProblem& problem,
                                         const KernelRequest& request, const DotKernels& kernels) {
-  const ConvolutionProblem forward = as_forward(problem);
-  return std::make_unique<DirectKernel>(
-      forward, request, kernels, Bundles(forward, request.input(0).dtype), problem.is_backward());
+  return DirectKernel::make(problem, request, kernels);
 }
 
 }  // namespace glueball::cpu

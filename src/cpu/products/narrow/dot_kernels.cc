@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/axes.h"
+#include "cpu/products/narrow/finish.h"
 #include "cpu/products/narrow/instructions.h"
 #include "cpu/simd.h"
 
@@ -12,6 +13,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/products/narrow/dots-inl.h"
+#include "cpu/products/narrow/finish-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace glueball::cpu::HWY_NAMESPACE {
@@ -33,6 +35,8 @@ struct Panels {
   static constexpr int64_t kVectorBytes = Dot::kWords * kWordElements * sizeof(typename Dot::Right);
   static constexpr int64_t kRowBytes = Dot::kVectors * kVectorBytes;
   static constexpr int64_t kWordsPerTurn = Dot::kVectors == 2 ? 2 : 1;
+  static constexpr bool kCanFinish = GLUEBALL_AVX && std::is_base_of_v<InRegisters, Dot> &&
+                                     std::is_same_v<typename Dot::Right, int8_t>;
 };
 
 template <class Dot, int kRows, int kVectors>
@@ -41,32 +45,53 @@ class Tile {
   // Computes `count` tiles, one below the other from `row` on.
   static HWY_NOINLINE void run(Stage& stage, int64_t row, int64_t count) {
     constexpr int64_t kTurn = Panels<Dot>::kWordsPerTurn;
-    const std::byte* next_row = stage.a + row * stage.row_bytes;
     const uint32_t* first = stage.first + row * stage.first_stride;
-    uint32_t* target = stage.sums + row * stage.stride;
-    for (; count > 0; --count) {
+#if GLUEBALL_AVX
+    static constexpr Finish kNone;
+    const PlainFinish<kVectors> finish(stage.finish != nullptr ? *stage.finish : kNone,
+                                       stage.channel, stage.columns);
+#endif
+    for (; count > 0; --count, row += kRows) {
       Words sums[kRows][kVectors];
       const std::byte* a[kRows];
       GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) {
-        a[i] = std::exchange(next_row, next_row + stage.row_bytes);
         GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) {
           sums[i][j] = Dot::read(first + j * Dot::kWords);
         }
         first += stage.first_stride;
       }
+      if (const int64_t* offsets = stage.a.offsets) {
+        GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) a[i] = stage.a.data + offsets[row + i];
+      } else {
+        a[0] = stage.a.data + row * stage.a.stride;
+        GLUEBALL_UNROLL for (int i = 1; i < kRows; ++i) a[i] = a[i - 1] + stage.a.stride;
+      }
       const std::byte* b = stage.b;
       uintptr_t upcoming = stage.upcoming;
       const uintptr_t step = stage.upcoming_step;
-      int64_t k = 0;
-      for (const int64_t end = stage.words / kTurn * kTurn; k != end; k += kTurn) {
-        __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);
-        upcoming += step;
-        GLUEBALL_UNROLL for (int64_t i = 0; i < kTurn; ++i) take_word(a, k + i, b, sums);
-      }
-      if constexpr (kTurn == 2) {
-        if (k < stage.words) take_word(a, k, b, sums);
+      for (int64_t k : stage.a.runs) {
+        const int64_t end = k + (stage.words & -kTurn) * kWordBytes;
+        for (; k != end; k += kTurn * kWordBytes) {
+          __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);
+          upcoming += step;
+          GLUEBALL_UNROLL for (int64_t i = 0; i < kTurn; ++i) {
+            take_word(a, k + i * kWordBytes, b, sums);
+          }
+        }
+        if constexpr (kTurn == 2) {
+          if ((stage.words & 1) != 0) take_word(a, k, b, sums);
+        }
       }
       stage.upcoming = upcoming;
+#if GLUEBALL_AVX
+      if constexpr (Panels<Dot>::kCanFinish) {
+        if (stage.finish != nullptr) {
+          finish.write(sums, stage.target + row * stage.target_stride, stage.target_stride);
+          continue;
+        }
+      }
+#endif
+      uint32_t* target = stage.sums + row * stage.stride;
       const int64_t stride = stage.stride;
       GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i, target += stride) {
         GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) {
@@ -88,7 +113,7 @@ class Tile {
     }
     b += Panels<Dot>::kRowBytes;
     GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) {
-      const Words left = Dot::broadcast(a[i] + k * kWordBytes);
+      const Words left = Dot::broadcast(a[i] + k);
       if constexpr (kVectors == 2 && requires { &Dot::add_two; }) {
         Dot::add_two(sums[i], left, right);
       } else {
@@ -120,14 +145,24 @@ void multiply(const DotBlock& block) {
   const auto tiles = static_cast<uint32_t>(divide_up(block.rows, kDotRows));
   Stage stage{block};
   stage.upcoming_step = std::min<uint32_t>((kTurnBytes + tiles - 1) / tiles, kLineBytes);
-  for (int64_t left = block.words; left > 0; left -= stage.words) {
-    stage.words = left < kMostWords * 3 / 2 ? left : kMostWords;
-    stage.upcoming = reinterpret_cast<uintptr_t>(stage.b) + stage.words * kRowBytes;
-    multiply_stage<Dot>(stage);
-    stage.a += stage.words * kWordBytes;
-    stage.b += stage.words * kRowBytes;
-    stage.first = stage.sums;
-    stage.first_stride = stage.stride;
+  // A stage is some whole runs, or a part of one.
+  for (std::span<const int64_t> runs = block.a.runs; !runs.empty();
+       runs = runs.subspan(stage.a.runs.size())) {
+    const bool is_short = std::ssize(runs) * block.words < kMostWords * 3 / 2;
+    stage.a.runs = is_short ? runs : runs.first(std::max<int64_t>(kMostWords / block.words, 1));
+    for (int64_t done = 0; done < block.words; done += stage.words) {
+      const int64_t left = block.words - done;
+      stage.words = left < kMostWords * 3 / 2 ? left : kMostWords;
+      stage.a.data = block.a.data + done * kWordBytes;
+      const bool is_last = stage.words == left && stage.a.runs.size() == runs.size();
+      stage.finish = is_last ? block.finish : nullptr;
+      const std::byte* next = stage.b + std::ssize(stage.a.runs) * stage.words * kRowBytes;
+      stage.upcoming = reinterpret_cast<uintptr_t>(next);
+      multiply_stage<Dot>(stage);
+      stage.b = next;
+      stage.first = stage.sums;
+      stage.first_stride = stage.stride;
+    }
   }
 }
 
@@ -135,21 +170,29 @@ template <class Dot>
 const DotKernels* kernels_of() {
   using Left = typename Dot::Left;
   static_assert(kWidestDots % Panels<Dot>::kWidth == 0);
-  static constexpr DotKernels kKernels = {Panels<Dot>::kWidth, Panels<Dot>::kWordElements,
-                                          sizeof(typename Dot::Right), dtype_of<Left>(),
-                                          multiply<Dot>};
+  static constexpr DotKernels kKernels = {Panels<Dot>::kWidth,
+                                          Panels<Dot>::kWordElements,
+                                          sizeof(typename Dot::Right),
+                                          dtype_of<Left>(),
+                                          multiply<Dot>,
+                                          Panels<Dot>::kCanFinish ? kPlainFinishGrain : 0};
   return &kKernels;
 }
 
-const DotKernels* find_int16_kernels() { return kernels_of<PairDot<int16_t>>(); }
+const DotKernels* find_int16_kernels([[maybe_unused]] const DotInstructions& has) {
+#if GLUEBALL_AVX
+  if (has_vnni(has)) return kernels_of<FusedPairDot>();
+#endif
+  return kernels_of<PairDot<int16_t>>();
+}
 
-const DotKernels* find_int8_kernels([[maybe_unused]] const DotInstructions& has, bool is_kept) {
-#if GLUEBALL_AVX && !GLUEBALL_AVX512
-  if (has.avx_vnni) return kernels_of<CodeDot>();
-#elif GLUEBALL_AVX512 || defined(__aarch64__)
+const DotKernels* find_int8_kernels(const DotInstructions& has, bool is_kept) {
+#if GLUEBALL_AVX
+  if (has_vnni(has)) return kernels_of<CodeDot>();
+#elif defined(__aarch64__)
   if (has.int8) return kernels_of<CodeDot>();
 #endif
-  return is_kept ? kernels_of<PairDot<int8_t>>() : find_int16_kernels();
+  return is_kept ? kernels_of<PairDot<int8_t>>() : find_int16_kernels(has);
 }
 
 const DotKernels* find_bfloat16_kernels([[maybe_unused]] const DotInstructions& has) {
@@ -187,10 +230,6 @@ HWY_EXPORT(find_bfloat16_kernels);
 
 bool uses_stand_ins() { return dot_route() > DotRoute::kPlain; }
 
-DotInstructions allowed_instructions() {
-  return dot_route() == DotRoute::kBest ? dot_instructions() : DotInstructions{};
-}
-
 }  // namespace
 
 const DotKernels& code_dot_kernels(DType right, bool is_kept) {
@@ -199,7 +238,9 @@ const DotKernels& code_dot_kernels(DType right, bool is_kept) {
   return *HWY_DYNAMIC_DISPATCH(find_int8_kernels)(allowed_instructions(), is_kept);
 }
 
-const DotKernels& int16_dot_kernels() { return *HWY_DYNAMIC_DISPATCH(find_int16_kernels)(); }
+const DotKernels& int16_dot_kernels() {
+  return *HWY_DYNAMIC_DISPATCH(find_int16_kernels)(allowed_instructions());
+}
 
 const DotKernels* bfloat16_dot_kernels() {
   if (uses_stand_ins()) return HWY_STATIC_DISPATCH(find_bfloat16_stand_in)(dot_route());

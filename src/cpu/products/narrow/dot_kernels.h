@@ -12,6 +12,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "glueball/dtype.h"
 
@@ -22,17 +23,37 @@ inline constexpr int64_t kLineBytes = 64;
 inline constexpr int64_t kDotRows = 6;      // of a tile
 inline constexpr int64_t kWidestDots = 64;  // every panel's width divides this
 
+struct Finish;
+
+// A left operand. Each row is made of one or more runs of words.
+struct DotRows {
+  static constexpr int64_t kOneRun[] = {0};
+
+  const std::byte* data = nullptr;
+  int64_t stride = 0;                       // in bytes, as are the others
+  const int64_t* offsets = nullptr;         // of each row, in place of a stride
+  std::span<const int64_t> runs = kOneRun;  // their offsets from a row's
+
+  DotRows from(int64_t row) const {
+    return {data + row * stride, stride, offsets != nullptr ? offsets + row : nullptr, runs};
+  }
+};
+
 // sums[i * stride + j] = first[j] + (row i of `a`) . (column j of `b`), in whole vectors.
 struct DotBlock {
-  const std::byte* a = nullptr;
-  int64_t row_bytes = 0;
+  DotRows a;
   int64_t rows = 0;
-  int64_t words = 0;
+  int64_t words = 0;             // of a run
   const std::byte* b = nullptr;  // a panel's rows of words
   int64_t columns = 0;
   const uint32_t* first = nullptr;
   uint32_t* sums = nullptr;
   int64_t stride = 0;
+  // A plain one, which takes the sums from their registers. `sums` is then only room to work in.
+  const Finish* finish = nullptr;
+  int64_t channel = 0;  // these are as in `Sums`
+  int64_t target = 0;
+  int64_t target_stride = 0;
 };
 
 struct DotKernels {
@@ -41,6 +62,7 @@ struct DotKernels {
   int64_t right_bytes;  // of an element in a panel
   DType left;           // the instruction's elements: int8, uint8, int16 or bfloat16
   void (*multiply)(const DotBlock& block);
+  int64_t finish_grain;  // of the columns of a block that has a `finish`, or 0 if none may
 
   int64_t left_bytes() const { return kWordBytes / word_elements; }
   int64_t words(int64_t depth) const { return (depth + word_elements - 1) / word_elements; }

@@ -17,6 +17,7 @@
 #include <arm_neon.h>
 #endif
 
+#include "cpu/products/narrow/instructions.h"
 #include "cpu/simd_narrow-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -115,6 +116,23 @@ struct CodeDot : InRegisters {
 #endif
   }
 };
+
+// What `PairDot` does, in one instruction of the same family.
+struct FusedPairDot : InRegisters {
+  using Left = int16_t;
+  using Right = int16_t;
+  static HWY_INLINE void add(Words& sums, Words a, Words b) {
+#if GLUEBALL_AVX512
+    asm volatile("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+#else
+    asm volatile("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+#endif
+  }
+};
+
+inline bool has_vnni(const DotInstructions& has) {
+  return GLUEBALL_AVX512 ? has.int8 : has.avx_vnni;
+}
 
 #endif
 #if GLUEBALL_AVX512

@@ -290,6 +290,8 @@ Finish Finisher::bind(const KernelArguments& arguments, void* scratch) const {
   }
   if (epilogue_.activation == Activation::kLeaky) finish.slopes = take_vector(true, 1, kInfinity);
   finish.function = functions_->choose(finish, is_code(inputs_[0]), is_tame);
+  finish.is_plain = is_tame && is_code(output_) && epilogue_.activation <= Activation::kClip &&
+                    (!epilogue_.has_residual || is_code(finish.residual_dtype));
   return finish;
 }
 

@@ -36,6 +36,8 @@ struct Finish {
   float output_scale = 1;
   float low = 0;  // for an output of codes, these are whole numbers in its range
   float high = 0;
+  // Whether it is tame, from codes to codes, with at most a clip and a residual of codes.
+  bool is_plain = false;
 };
 
 // Sums are int32 if the product's first operand is codes, and otherwise float32. The epilogue's

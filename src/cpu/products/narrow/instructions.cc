@@ -48,6 +48,10 @@ const DotInstructions& dot_instructions() {
 
 DotRoute dot_route() { return current_route; }
 
+DotInstructions allowed_instructions() {
+  return dot_route() == DotRoute::kBest ? dot_instructions() : DotInstructions{};
+}
+
 DotRouteScope::DotRouteScope(DotRoute route) { current_route = route; }
 
 DotRouteScope::~DotRouteScope() { current_route = DotRoute::kBest; }

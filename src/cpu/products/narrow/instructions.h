@@ -25,6 +25,8 @@ enum class DotRoute : uint8_t {
   kArmStandIn,
 };
 DotRoute dot_route();
+// Those that the route allows.
+DotInstructions allowed_instructions();
 
 // Kernels that are prepared during this scope take `route`. No other thread may be computing.
 class DotRouteScope {

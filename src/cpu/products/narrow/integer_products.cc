@@ -22,9 +22,9 @@ std::unique_ptr<Kernel> prepare_convolution(const spec::IntegerConvolution& spec
   problem.has_constant_weight = request.is_constant(1);
   if (suits_narrow_depthwise(problem)) return narrow_depthwise(problem, request);
   const DotKernels& kernels = code_dot_kernels(request.input(1).dtype, problem.has_constant_weight);
-  // Winograd needs int16, so it gains nothing on an instruction that takes four codes.
-  if (kernels.left == DType::kInt16) {
-    if (const std::optional<int> tile = best_integer_winograd_tile(problem, request)) {
+  // Winograd needs pairs of int16, which take Arm four instructions where `sdot` takes half of one.
+  if (kernels.left != DType::kInt8) {
+    if (const std::optional<int> tile = best_integer_winograd_tile(problem, request, kernels)) {
       return integer_winograd(problem, request, *tile);
     }
   }

@@ -47,18 +47,26 @@ Division::Extents extents_of(const KernelRequest& request) {
   return {output.size() / (rows * columns), rows, columns, request.input(0).shape.back()};
 }
 
+// Whether the left operand's rows are words as they lie.
+bool has_words(const Layout& left, const DotKernels& kernels) {
+  return WordMaker::for_left(kernels, left.dtype).changes_nothing() && left.strides.back() == 1 &&
+         left.shape.back() % kernels.word_elements == 0;
+}
+
 class MatrixProduct final : public DotProduct {
  public:
   MatrixProduct(const spec::Epilogue& epilogue, const KernelRequest& request,
                 const DotKernels& kernels, Division::Extents extents)
       : DotProduct(epilogue, request, kernels, extents,
                    {extents.rows * extents.columns, extents.columns, 0},
-                   request.is_constant(1) && extents.items == 1 ? std::optional<std::string>("")
-                                                                : std::nullopt),
+                   !has_words(request.input(0), kernels)),
         left_(request.input(0), -2, -1),
         right_(request.input(1), -1, -2),
-        has_words_(words_.changes_nothing() && left_.depth_stride == kernels.left_bytes() &&
-                   extents.depth % kernels.word_elements == 0) {}
+        has_words_(has_words(request.input(0), kernels)) {
+    const bool is_kept = request.is_constant(1) && extents.items == 1;
+    declare_product(is_kept ? std::optional<std::string>("") : std::nullopt,
+                    has_words_ ? 0 : most_rows() * row_bytes_);
+  }
 
  private:
   void pack_panel(const std::byte* right, int64_t item, int64_t column, int64_t columns,
@@ -66,17 +74,12 @@ class MatrixProduct final : public DotProduct {
     packer_.pack(right_.lines(right, item, column, columns), panel);
   }
 
-  void make_rows(const Operands& operands, const Division::Piece& piece,
-                 std::byte* rows) const override {
-    words_.make_rows(left_.lines(operands.left, piece.item, piece.row, piece.rows), rows,
-                     row_bytes_);
-  }
-
-  std::optional<Rows> ready_rows(const Operands& operands,
-                                 const Division::Piece& piece) const override {
-    if (!has_words_) return std::nullopt;
-    return Rows{left_.lines(operands.left, piece.item, piece.row, piece.rows).data,
-                left_.line_stride};
+  DotRows find_rows(const Operands& operands, const Division::Piece& piece, std::byte* workspace,
+                    bool has_them) const override {
+    const Lines lines = left_.lines(operands.left, piece.item, piece.row, piece.rows);
+    if (has_words_) return {lines.data, lines.line_stride};
+    if (!has_them) words_.make_rows(lines, workspace, row_bytes_);
+    return {workspace, row_bytes_};
   }
 
   Matrices left_;

@@ -1,6 +1,7 @@
 #include "cpu/products/narrow/narrow_kernel.h"
 
 #include <algorithm>
+#include <new>
 
 #include "core/accelerator.h"
 #include "core/axes.h"
@@ -19,6 +20,17 @@ int64_t most_rows_of(int64_t row_bytes) {
   return std::clamp(kBlockBytes / row_bytes / kDotRows * kDotRows, 4 * kDotRows, kMostRows);
 }
 
+// The start of a thread's scratch. Each binds the epilogue for itself, which is quicker than
+// waiting for another to do so and fetching the vectors from its cache.
+struct alignas(kLineBytes) Seat {
+  int64_t contents = -1;
+  std::optional<Finish> finish;
+};
+
+int64_t cut(int64_t total, int64_t grain, int64_t part, int64_t parts) {
+  return std::min(total, divide_up(total, grain) * part / parts * grain);
+}
+
 }  // namespace
 
 NarrowKernel::NarrowKernel(const spec::Epilogue& epilogue, const KernelRequest& request,
@@ -30,7 +42,8 @@ void NarrowKernel::declare(const Needs& needs) {
   part_bytes_ = needs.part_bytes;
   pieces_ = needs.pieces;
   tasks_ = std::min(needs.tasks, needs.pieces);
-  thread_bytes_ = kLineBytes + round_up(needs.thread_bytes, kLineBytes);
+  thread_bytes_ = static_cast<int64_t>(sizeof(Seat) + finisher_.scratch_bytes()) +
+                  round_up(needs.thread_bytes, kLineBytes);
   packing_ = {1, static_cast<size_t>(parts_ * part_bytes_), needs.kept_format.value_or("")};
   is_kept_ = needs.kept_format.has_value();
 }
@@ -38,7 +51,7 @@ void NarrowKernel::declare(const Needs& needs) {
 int64_t NarrowKernel::threads() const { return tasks_ > 1 ? thread_count() : 1; }
 
 size_t NarrowKernel::scratch_bytes() const {
-  return finisher_.scratch_bytes() + threads() * thread_bytes_ + (is_kept_ ? 0 : packing_.bytes);
+  return threads() * thread_bytes_ + (is_kept_ ? 0 : packing_.bytes);
 }
 
 std::span<const Packing> NarrowKernel::packings() const {
@@ -58,22 +71,21 @@ void NarrowKernel::pack(const Packing& /*packing*/, const void* input, void* pac
 void NarrowKernel::run(const KernelArguments& arguments) const {
   const FlushDenormals flush;
   const auto* left = arguments.input<std::byte>(0);
-  Operands operands{left, left + left_reach_, arguments.input<std::byte>(1),
-                    finisher_.bind(arguments, arguments.scratch)};
-  std::byte* spaces = static_cast<std::byte*>(arguments.scratch) + finisher_.scratch_bytes();
+  const auto* packed = arguments.input<std::byte>(1);
+  auto* seats = static_cast<std::byte*>(arguments.scratch);
   if (!is_kept_) {
-    std::byte* packed = spaces + threads() * thread_bytes_;
-    pack(packing_, std::exchange(operands.packed, packed), packed);
+    std::byte* room = seats + threads() * thread_bytes_;
+    pack(packing_, std::exchange(packed, room), room);
   }
-  const auto workspace_of = [&](int64_t thread) {
-    std::byte* space = spaces + thread * thread_bytes_;
-    return Workspace{space + kLineBytes, *reinterpret_cast<int64_t*>(space)};
-  };
-  for (int64_t thread = 0; thread < threads(); ++thread) workspace_of(thread).contents = -1;
+  for (int64_t thread = 0; thread < threads(); ++thread) new (seats + thread * thread_bytes_) Seat;
   parallel_tasks(tasks_, [&](int64_t task, int thread) {
+    Seat& seat = *reinterpret_cast<Seat*>(seats + thread * thread_bytes_);
+    auto* room = reinterpret_cast<std::byte*>(&seat + 1);
+    if (!seat.finish) seat.finish = finisher_.bind(arguments, room);
+    const Operands operands{left, left + left_reach_, packed, *seat.finish};
     const int64_t end = pieces_ * (task + 1) / tasks_;
     for (int64_t piece = pieces_ * task / tasks_; piece < end; ++piece) {
-      compute(operands, piece, workspace_of(thread));
+      compute(operands, piece, {room + finisher_.scratch_bytes(), seat.contents});
     }
   });
 }
@@ -89,14 +101,20 @@ Division::Division(Extents extents, int64_t most_rows)
   // Pieces side by side may each make the same rows; pieces one above the other read the same
   // panels. So the larger operand is the one to divide.
   const int64_t wanted = divide_up(tasks_, extents.items);
+  const int64_t most_blocks = std::max(row_blocks_, divide_up(extents.rows, 3 * kDotRows));
   const auto divide_rows = [&] {
-    const int64_t most_blocks = divide_up(extents.rows, 3 * kDotRows);
     row_blocks_ = std::max(row_blocks_, std::min(most_blocks, divide_up(wanted, column_groups_)));
   };
   if (extents.rows > extents.columns) divide_rows();
   column_groups_ =
       std::min(divide_up(extents.columns, kWidestDots), divide_up(wanted, row_blocks_));
   if (pieces() < 2 * thread_count()) divide_rows();
+  // Threads get equal shares of the columns, or else of the rows.
+  if (column_groups_ % thread_count() != 0 ||
+      extents.columns % (thread_count() * kWidestDots) != 0) {
+    const int64_t blocks = round_up(row_blocks_, thread_count());
+    if (extents.items == 1 && blocks <= most_blocks) row_blocks_ = blocks;
+  }
   if (pieces() <= 4 * tasks_) tasks_ = pieces();
 }
 
@@ -105,9 +123,6 @@ int64_t Division::most_rows() const {
 }
 
 Division::Piece Division::piece(int64_t number) const {
-  const auto cut = [](int64_t total, int64_t grain, int64_t part, int64_t parts) {
-    return std::min(total, divide_up(total, grain) * part / parts * grain);
-  };
   // The groups of a convolution share lines of the cache, so they go to one thread together.
   const int64_t block = number / column_groups_;
   const int64_t group = number % column_groups_;
@@ -123,7 +138,7 @@ Division::Piece Division::piece(int64_t number) const {
 
 DotProduct::DotProduct(const spec::Epilogue& epilogue, const KernelRequest& request,
                        const DotKernels& kernels, Division::Extents extents, Strides strides,
-                       const std::optional<std::string>& format)
+                       bool writes_rows)
     : NarrowKernel(epilogue, request, strides.row),
       kernels_(kernels),
       extents_(extents),
@@ -131,14 +146,16 @@ DotProduct::DotProduct(const spec::Epilogue& epilogue, const KernelRequest& requ
       packer_(kernels, request.input(0).dtype, request.input(1).dtype, extents.depth),
       row_bytes_(WordMaker::row_bytes(kernels, extents.depth)),
       strides_(strides),
-      division_(extents, most_rows_of(row_bytes_)),
-      panels_(divide_up(extents.columns, kernels.width)) {
-  declare({.parts = extents.items * panels_,
+      division_(extents, writes_rows ? most_rows_of(row_bytes_) : kMostSharedRows),
+      panels_(divide_up(extents.columns, kernels.width)) {}
+
+void DotProduct::declare_product(const std::optional<std::string>& format, int64_t thread_bytes) {
+  declare({.parts = extents_.items * panels_,
            .part_bytes = packer_.panel_bytes(),
            .kept_format = format ? std::optional(packer_.format() + *format) : std::nullopt,
            .pieces = division_.pieces(),
            .tasks = division_.tasks(),
-           .thread_bytes = std::min(division_.most_rows(), extents.rows) * row_bytes_});
+           .thread_bytes = thread_bytes});
 }
 
 void DotProduct::pack_part(const std::byte* right, int64_t part, std::byte* packed) const {
@@ -149,32 +166,47 @@ void DotProduct::pack_part(const std::byte* right, int64_t part, std::byte* pack
 
 void DotProduct::compute(const Operands& operands, int64_t number, Workspace workspace) const {
   const Division::Piece piece = division_.piece(number);
-  const std::optional<Rows> ready = ready_rows(operands, piece);
-  if (!ready && std::exchange(workspace.contents, piece.block) != piece.block) {
-    make_rows(operands, piece, workspace.bytes);
+  const bool has_rows = std::exchange(workspace.contents, piece.block) == piece.block;
+  const DotRows rows = find_rows(operands, piece, workspace.bytes, has_rows);
+  const int64_t slabs = divide_up(piece.rows, most_rows_of(row_bytes_));
+  Division::Piece slab = piece;
+  for (int64_t i = 1, done = 0; i <= slabs; ++i, done += slab.rows) {
+    slab.row = piece.row + done;
+    slab.rows = cut(piece.rows, kDotRows, i, slabs) - done;
+    multiply_slab(operands, slab, rows.from(done));
   }
-  const Rows rows = ready.value_or(Rows{workspace.bytes, row_bytes_});
+}
 
+void DotProduct::multiply_slab(const Operands& operands, const Division::Piece& slab,
+                               const DotRows& rows) const {
   alignas(kLineBytes) uint32_t sums[kMostRows * kWidestDots];
   const int64_t width = kernels_.width;
+  const int64_t grain = operands.finish.is_plain ? kernels_.finish_grain : 0;
   const int64_t panel_bytes = packer_.panel_bytes();
+  const int64_t run_words = kernels_.words(extents_.depth) / std::ssize(rows.runs);
   const std::byte* panel =
-      operands.packed + (piece.item * panels_ + piece.column / width) * panel_bytes;
-  for (int64_t column = piece.column; column < piece.end_column; column += kWidestDots) {
-    const int64_t columns = std::min(kWidestDots, piece.end_column - column);
+      operands.packed + (slab.item * panels_ + slab.column / width) * panel_bytes;
+  for (int64_t column = slab.column; column < slab.end_column; column += kWidestDots) {
+    const int64_t columns = std::min(kWidestDots, slab.end_column - column);
+    const int64_t channel = slab.item * strides_.channels_per_item + column;
+    const int64_t target = slab.item * strides_.item + slab.row * strides_.row + column;
+    const bool is_direct = grain != 0 && columns % grain == 0;
     for (int64_t j = 0; j < columns; j += width, panel += panel_bytes) {
-      DotBlock block = kernels_.block(panel, extents_.depth);
-      block.a = rows.first;
-      block.row_bytes = rows.stride;
-      block.rows = piece.rows;
-      block.columns = std::min(width, columns - j);
-      block.sums = sums + j;
-      block.stride = kWidestDots;
-      kernels_.multiply(block);
+      kernels_.multiply({.a = rows,
+                         .rows = slab.rows,
+                         .words = run_words,
+                         .b = panel + width * kWordBytes,
+                         .columns = std::min(width, columns - j),
+                         .first = reinterpret_cast<const uint32_t*>(panel),
+                         .sums = sums + j,
+                         .stride = kWidestDots,
+                         .finish = is_direct ? &operands.finish : nullptr,
+                         .channel = channel + j,
+                         .target = target + j,
+                         .target_stride = strides_.row});
     }
-    operands.finish({sums, kWidestDots, piece.rows, columns,
-                     piece.item * strides_.channels_per_item + column,
-                     piece.item * strides_.item + piece.row * strides_.row + column, strides_.row});
+    if (is_direct) continue;
+    operands.finish({sums, kWidestDots, slab.rows, columns, channel, target, strides_.row});
   }
 }
 

@@ -32,7 +32,7 @@ class NarrowKernel : public Kernel {
     const std::byte* left;
     const std::byte* left_end;
     const std::byte* packed;
-    Finish finish;
+    const Finish& finish;
   };
   // One thread's scratch.
   struct Workspace {
@@ -95,10 +95,6 @@ class Division {
 // A batch of products that brings a block of left rows into words, and takes it through the panels.
 class DotProduct : public NarrowKernel {
  protected:
-  struct Rows {
-    const std::byte* first;
-    int64_t stride;
-  };
   // Of the output, in elements.
   struct Strides {
     int64_t item;
@@ -106,29 +102,33 @@ class DotProduct : public NarrowKernel {
     int64_t channels_per_item;
   };
 
-  // A right operand that is kept has `format`, beyond that of its panels.
+  // The most rows of a piece, if they are not written out.
+  static constexpr int64_t kMostSharedRows = 80 * kDotRows;
+
   DotProduct(const spec::Epilogue& epilogue, const KernelRequest& request,
              const DotKernels& kernels, Division::Extents extents, Strides strides,
-             const std::optional<std::string>& format);
+             bool writes_rows);
+  // A right operand that is kept has `format`, beyond that of its panels.
+  void declare_product(const std::optional<std::string>& format, int64_t thread_bytes);
+  int64_t most_rows() const { return std::min(division_.most_rows(), extents_.rows); }
 
   virtual void pack_panel(const std::byte* right, int64_t item, int64_t column, int64_t columns,
                           std::byte* panel) const = 0;
-  // Writes the piece's rows `row_bytes_` apart.
-  virtual void make_rows(const Operands& operands, const Division::Piece& piece,
-                         std::byte* rows) const = 0;
-  // The rows where they lie, if they are words already.
-  virtual std::optional<Rows> ready_rows(const Operands& operands,
-                                         const Division::Piece& piece) const = 0;
+  // The piece's rows of words, which may be made in the workspace unless it `has_them`.
+  virtual DotRows find_rows(const Operands& operands, const Division::Piece& piece,
+                            std::byte* workspace, bool has_them) const = 0;
 
   const DotKernels& kernels_;
   const Division::Extents extents_;
   const WordMaker words_;
   const PanelPacker packer_;
-  const int64_t row_bytes_;
+  const int64_t row_bytes_;  // of rows that are written out
 
  private:
   void pack_part(const std::byte* right, int64_t part, std::byte* packed) const final;
   void compute(const Operands& operands, int64_t number, Workspace workspace) const final;
+  void multiply_slab(const Operands& operands, const Division::Piece& slab,
+                     const DotRows& rows) const;
 
   Strides strides_;
   Division division_;

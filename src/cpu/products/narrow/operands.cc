@@ -244,7 +244,7 @@ void PanelPacker::set_first_sums(std::byte* panel) const {
   std::array<uint32_t, 64> ones;
   ones.fill(0x01010101);
   DotBlock block = kernels_->block(panel, depth_);
-  block.a = reinterpret_cast<const std::byte*>(ones.data());
+  block.a.data = reinterpret_cast<const std::byte*>(ones.data());
   block.rows = 1;
   block.sums = reinterpret_cast<uint32_t*>(panel);
   for (int64_t left = block.words; left > 0; left -= block.words) {

@@ -357,8 +357,7 @@ class WinogradKernel final : public NarrowKernel {
       const int64_t columns = std::min(width, piece.end_column - column);
       for (int64_t point = 0; point < points_; ++point, panel += panel_bytes_) {
         DotBlock block = kernels_.block(panel, bundles_.channels);
-        block.a = workspace.bytes + point * point_bytes_;
-        block.row_bytes = row_bytes_;
+        block.a = {workspace.bytes + point * point_bytes_, row_bytes_};
         block.rows = piece.rows;
         block.columns = columns;
         block.sums = sums + point * point_sums_;
@@ -398,7 +397,8 @@ class WinogradKernel final : public NarrowKernel {
 }  // namespace
 
 std::optional<int> best_integer_winograd_tile(const ConvolutionProblem& problem,
-                                              const KernelRequest& request) {
+                                              const KernelRequest& request,
+                                              const DotKernels& direct) {
   const auto is_plain = [](const ConvolutionAxis& axis) {
     return axis.window == 3 && axis.stride == 1 && axis.dilation == 1;
   };
@@ -406,17 +406,20 @@ std::optional<int> best_integer_winograd_tile(const ConvolutionProblem& problem,
       request.input(1).dtype != DType::kInt8) {
     return std::nullopt;
   }
-  // In multiplications. The transformed weight is larger too, so it has to serve several tiles.
+  // In multiplications of int16. The transformed weight is larger too, so it has to serve several
+  // tiles.
   constexpr int64_t kTransformCost = 10;
   constexpr int64_t kLeastLargeTiles = 32;  // theirs takes eight bytes for each of the weight
   const int64_t weight_cost = problem.has_constant_weight ? 4 : 64;
   const int64_t channels = Bundles(problem, request.input(0).dtype).channels;
-  int64_t least_cost = problem.batch * problem.output_pixels() * 9 * channels;
+  int64_t least_cost =
+      problem.batch * problem.output_pixels() * 9 * channels * 2 / direct.word_elements;
   std::optional<int> best;
   for (const int side : {2, 4}) {
     const int64_t cost =
         (tile_count(problem, side) + weight_cost) * points_of(side) * (channels + kTransformCost);
     if (cost >= least_cost || problem.group_channels() > most_channels(side)) continue;
+    if (side == 2 && direct.word_elements == 4) continue;  // it would save a ninth
     if (side == 4 && tile_count(problem, side) < kLeastLargeTiles) continue;
     least_cost = cost;
     best = side;
