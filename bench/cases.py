@@ -8,6 +8,7 @@ import numpy as np
 
 LEARNING_RATE = 0.01
 MOMENTUM = 0.9
+ADAM_LEARNING_RATE = 1e-4
 LARGE_SHAPE = (4096, 4096)
 _CALIBRATION_SAMPLES = 4
 
@@ -55,6 +56,7 @@ CONTENDERS_BY_KIND = {
     "int8": ("glueball-float32", "glueball", "onnxruntime", "openvino"),
     "bfloat16": ("glueball-float32", "glueball", "openvino"),
     "bfloat16_training": ("glueball-float32", "glueball"),
+    "decoding": ("glueball", "glueball-eager", "mxnet", "torch"),
     "new_shapes": ("glueball", "glueball-eager", "mxnet"),
     "first_result": ("glueball", "mxnet", "onnxruntime", "openvino"),
 }
@@ -72,6 +74,7 @@ class Case:
     on_gpu: bool = False
     mixed_precision: bool = False
     tolerance: float = 2e-4  # the relative L2 error allowed between contenders' outputs
+    uses_adam: bool = False  # in place of SGD with momentum
     module: str = ""  # of `peers`, in place of each contender's own
 
     def contender(self, name: str) -> Contender:
@@ -79,7 +82,7 @@ class Case:
 
     @property
     def has_model(self) -> bool:
-        return self.kind not in ("call", "large", "copy") and not self.module
+        return self.kind not in ("call", "large", "copy", "decoding") and not self.module
 
     @property
     def is_training(self) -> bool:
@@ -136,6 +139,14 @@ CASES = (
         for expression in ("chain", "sum", "sum_rows", "sum_columns", "softmax", "transposed_copy")
     ),
     Case("large/copy", "copy", "copy", LARGE_SHAPE),
+    replace(
+        _training("transformer", (16, 128, 256), 1.8),
+        name="transformer/train",
+        targets={"fastest": 1.8},
+        uses_adam=True,
+    ),
+    Case("transformer/long", "inference", "transformer", (1, 2048, 256), {"fastest": 1.5}),
+    Case("transformer/decode", "decoding", "decoder", (300, 1, 1, 768), {"fastest": 1.5}),
     Case("busy/resnet18", "inference", "resnet18", _IMAGE, with_busy_core=True),
     Case("shapes/mtcnn_det1", "new_shapes", "mtcnn_det1", (1, 3, 160, 160), {"glueball-eager": 1}),
     Case("load/resnet50", "first_result", "resnet50", _IMAGE, {"onnxruntime": 1.0}),

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+import decoder
 import mxnet as mx
 from cases import CASES_BY_NAME, Case
 from mxnet import gluon
@@ -37,14 +38,42 @@ class EncoderLayer(gluon.HybridBlock):
             self.attention_norm, self.output_norm = nn.LayerNorm(), nn.LayerNorm()
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
-        query, key, value = (
-            project(x).reshape((0, 0, self.heads, -1)).transpose((0, 2, 1, 3)).reshape((-3, 0, 0))
-            for project in (self.query, self.key, self.value)
-        )
+        return self.attend(F, x, *self.project(x))
+
+    def project(self, x: Any) -> list[Any]:
+        return [
+            dense(x).reshape((0, 0, self.heads, -1)).transpose((0, 2, 1, 3)).reshape((-3, 0, 0))
+            for dense in (self.query, self.key, self.value)
+        ]
+
+    def attend(self, F: Any, x: Any, query: Any, key: Any, value: Any) -> Any:
         scores = F.batch_dot(query, key, transpose_b=True) * self.scale
         heads = F.batch_dot(F.softmax(scores), value).reshape((-4, -1, self.heads, 0, 0))
         x = self.attention_norm(x + self.merge(heads.transpose((0, 2, 1, 3)).reshape((0, 0, -1))))
         return self.output_norm(x + self.contract(F.LeakyReLU(self.expand(x), act_type="gelu")))
+
+
+class Decoder(gluon.HybridBlock):
+    """Takes a token and each layer's keys and values. Returns the same for the next step."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.layers = _sequence(
+            *(EncoderLayer(width, decoder.HEADS) for _ in range(decoder.LAYERS))
+        )
+        self.initialize(mx.init.Zero())
+        for number, layer in enumerate(self.layers):
+            for name, (weight, bias) in decoder.layer_weights(number, width).items():
+                getattr(layer, name).weight.set_data(mx.nd.array(weight))
+                getattr(layer, name).bias.set_data(mx.nd.array(bias))
+
+    def hybrid_forward(self, F: Any, x: Any, *caches: Any) -> Any:
+        grown: list[Any] = []
+        for layer, keys, values in zip(self.layers, caches[::2], caches[1::2]):
+            query, key, value = layer.project(x)
+            grown += [F.concat(keys, key, dim=1), F.concat(values, value, dim=1)]
+            x = layer.attend(F, x, query, *grown[-2:])
+        return x, *grown
 
 
 def _sequence(*layers: gluon.HybridBlock) -> gluon.HybridBlock:

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Iterable, Iterator
 from math import log2
 
+import decoder
 from measure import Result
 
 
@@ -46,6 +47,11 @@ def details(result: Result, fma_peak: float | None = None) -> str:
         share = ""
         if has_steady_work:
             share = f"{result.flops / timing.seconds / fma_peak:5.0%} of the FMA peak"
+        if result.case.kind == "decoding":
+            tokens, batch, _, width = result.case.shape
+            share = (
+                f"{decoder.bytes_per_token(tokens, batch, width) / timing.seconds / 1e9:.0f} GB/s"
+            )
         lines.append(
             f"  {name:<20}{_duration(timing.seconds):>10} ±{timing.spread:<5.1%}"
             f"{_ratio(_speed_up(result, name)):>9}{timing.facts['memory'] / 2**20:7.0f} MB"

@@ -128,6 +128,8 @@ def inference(case: Case, mode: str, folder: Path) -> Workload:
 
 
 def training(case: Case, mode: str, folder: Path) -> Workload:
+    if case.uses_adam:
+        raise NotImplementedError("JAX has no Adam of its own")
     net = graph.translate(folder, _operators(True))
     batch = jnp.asarray(case.data()), jnp.asarray(case.labels())
     learned, statistics = _weights(folder)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+import decoder
 import mxnet as mx
 import networks
-from cases import LEARNING_RATE, MOMENTUM, Case
+from cases import ADAM_LEARNING_RATE, LEARNING_RATE, MOMENTUM, Case
 from mxnet import autograd, gluon
 from mxnet.contrib import amp, quantization
 from peers import Workload
@@ -87,7 +88,10 @@ def training(case: Case, mode: str, folder: Path, store: Any = None) -> Workload
     data, labels = mx.nd.array(case.data()), mx.nd.array(case.labels())
     cross_entropy = gluon.loss.SoftmaxCrossEntropyLoss()
     settings = {"learning_rate": LEARNING_RATE, "momentum": MOMENTUM}
-    trainer = gluon.Trainer(net.collect_params(), "sgd", settings, store)
+    if case.uses_adam:
+        settings = {"learning_rate": ADAM_LEARNING_RATE}
+    optimizer = "adam" if case.uses_adam else "sgd"
+    trainer = gluon.Trainer(net.collect_params(), optimizer, settings, store)
     batch_size = case.shape[0] * (store.num_workers if store else 1)
 
     def step() -> Any:
@@ -132,6 +136,21 @@ def bfloat16_training(case: Case, mode: str, folder: Path) -> Workload:
     if mode != "float32":
         amp.init("bfloat16")
     return training(case, "hybrid", folder)
+
+
+def decoding(case: Case, mode: str, folder: Path) -> Workload:
+    count, batch, _, width = case.shape
+    net = _prepared(networks.Decoder(width), mode)
+    tokens = [mx.nd.array(token) for token in case.data()]
+    first_cache = mx.nd.array(decoder.first_cache(batch, width))
+
+    def run() -> Any:
+        caches = [first_cache] * 2 * decoder.LAYERS
+        for token in tokens:
+            output, *caches = _finished(net(token, *caches))
+        return output
+
+    return Workload(run, _to_numpy, calls_per_run=count)
 
 
 def new_shapes(case: Case, mode: str, folder: Path) -> Workload:

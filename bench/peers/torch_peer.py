@@ -12,7 +12,8 @@ import torch
 import torch._dynamo  # optimizers import it when first used, which would count as their memory
 import torch.nn.functional as F
 
-from cases import CASES_BY_NAME, LEARNING_RATE, MOMENTUM, Case
+import decoder
+from cases import ADAM_LEARNING_RATE, CASES_BY_NAME, LEARNING_RATE, MOMENTUM, Case
 from peers import THREADS, Workload, graph
 from peers.numpy_peer import SMALL_CALLS, copy_into, large_expressions, small_call
 
@@ -137,6 +138,8 @@ def training(case: Case, mode: str, folder: Path) -> Workload:
     data, labels = as_tensor(case.data(), mode), torch.from_numpy(case.labels())
     learned = [weight for weight in net.parameters() if weight.requires_grad]
     optimizer = torch.optim.SGD(learned, LEARNING_RATE, MOMENTUM, fused=True)
+    if case.uses_adam:
+        optimizer = torch.optim.Adam(learned, ADAM_LEARNING_RATE, fused=True)
     compute_loss = _compiled(lambda: F.cross_entropy(net(data)[0], labels), mode)
 
     def step() -> torch.Tensor:
@@ -147,6 +150,36 @@ def training(case: Case, mode: str, folder: Path) -> Workload:
         return loss
 
     return Workload(step, lambda loss: loss.detach().numpy())
+
+
+def decoding(case: Case, mode: str, folder: Path) -> Workload:
+    torch.set_grad_enabled(False)
+    count, batch, _, width = case.shape
+    layers = [
+        {
+            name: partial(F.linear, weight=torch.from_numpy(weight), bias=torch.from_numpy(bias))
+            for name, (weight, bias) in decoder.layer_weights(number, width).items()
+        }
+        for number in range(decoder.LAYERS)
+    ]
+    norm = torch.nn.LayerNorm(width)
+    tokens = list(torch.from_numpy(case.data()))
+    by_head = (batch, decoder.HEADS, 1, -1)
+    first_cache = torch.from_numpy(decoder.first_cache(batch, width)).view(by_head)
+
+    def run() -> torch.Tensor:
+        caches = [{"key": first_cache, "value": first_cache} for _ in layers]
+        for x in tokens:
+            for layer, cache in zip(layers, caches):
+                for name, old in cache.items():
+                    cache[name] = torch.cat([old, layer[name](x).view(by_head)], 2)
+                query = layer["query"](x).view(by_head)
+                heads = F.scaled_dot_product_attention(query, cache["key"], cache["value"])
+                x = norm(x + layer["merge"](heads.reshape(x.shape)))
+                x = norm(x + layer["contract"](F.gelu(layer["expand"](x))))
+        return x
+
+    return Workload(run, calls_per_run=count)
 
 
 if __name__ == "__main__":
