@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "core/axes.h"
-#include "core/specs/attention.h"
 #include "core/specs/elementwise.h"
 #include "core/specs/layers.h"
 #include "core/specs/products.h"
@@ -176,8 +175,8 @@ class WideningKernel final : public Kernel {
 
 KernelFactory with_bfloat16(int number, KernelFactory factory) {
   if (!is_one_of<spec::MatMul, spec::Convolution, spec::ConvolutionInputGradient,
-                 spec::ConvolutionWeightGradient, spec::Attention, spec::Pool, spec::PoolGradient,
-                 spec::Softmax, spec::SoftmaxGradient, spec::BatchMoments, spec::BatchNorm,
+                 spec::ConvolutionWeightGradient, spec::Pool, spec::PoolGradient, spec::Softmax,
+                 spec::SoftmaxGradient, spec::BatchMoments, spec::BatchNorm,
                  spec::BatchNormGradient, spec::LayerNorm, spec::LayerNormGradient, spec::Reduce>(
           number)) {
     return factory;

@@ -26,13 +26,17 @@ bool supports_attention(const spec::Attention& spec, const KernelRequest& reques
   constexpr int64_t kMostBatch = 65535;  // a grid's limit
   constexpr int64_t kMostWidth = 128;
   constexpr int64_t kVector = Dnn::kAlignment / 2;
-  const auto fits = [](const Layout* layout) {
+  const auto fits = [&](const Layout* layout) {
     const auto is_whole = [](int64_t count) { return count > 0 && count % kVector == 0; };
-    return is_half(layout->dtype) && layout->size() != 0 && layout->shape[0] <= kMostBatch &&
+    return layout->rank() == 3 && layout->dtype == request.output().dtype &&
+           is_half(layout->dtype) && layout->size() != 0 && layout->shape[0] <= kMostBatch &&
            layout->shape[2] <= kMostWidth && is_whole(layout->shape[2]) &&
            is_whole(layout->strides[0]) && is_whole(layout->strides[1]) && layout->strides[2] == 1;
   };
-  if (!std::all_of(request.inputs.begin(), request.inputs.end(), fits)) return false;
+  if (!spec.of_scores.empty() || !spec.of_weights.empty() || !request.output().is_row_major() ||
+      !std::all_of(request.inputs.begin(), request.inputs.end(), fits)) {
+    return false;
+  }
   Gpu& gpu = gpu_numbered(request.device_id);
   const Gpu::Scope scope(gpu);
   return algorithm_for(spec, request, gpu) != nullptr;

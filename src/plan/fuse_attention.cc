@@ -1,94 +1,183 @@
-// A product, a softmax and a product become one step that never stores the scores. A backward pass
-// reads the probabilities, so this is for inference.
-#include <cmath>
+// The products and the softmax of attention become one step that never stores the scores, and their
+// gradients another. On a CPU, those also do the work of the copies that split and join the heads.
+#include <unordered_map>
+#include <unordered_set>
 
-#include "core/launch.h"
-#include "core/specs/attention.h"
-#include "core/specs/elementwise.h"
 #include "core/specs/layers.h"
+#include "plan/attention_pattern.h"
 #include "plan/passes.h"
-#include "plan/rewriter.h"
-#include "primitives/elementwise.h"
-#include "primitives/layers.h"
-#include "primitives/products.h"
-#include "primitives/views.h"
+#include "primitives/assemble.h"
+#include "primitives/attention.h"
+#include "primitives/copies.h"
 
-namespace glueball {
+namespace glueball::plan {
+namespace {
 
-// Only the pass below makes this primitive, from products that have been checked.
-template <>
-struct Rules<spec::Attention> {
-  static void infer(const spec::Attention& /*spec*/, Arrays inputs, Layouts& outputs) {
-    outputs.push_back(Layout::row_major(
-        {inputs[0].extent(0), inputs[0].extent(1), inputs[2].extent(2)}, inputs[0].dtype()));
-  }
+using Node = Graph::Node;
 
-  static ArrayList decompose(const spec::Attention& spec, Arrays inputs) {
-    const Array scores = matmul(inputs[0], swap_axes(inputs[1], 1, 2));
-    return {matmul(softmax(scores, 2, spec.scale), inputs[2])};
+// One fused step, which takes the place of `node`.
+struct Step {
+  const Node* node = nullptr;
+  std::vector<Matrices> inputs;
+  std::vector<std::optional<Matrices>> outputs;  // absent if nothing reads it
+  spec::AttentionGradient spec;                  // or only its `attention`
+
+  bool is_forward() const { return outputs.size() == 1; }
+  void add_inputs(const AttentionPattern::Chain& chain) {
+    inputs.insert(inputs.end(), chain.operands.begin(), chain.operands.end());
   }
 };
 
-namespace plan {
-namespace {
-
-bool is_bare_product(const Graph::Node* node) {
-  const auto* product = node != nullptr ? node->primitive->as<spec::MatMul>() : nullptr;
-  return product != nullptr && product->epilogue == spec::Epilogue{};
-}
-
-// The node whose result only `reader` reads, as its first input.
-const Graph::Node* feeder(const Rewriter& rewriter, const Graph::Node& reader) {
-  const ValueId value = reader.inputs[0];
-  return rewriter.sole_reader(value) == &reader ? rewriter.producer(value) : nullptr;
-}
-
-// The number by which a node multiplies its first input, if that is what it does.
-std::optional<double> factor_of(const Rewriter& rewriter, const Graph::Node& node) {
-  const auto* map = node.primitive->as<spec::Map>();
-  if (map == nullptr || (map->op != ElementOp::kMultiply && map->op != ElementOp::kDivide) ||
-      rewriter.layout(node.inputs[0]) != rewriter.layout(node.outputs[0])) {
-    return std::nullopt;
+// Integers are only ever compared.
+Layout as_read(Layout layout) {
+  if (layout.dtype == DType::kInt32 || layout.dtype == DType::kInt64) {
+    layout.dtype = DType::kFloat32;
   }
-  const std::optional<Scalar> number = rewriter.scalar(node.inputs[1]);
-  if (!number) return std::nullopt;
-  return map->op == ElementOp::kMultiply ? number->real() : 1 / number->real();
+  return layout;
 }
 
-bool fuse(Rewriter& rewriter, const Graph::Node& mix) {
-  if (!is_bare_product(&mix) || rewriter.layout(mix.outputs[0]).rank() != 3) return false;
-  const Graph::Node* weigh = feeder(rewriter, mix);
-  const auto* softmax = weigh != nullptr ? weigh->primitive->as<spec::Softmax>() : nullptr;
-  if (softmax == nullptr || softmax->axis != 2 || softmax->logarithm) return false;
+class AttentionFuser {
+ public:
+  explicit AttentionFuser(Program& program)
+      : rewriter_(program), device_(program.graph.values[0].device) {}
 
-  const Graph::Node* score = feeder(rewriter, *weigh);
-  const std::optional<double> factor = score ? factor_of(rewriter, *score) : std::nullopt;
-  if (factor) score = feeder(rewriter, *score);
-  const spec::Attention attention = {static_cast<float>(softmax->scale * factor.value_or(1))};
-  if (!is_bare_product(score) || !std::isnormal(attention.scale) || attention.scale < 0)
-    return false;
+  void run() {
+    for (const Node& node : rewriter_.graph().nodes) {
+      if (node.primitive->as<spec::Softmax>() == nullptr ||
+          rewriter_.stage(node) == Stage::kPrologue) {
+        continue;
+      }
+      if (const auto pattern = find_attention(rewriter_, node)) consider(*pattern);
+    }
+    if (steps_.empty()) return;
+    rewriter_.rewrite([&](const Node& node) {
+      const auto step = steps_.find(&node);
+      if (step != steps_.end()) apply(step->second);
+      return step != steps_.end();
+    });
+  }
 
-  const ArrayList inputs = {rewriter.array(score->inputs[0]),
-                            swap_axes(rewriter.array(score->inputs[1]), 1, 2),
-                            rewriter.array(mix.inputs[1])};
-  const Launch launch(inputs[0].device(), spec_number<spec::Attention>(), &attention, inputs,
-                      {&rewriter.layout(mix.outputs[0]), 1});
-  if (!launch.is_supported()) return false;
-  rewriter.replace(mix.outputs[0], apply_one(attention, inputs));
-  return true;
-}
+ private:
+  void consider(const AttentionPattern& pattern) {
+    Step forward{.inputs = {pattern.queries, pattern.keys, pattern.values},
+                 .outputs = {pattern.output}};
+    forward.add_inputs(pattern.of_scores);
+    forward.add_inputs(pattern.of_weights);
+    forward.spec.attention = {pattern.scale, pattern.of_scores.adjustments,
+                              pattern.of_weights.adjustments};
+    std::vector<Step> steps = {forward};
+    if (const auto& backward = pattern.backward) {
+      Step& step = steps.emplace_back(forward);
+      step.add_inputs(backward->before_softmax);
+      step.add_inputs(backward->after_softmax);
+      step.inputs.push_back(backward->output_gradient);
+      step.outputs.assign(backward->gradients.begin(), backward->gradients.end());
+      step.spec.before_softmax = backward->before_softmax.adjustments;
+      step.spec.after_softmax = backward->after_softmax.adjustments;
+    }
+    if (!std::all_of(steps.begin(), steps.end(), [&](Step& step) { return place(step); })) return;
+    for (Step& step : steps) {
+      for (const std::optional<Matrices>& output : step.outputs) {
+        if (output) written_.insert(output->root);
+      }
+      steps_.emplace(step.node, std::move(step));
+    }
+  }
+
+  // Decides where the step runs and writes. Returns false if it cannot.
+  bool place(Step& step) const {
+    for (size_t i = 0; i < step.outputs.size(); ++i) {
+      std::optional<Matrices>& output = step.outputs[i];
+      if (output) {
+        const Node* product = rewriter_.producer(output->root);
+        if (step.node == nullptr || product < step.node) step.node = product;
+        output = after_copies(*output);
+      }
+      step.spec.outputs.push_back(
+          output ? output->layout : Layout::row_major(step.inputs[i].shape(), DType::kFloat32));
+    }
+    if (step.is_forward()) step.spec.attention.output = step.spec.outputs[0];
+
+    std::vector<Layout> layouts;
+    for (const Matrices& input : step.inputs) {
+      const Node* producer = rewriter_.producer(input.root);
+      if (producer != nullptr && producer >= step.node) return false;
+      layouts.push_back(as_read(input.layout));
+    }
+    std::vector<const Layout*> inputs;
+    for (const Layout& layout : layouts) inputs.push_back(&layout);
+    const KernelFactory* factory = backend_for(device_).find_kernel(
+        step.is_forward() ? spec_number<spec::Attention>()
+                          : spec_number<spec::AttentionGradient>());
+    const void* spec = &step.spec;
+    return factory != nullptr && factory->supports(step.is_forward() ? &step.spec.attention : spec,
+                                                   {inputs, step.spec.outputs, 0, device_.id});
+  }
+
+  // Whether the node moves elements, and at most casts them from `from` to `to`.
+  bool is_copy(const Node* node, DType from, DType to) const {
+    if (!device_.is_host() || node == nullptr || node->primitive->as<CopyAs>() == nullptr) {
+      return false;
+    }
+    const DType source = rewriter_.layout(node->inputs[0]).dtype;
+    const DType result = rewriter_.layout(node->outputs[0]).dtype;
+    return source == result || (source == from && result == to);
+  }
+
+  Matrices after_copies(const Matrices& result) const {
+    const std::vector<Use> uses = uses_of(rewriter_, result.root);
+    if (uses.size() != 1 || !is_copy(uses[0].node, DType::kFloat32, DType::kBFloat16))
+      return result;
+    const std::optional<Matrices> copied = result.in_copy(rewriter_, *uses[0].node);
+    return copied ? after_copies(*copied) : result;
+  }
+
+  // Rows that are contiguous stay so.
+  Matrices before_copies(Matrices input) const {
+    while (is_copy(rewriter_.producer(input.root), DType::kBFloat16, DType::kFloat32) &&
+           !written_.contains(input.root)) {
+      const std::optional<Matrices> source = input.in_input(rewriter_, 0);
+      const auto is_scattered = [](const Matrices& matrices) {
+        return std::abs(matrices.layout.strides.back()) > 1;
+      };
+      if (!source || (is_scattered(*source) && !is_scattered(input))) break;
+      input = *source;
+    }
+    return input;
+  }
+
+  Array read(const Matrices& input) const {
+    const Layout layout = as_read(input.layout);
+    if (layout.dtype == input.layout.dtype) return before_copies(input).array(rewriter_);
+    return reinterpret(cast(rewriter_.array(input.root), layout.dtype), layout, input.offset);
+  }
+
+  void apply(const Step& step) {
+    ArrayList inputs;
+    for (const Matrices& input : step.inputs) inputs.push_back(read(input));
+    const ArrayList results = step.is_forward() ? ArrayList{attention(step.spec.attention, inputs)}
+                                                : attention_gradient(step.spec, inputs);
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (const std::optional<Matrices>& output = step.outputs[i]) {
+        rewriter_.replace(output->root, reinterpret(results[i], rewriter_.layout(output->root)));
+      }
+    }
+  }
+
+  Rewriter rewriter_;
+  Device device_;
+  std::unordered_map<const Node*, Step> steps_;
+  std::unordered_set<ValueId> written_;  // by those steps
+};
 
 }  // namespace
 
 void fuse_attention(Program& program) {
-  const Graph& graph = program.graph;
-  if (graph.values.empty() ||
-      backend_for(graph.values[0].device).find_kernel(spec_number<spec::Attention>()) == nullptr) {
-    return;
-  }
-  Rewriter rewriter(program);
-  rewriter.rewrite([&](const Graph::Node& node) { return fuse(rewriter, node); });
+  const auto is_softmax = [](const Node& node) {
+    return node.primitive->as<spec::Softmax>() != nullptr;
+  };
+  const std::vector<Node>& nodes = program.graph.nodes;
+  if (std::any_of(nodes.begin(), nodes.end(), is_softmax)) AttentionFuser(program).run();
 }
 
-}  // namespace plan
-}  // namespace glueball
+}  // namespace glueball::plan
