@@ -182,11 +182,13 @@ KernelFactory with_bfloat16(int number, KernelFactory factory) {
     return factory;
   }
   return {[supports = factory.supports](const void* spec, const KernelRequest& request) {
-            return has_bfloat16(request) ? supports(spec, *WideRequest(request))
-                                         : supports(spec, request);
+            return supports(spec, request) ||
+                   (has_bfloat16(request) && supports(spec, *WideRequest(request)));
           },
           [number, factory](const void* spec, const KernelRequest& request) {
-            if (!has_bfloat16(request)) return factory.prepare(spec, request);
+            if (!has_bfloat16(request) || factory.supports(spec, request)) {
+              return factory.prepare(spec, request);
+            }
             std::unique_ptr<Kernel> kernel = bfloat16_product(number, spec, request);
             return kernel ? std::move(kernel)
                           : std::make_unique<WideningKernel>(factory, spec, request);

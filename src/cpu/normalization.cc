@@ -77,9 +77,10 @@ struct Spans {
       add_to(second_totals, total + length + row, channels);
     }
   }
-  static HWY_NOINLINE void add_to(float* total, const float* addend, int64_t count) {
+  template <class T>
+  static HWY_NOINLINE void add_to(float* total, const T* addend, int64_t count) {
     for_each_vector(count, [=](int64_t i, auto part) HWY_ATTR {
-      store(load(total + i, part) + load(addend + i, part), total + i, part);
+      store(load(total + i, part) + load_real(addend + i, part), total + i, part);
     });
   }
 
@@ -126,21 +127,24 @@ struct Spans {
 
 // The mean and variance of one channel, for when float32 cannot hold its squares. It stops at an
 // element that is not finite.
-std::pair<double, double> wide_moments(const Spans& spans, const float* x) {
+template <class T>
+std::pair<double, double> wide_moments(const Spans& spans, const T* x) {
+  const double origin = float{x[0]};
   double total = 0;
   double squares = 0;
   for (int64_t i = 0; i < spans.size && std::isfinite(total); i += spans.channels) {
-    const double term = double{x[i]} - x[0];
+    const double term = float{x[i]} - origin;
     total += term;
     squares += term * term;
   }
   const int64_t rows = spans.size / spans.channels;
   const double offset = total / static_cast<double>(rows);
-  return {x[0] + offset, std::max(squares / static_cast<double>(rows) - offset * offset, 0.0)};
+  return {origin + offset, std::max(squares / static_cast<double>(rows) - offset * offset, 0.0)};
 }
 
+template <class T>
 void batch_moments(const Spans& spans, const KernelArguments& arguments) {
-  const float* x = arguments.input<float>(0);
+  const T* x = arguments.input<T>(0);
   float* mean = arguments.output<float>(0);
   float* variance = arguments.output<float>(1);
   // One pass is accurate if it measures from near the mean, which a few rows are enough to find.
@@ -154,7 +158,7 @@ void batch_moments(const Spans& spans, const KernelArguments& arguments) {
       arguments.scratch, 0, [=](int64_t c) { return mean[c] / static_cast<float>(samples); });
   spans.sum_channels(arguments.scratch, mean, variance,
                      [=](int64_t i, int64_t j, auto part, FloatVec& a, FloatVec& b)
-                         HWY_ATTR { a = b = load(x + i, part) - load(origin + j, part); });
+                         HWY_ATTR { a = b = load_real(x + i, part) - load(origin + j, part); });
   const FloatVec count = splat(spans.rows());
   for_each_vector(spans.channels, [&](int64_t c, auto part) HWY_ATTR {
     const FloatVec offset = load(mean + c, part) / count;
@@ -174,8 +178,9 @@ void batch_moments(const Spans& spans, const KernelArguments& arguments) {
 // Both directions compute the output through this, so that they agree on a ReLU's mask.
 struct ChannelTransform {
   // The data, mean, variance, gamma and beta are consecutive inputs.
-  ChannelTransform(const Spans& spans, const KernelArguments& arguments, int first, float epsilon) {
-    const float* x = arguments.input<float>(first);
+  template <class T>
+  ChannelTransform(const Spans& spans, const KernelArguments& arguments, int first, const T* x,
+                   float epsilon) {
     const float* variance = arguments.input<float>(first + 2);
     const float* gamma = arguments.input<float>(first + 3);
     mean = spans.tabulate(arguments.scratch, 0, arguments.input<float>(first + 1));
@@ -203,16 +208,18 @@ struct ChannelTransform {
   const float* shift;
 };
 
+template <class T>
 void batch_norm(const spec::BatchNorm& spec, const Spans& spans, const KernelArguments& arguments) {
-  const ChannelTransform transform(spans, arguments, 0, static_cast<float>(spec.epsilon));
-  const float* x = arguments.input<float>(0);
-  const float* residual = spec.has_residual ? arguments.input<float>(5) : nullptr;
-  float* y = arguments.output<float>();
+  const ChannelTransform transform(spans, arguments, 0, arguments.input<T>(0),
+                                   static_cast<float>(spec.epsilon));
+  const T* x = arguments.input<T>(0);
+  const T* residual = spec.has_residual ? arguments.input<T>(5) : nullptr;
+  T* y = arguments.output<T>();
   const float lowest = spec.has_relu ? 0 : -std::numeric_limits<float>::infinity();
   spans.sweep_all([=](int64_t i, int64_t j, auto part) HWY_ATTR {
-    FloatVec result = transform.output(transform.center(load(x + i, part), j, part), j, part);
-    if (residual != nullptr) result += load(residual + i, part);
-    store(at_least(result, splat(lowest)), y + i, part);
+    FloatVec result = transform.output(transform.center(load_real(x + i, part), j, part), j, part);
+    if (residual != nullptr) result += load_real(residual + i, part);
+    store_real(at_least(result, splat(lowest)), y + i, part);
   });
 }
 
@@ -220,28 +227,30 @@ HWY_INLINE FloatVec where_positive(FloatVec output, FloatVec gradient) {
   return hn::IfThenElseZero(output > splat(0.0f), gradient);
 }
 
+template <class T>
 void batch_norm_gradient(const spec::BatchNormGradient& spec, const Spans& spans,
                          const KernelArguments& arguments) {
-  const ChannelTransform transform(spans, arguments, 1, static_cast<float>(spec.norm.epsilon));
-  const float* dy = arguments.input<float>(0);
-  const float* x = arguments.input<float>(1);
-  const float* y = spec.reads_output() ? arguments.input<float>(6) : nullptr;
-  float* dx = arguments.output<float>(0);
+  const ChannelTransform transform(spans, arguments, 1, arguments.input<T>(1),
+                                   static_cast<float>(spec.norm.epsilon));
+  const T* dy = arguments.input<T>(0);
+  const T* x = arguments.input<T>(1);
+  const T* y = spec.reads_output() ? arguments.input<T>(6) : nullptr;
+  T* dx = arguments.output<T>(0);
   float* dgamma = arguments.output<float>(1);
   float* dbeta = arguments.output<float>(2);
-  float* dresidual = spec.reads_output() ? arguments.output<float>(3) : nullptr;
+  T* dresidual = spec.reads_output() ? arguments.output<T>(3) : nullptr;
   const bool recomputes_mask = spec.norm.has_relu && !spec.reads_output();
 
   spans.sum_channels(
       arguments.scratch, dbeta, dgamma,
       [=](int64_t i, int64_t j, auto part, FloatVec& gradient, FloatVec& centered) HWY_ATTR {
-        centered = transform.center(load(x + i, part), j, part);
-        gradient = load(dy + i, part);
+        centered = transform.center(load_real(x + i, part), j, part);
+        gradient = load_real(dy + i, part);
         if (recomputes_mask) {
           gradient = where_positive(transform.output(centered, j, part), gradient);
         } else if (y != nullptr) {
-          gradient = where_positive(load(y + i, part), gradient);
-          store(gradient, dresidual + i, part);
+          gradient = where_positive(load_real(y + i, part), gradient);
+          store_real(gradient, dresidual + i, part);
         }
       });
 
@@ -252,13 +261,13 @@ void batch_norm_gradient(const spec::BatchNormGradient& spec, const Spans& spans
   const float* slope = spans.tabulate(
       arguments.scratch, 4, [&](int64_t c) { return dgamma[c] * share / transform.deviation[c]; });
 
-  const float* incoming = dresidual != nullptr ? dresidual : dy;
+  const T* incoming = dresidual != nullptr ? dresidual : dy;
   spans.sweep_all([=](int64_t i, int64_t j, auto part) HWY_ATTR {
-    const FloatVec centered = transform.center(load(x + i, part), j, part);
-    FloatVec gradient = load(incoming + i, part);
+    const FloatVec centered = transform.center(load_real(x + i, part), j, part);
+    FloatVec gradient = load_real(incoming + i, part);
     if (recomputes_mask) gradient = where_positive(transform.output(centered, j, part), gradient);
     gradient -= hn::MulAdd(centered, load(slope + j, part), load(mean_gradient + j, part));
-    store(gradient * load(transform.scale + j, part), dx + i, part);
+    store_real(gradient * load(transform.scale + j, part), dx + i, part);
   });
 }
 
@@ -416,26 +425,31 @@ void layer_norm_gradient_task(const Spans& spans, const KernelArguments& argumen
   }
 }
 
+bool is_narrow(const KernelRequest& request) { return request.input(0).dtype == DType::kBFloat16; }
+
 std::unique_ptr<Kernel> prepare_batch_moments(const spec::BatchMoments& spec,
                                               const KernelRequest& request) {
   const Spans spans = Spans::of_vectors(request.input(0), spec.axis);
-  return make_kernel([=](const KernelArguments& arguments) { batch_moments(spans, arguments); },
+  const auto run = is_narrow(request) ? batch_moments<BFloat16> : batch_moments<float>;
+  return make_kernel([=](const KernelArguments& arguments) { run(spans, arguments); },
                      spans.scratch_bytes());
 }
 
 std::unique_ptr<Kernel> prepare_batch_norm(const spec::BatchNorm& spec,
                                            const KernelRequest& request) {
   const Spans spans = Spans::of_vectors(request.input(0), spec.axis);
+  const auto run = is_narrow(request) ? batch_norm<BFloat16> : batch_norm<float>;
   return make_in_place_kernel(
-      [=](const KernelArguments& arguments) { batch_norm(spec, spans, arguments); },
+      [=](const KernelArguments& arguments) { run(spec, spans, arguments); },
       spans.scratch_bytes());
 }
 
 std::unique_ptr<Kernel> prepare_batch_norm_gradient(const spec::BatchNormGradient& spec,
                                                     const KernelRequest& request) {
   const Spans spans = Spans::of_vectors(request.input(0), spec.norm.axis);
+  const auto run = is_narrow(request) ? batch_norm_gradient<BFloat16> : batch_norm_gradient<float>;
   return make_in_place_kernel(
-      [=](const KernelArguments& arguments) { batch_norm_gradient(spec, spans, arguments); },
+      [=](const KernelArguments& arguments) { run(spec, spans, arguments); },
       spans.scratch_bytes());
 }
 
@@ -487,21 +501,32 @@ bool supports(const KernelRequest& request) {
   return float32_only(request) && request.input(0).size() > 0;
 }
 
+// The images may be bfloat16, if the vectors are float32.
+bool supports_batches(const KernelRequest& request) {
+  const Layout& image = request.input(0);
+  const auto fits = [&](const Layout& layout) {
+    return layout.dtype == (layout.shape == image.shape ? DType::kBFloat16 : DType::kFloat32);
+  };
+  return supports(request) ||
+         (image.size() > 0 && image.rank() > 1 && std::ranges::all_of(request.outputs, fits) &&
+          std::ranges::all_of(request.inputs, [&](const Layout* input) { return fits(*input); }));
+}
+
 const Registration<spec::BatchMoments> kBatchMoments(
     [](const spec::BatchMoments& spec, const KernelRequest& request) {
       return HWY_DYNAMIC_DISPATCH(prepare_batch_moments)(spec, request);
     },
-    supports);
+    supports_batches);
 const Registration<spec::BatchNorm> kBatchNorm(
     [](const spec::BatchNorm& spec, const KernelRequest& request) {
       return HWY_DYNAMIC_DISPATCH(prepare_batch_norm)(spec, request);
     },
-    supports);
+    supports_batches);
 const Registration<spec::BatchNormGradient> kBatchNormGradient(
     [](const spec::BatchNormGradient& spec, const KernelRequest& request) {
       return HWY_DYNAMIC_DISPATCH(prepare_batch_norm_gradient)(spec, request);
     },
-    supports);
+    supports_batches);
 const Registration<spec::LayerNorm> kLayerNorm(
     [](const spec::LayerNorm& spec, const KernelRequest& request) {
       return HWY_DYNAMIC_DISPATCH(prepare_layer_norm)(spec, request);

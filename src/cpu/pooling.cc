@@ -126,7 +126,7 @@ using RowsFunction = void (*)(const Stencil&, const KernelArguments&, int64_t fi
 #define HWY_TARGET_INCLUDE "cpu/pooling.cc"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd-inl.h"
+#include "cpu/simd_narrow-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace glueball::cpu::HWY_NAMESPACE {
@@ -137,13 +137,15 @@ using TapBytes = hn::Rebind<uint8_t, Tag<float>>;
 
 // Vectors run over into the next pixel instead of being masked, which keeps few channels quick.
 // Pixels are written in order, so the surplus is replaced. `room` is what may be touched.
-HWY_INLINE FloatVec load_within(const float* source, int64_t room) {
-  return HWY_LIKELY(room >= kLanes) ? load(source) : load(source, room);
+template <class T>
+HWY_INLINE FloatVec load_within(const T* source, int64_t room) {
+  return HWY_LIKELY(room >= kLanes) ? load_real(source) : load_real(source, room);
 }
 
-HWY_INLINE void store_within(FloatVec values, float* target, int64_t room) {
-  if (HWY_LIKELY(room >= kLanes)) return store(values, target);
-  store(values, target, room);
+template <class T>
+HWY_INLINE void store_within(FloatVec values, T* target, int64_t room) {
+  if (HWY_LIKELY(room >= kLanes)) return store_real(values, target);
+  store_real(values, target, room);
 }
 
 HWY_INLINE TapVec load_within(const uint8_t* source, int64_t room) {
@@ -163,17 +165,20 @@ HWY_INLINE void store_within(TapVec taps, uint8_t* target, int64_t room) {
 }
 
 // Taken out of the arguments, which the compiler would read again after every store.
+template <class T>
 struct Operands {
-  const float* source;
+  const T* source;
   const uint8_t* source_taps;
-  float* target;
+  T* target;
   uint8_t* target_taps;
 };
 
 // Each of these makes one vector of the target: `add` takes each source in turn.
 
-template <bool kGives>
+template <class T, bool kGives>
 struct Maximum {
+  using Element = T;
+  static constexpr int64_t kChannels = kLanes;
   static constexpr bool kReadsTaps = false;
   static constexpr bool kGivesTaps = kGives;
   static constexpr std::array<size_t, 2> kUsualLinks = {2, 3};
@@ -181,13 +186,13 @@ struct Maximum {
   static HWY_INLINE Maximum start() {
     return {splat(std::numeric_limits<float>::lowest()), splat(0)};
   }
-  HWY_INLINE void add(const Operands& operands, const Link& link, int64_t room) {
+  HWY_INLINE void add(const Operands<T>& operands, const Link& link, int64_t room) {
     const FloatVec x = load_within(operands.source + link.offset, room);
     const auto wins = hn::Or(x > best, hn::IsNaN(x));
     best = hn::IfThenElse(wins, x, best);
     tap = hn::IfThenElse(hn::RebindMask(Tag<int32_t>(), wins), splat(link.tap), tap);
   }
-  HWY_INLINE void finish(const Operands& operands, int64_t target, int64_t room) const {
+  HWY_INLINE void finish(const Operands<T>& operands, int64_t target, int64_t room) const {
     store_within(best, operands.target + target, room);
     if constexpr (kGivesTaps) store_within(tap, operands.target_taps + target, room);
   }
@@ -196,16 +201,52 @@ struct Maximum {
   TapVec tap;
 };
 
+// bfloat16 is compared as integers, of which a vector holds twice as many. Those with the sign bit
+// are in reverse order.
+struct MaximumOfHalves {
+  using Element = BFloat16;
+  static constexpr int64_t kChannels = kLanesOf<uint16_t>;
+  static constexpr bool kReadsTaps = false;
+  static constexpr bool kGivesTaps = false;
+  static constexpr std::array<size_t, 2> kUsualLinks = {2, 3};
+  static constexpr uint16_t kLowest = 0xff80;  // minus infinity; beyond it lie NaNs
+
+  static HWY_INLINE MaximumOfHalves start() {
+    return {splat(int16_t{-1}), splat(kLowest), splat(kLowest)};
+  }
+  HWY_INLINE void add(const Operands<Element>& operands, const Link& link, int64_t room) {
+    const auto* source = reinterpret_cast<const uint16_t*>(operands.source + link.offset);
+    const auto x = HWY_LIKELY(room >= kChannels) ? load(source) : load(source, room);
+    positive = hn::Max(positive, hn::BitCast(Tag<int16_t>(), x));
+    negative = hn::Min(negative, x);
+    nan = hn::Max(nan, x);
+  }
+  HWY_INLINE void finish(const Operands<Element>& operands, int64_t target, int64_t room) const {
+    const Tag<uint16_t> tag;
+    const auto is_negative = hn::RebindMask(tag, positive < splat(int16_t{0}));
+    const auto number = hn::IfThenElse(is_negative, negative, hn::BitCast(tag, positive));
+    const auto best = hn::IfThenElse(nan == splat(kLowest), number, nan);
+    auto* pixel = reinterpret_cast<uint16_t*>(operands.target + target);
+    HWY_LIKELY(room >= kChannels) ? store(best, pixel) : store(best, pixel, room);
+  }
+
+  Vec<int16_t> positive;
+  Vec<uint16_t> negative;
+  Vec<uint16_t> nan;
+};
+
 enum class Summand { kPixel, kSharedGradient, kGradientOfMaximum };
 
-template <Summand kSummand>
+template <class T, Summand kSummand>
 struct Sum {
+  using Element = T;
+  static constexpr int64_t kChannels = kLanes;
   static constexpr bool kReadsTaps = kSummand == Summand::kGradientOfMaximum;
   static constexpr bool kGivesTaps = false;
   static constexpr std::array<size_t, 2> kUsualLinks = {kSummand == Summand::kPixel ? 3 : 1, 2};
 
   static HWY_INLINE Sum start() { return {splat(0.0f), 1}; }
-  HWY_INLINE void add(const Operands& operands, const Link& link, int64_t room) {
+  HWY_INLINE void add(const Operands<T>& operands, const Link& link, int64_t room) {
     const FloatVec x = load_within(operands.source + link.offset, room);
     if constexpr (kSummand == Summand::kPixel) {
       total += x;
@@ -217,7 +258,7 @@ struct Sum {
       total += hn::IfThenElseZero(hn::RebindMask(Tag<float>(), winner == splat(link.tap)), x);
     }
   }
-  HWY_INLINE void finish(const Operands& operands, int64_t target, int64_t room) const {
+  HWY_INLINE void finish(const Operands<T>& operands, int64_t target, int64_t room) const {
     const FloatVec result = kSummand == Summand::kPixel ? total / splat(divisor) : total;
     store_within(result, operands.target + target, room);
   }
@@ -232,35 +273,37 @@ HWY_INLINE Link joined(const Link& a, const Link& b) {
 
 // A pixel with kCount by kCount sources, far enough from the ends for whole vectors.
 template <class Accumulator, size_t kCount>
-HWY_INLINE void pool_usual_pixel(const Operands& operands, const Link* rows, const Link* columns,
-                                 int64_t image, int64_t pixel, int64_t channels) {
+HWY_INLINE void pool_usual_pixel(const Operands<typename Accumulator::Element>& operands,
+                                 const Link* rows, const Link* columns, int64_t image,
+                                 int64_t pixel, int64_t channels) {
   Link links[kCount * kCount];
   HWY_UNROLL(9)
   for (size_t i = 0; i < kCount * kCount; ++i) {
     links[i] = joined(rows[i / kCount], columns[i % kCount]);
   }
-  for (int64_t channel = 0; channel < channels; channel += kLanes) {
+  for (int64_t channel = 0; channel < channels; channel += Accumulator::kChannels) {
     Accumulator accumulator = Accumulator::start();
     HWY_UNROLL(9)
     for (size_t i = 0; i < kCount * kCount; ++i) {
-      accumulator.add(operands, joined(links[i], {image + channel, 0, 1}), kLanes);
+      accumulator.add(operands, joined(links[i], {image + channel, 0, 1}), Accumulator::kChannels);
     }
-    accumulator.finish(operands, pixel + channel, kLanes);
+    accumulator.finish(operands, pixel + channel, Accumulator::kChannels);
   }
 }
 
 template <class Accumulator>
 void pool_rows(const Stencil& stencil, const KernelArguments& arguments, int64_t first,
                int64_t end) {
-  const Operands operands = {
-      arguments.input<float>(0), Accumulator::kReadsTaps ? arguments.input<uint8_t>(1) : nullptr,
-      arguments.output<float>(), Accumulator::kGivesTaps ? arguments.output<uint8_t>(1) : nullptr};
+  using T = typename Accumulator::Element;
+  const Operands<T> operands = {
+      arguments.input<T>(0), Accumulator::kReadsTaps ? arguments.input<uint8_t>(1) : nullptr,
+      arguments.output<T>(), Accumulator::kGivesTaps ? arguments.output<uint8_t>(1) : nullptr};
   constexpr std::array<size_t, 2> kUsual = Accumulator::kUsualLinks;
   const int64_t channels = stencil.channels;
   const int64_t width = stencil.columns.targets();
   const int64_t source_size = stencil.source_size;
   const int64_t target_end = end * width * channels;
-  const int64_t reach = round_up(channels, kLanes);
+  const int64_t reach = round_up(channels, Accumulator::kChannels);
   const Links::Table all_columns = stencil.columns.table();
   for (int64_t row = first; row < end; ++row) {
     const int64_t image = row / stencil.rows.targets() * stencil.source_image_size;
@@ -285,7 +328,7 @@ void pool_rows(const Stencil& stencil, const KernelArguments& arguments, int64_t
                                                  pixel, channels);
         continue;
       }
-      for (int64_t channel = 0; channel < channels; channel += kLanes) {
+      for (int64_t channel = 0; channel < channels; channel += Accumulator::kChannels) {
         Accumulator accumulator = Accumulator::start();
         for (const Link& a : rows) {
           for (const Link& b : columns) {
@@ -299,12 +342,19 @@ void pool_rows(const Stencil& stencil, const KernelArguments& arguments, int64_t
   }
 }
 
-RowsFunction choose_pool_rows(const spec::Pool& pool, bool backward) {
+template <class T, class PlainMaximum>
+RowsFunction choose_rows_of(const spec::Pool& pool, bool backward) {
   if (pool.kind != PoolKind::kMax) {
-    return backward ? pool_rows<Sum<Summand::kSharedGradient>> : pool_rows<Sum<Summand::kPixel>>;
+    return backward ? pool_rows<Sum<T, Summand::kSharedGradient>>
+                    : pool_rows<Sum<T, Summand::kPixel>>;
   }
-  if (backward) return pool_rows<Sum<Summand::kGradientOfMaximum>>;
-  return pool.gives_taps ? pool_rows<Maximum<true>> : pool_rows<Maximum<false>>;
+  if (backward) return pool_rows<Sum<T, Summand::kGradientOfMaximum>>;
+  return pool.gives_taps ? pool_rows<Maximum<T, true>> : pool_rows<PlainMaximum>;
+}
+
+RowsFunction choose_pool_rows(const spec::Pool& pool, DType dtype, bool backward) {
+  return dtype == DType::kBFloat16 ? choose_rows_of<BFloat16, MaximumOfHalves>(pool, backward)
+                                   : choose_rows_of<float, Maximum<float, false>>(pool, backward);
 }
 
 }  // namespace
@@ -333,7 +383,8 @@ std::unique_ptr<Kernel> prepare(const spec::Pool& pool, const KernelRequest& req
   const int64_t vectors_per_row = divide_up(stencil.rows.size(), stencil.rows.targets()) *
                                   stencil.columns.size() * divide_up(image[1], 16);
   const int64_t grain = kVectorsPerTask / (vectors_per_row + 1);
-  const RowsFunction function = HWY_DYNAMIC_DISPATCH(choose_pool_rows)(pool, backward);
+  const RowsFunction function =
+      HWY_DYNAMIC_DISPATCH(choose_pool_rows)(pool, source.dtype, backward);
   return make_kernel([=, stencil = std::move(stencil)](const KernelArguments& arguments) {
     parallel_for(row_count, grain,
                  [&](int64_t first, int64_t end) { function(stencil, arguments, first, end); });
@@ -341,7 +392,10 @@ std::unique_ptr<Kernel> prepare(const spec::Pool& pool, const KernelRequest& req
 }
 
 bool supports(const spec::Pool& pool, const KernelRequest& request) {
-  return float32_only(request) && (!pool.gives_taps || pool.tap_dtype() == DType::kUInt8);
+  const bool is_narrow =
+      request.input(0).dtype == DType::kBFloat16 && request.output().dtype == DType::kBFloat16;
+  return (float32_only(request) || is_narrow) &&
+         (!pool.gives_taps || pool.tap_dtype() == DType::kUInt8);
 }
 
 const Registration<spec::Pool> kPool(

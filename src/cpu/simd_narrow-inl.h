@@ -118,17 +118,43 @@ HWY_INLINE void store_real(FloatVec values, float* target, Part part = {}) {
     put(values, target, part);
   }
 }
+
+// Words that hold two bfloat16 each.
+using WordVec = Vec<uint32_t>;
+
+HWY_INLINE FloatVec lower_half(WordVec words) {
+  return hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(words));
+}
+HWY_INLINE FloatVec upper_half(WordVec words) {
+  return hn::BitCast(Tag<float>(), hn::And(words, splat(0xffff0000u)));
+}
+HWY_INLINE WordVec join_upper_halves(WordVec low, WordVec high) {
+  return hn::OrAnd(hn::ShiftRight<16>(low), high, splat(0xffff0000u));
+}
+// Half to even. A NaN survives if its lower half is zero, as in all arithmetic on bfloat16.
+HWY_INLINE WordVec round_upper_half(FloatVec values) {
+  const WordVec bits = hn::BitCast(Tag<uint32_t>(), values);
+#if GLUEBALL_AVX512
+  const __mmask16 is_odd = _mm512_test_epi32_mask(bits.raw, splat(0x10000u).raw);
+  return {_mm512_mask_add_epi32((bits + splat(0x7fffu)).raw, is_odd, bits.raw, splat(0x8000u).raw)};
+#else
+  return bits + splat(0x7fffu) + hn::And(hn::ShiftRight<16>(bits), splat(1u));
+#endif
+}
+
 // Rounds as `BFloat16` does.
 template <class Part = Whole>
 HWY_INLINE void store_real(FloatVec values, BFloat16* target, Part part = {}) {
   const Tag<uint32_t> words;
   const hn::Rebind<uint16_t, Tag<float>> halves;
-  const auto bits = hn::BitCast(words, values);
-  const auto odd = hn::And(hn::ShiftRight<16>(bits), splat(uint32_t{1}));
-  const auto rounded = hn::ShiftRight<16>(hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(values)),
-                                                         hn::Or(bits, splat(uint32_t{0x400000})),
-                                                         bits + splat(uint32_t{0x7fff}) + odd));
+  const WordVec quiet = hn::Or(hn::BitCast(words, values), splat(0x400000u));
+  const WordVec rounded = hn::ShiftRight<16>(
+      hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(values)), quiet, round_upper_half(values)));
+#if GLUEBALL_AVX512
+  const hn::Vec<decltype(halves)> narrow{_mm512_cvtepi32_epi16(rounded.raw)};
+#else
   const auto narrow = hn::DemoteTo(halves, hn::BitCast(Tag<int32_t>(), rounded));
+#endif
   store_lanes(narrow, halves, reinterpret_cast<uint16_t*>(target), part);
 }
 

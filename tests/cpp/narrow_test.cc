@@ -1,5 +1,6 @@
 // The int8 and bfloat16 kernels on every route, and the plans that use them.
 #include <limits>
+#include <numeric>
 
 #include "arrays.h"
 #include "core/check.h"
@@ -396,6 +397,32 @@ TEST(BFloat16, MatrixProductsRoundOnce) {
   }
 }
 
+// Few enough bits for the points of Winograd's algorithm to be exact.
+Array coarse_halves(const Shape& shape, unsigned seed) {
+  return cast(map(ElementOp::kFloor, {random_floats(shape, seed) * 8}) / 8, kBrain);
+}
+
+// Calls `check(result, exact result)` for the three passes, on every route.
+template <class Check>
+void check_passes(const Layer& layer, Array (*make)(const Shape&, unsigned), const Check& check) {
+  const Array input = make(layer.input, 1);
+  const Array weight = make(layer.weight, 2);
+  SCOPED_TRACE(to_string(input) + " by " + to_string(weight));
+  const Array output = convolution(exactly(input), exactly(weight), layer.geometry);
+  const Array gradient = make(output.shape(), 3);
+  const Array back =
+      convolution_input_gradient(exactly(gradient), exactly(weight), layer.geometry, layer.input);
+  with_both_packings(weight, [&](const Array& given) {
+    check(convolution(input, given, layer.geometry), output);
+    check(convolution_input_gradient(gradient, given, layer.geometry, layer.input), back);
+  });
+  const Array of_weight =
+      convolution_weight_gradient(exactly(input), exactly(gradient), layer.geometry, layer.weight);
+  on_every_route([&] {
+    check(convolution_weight_gradient(input, gradient, layer.geometry, layer.weight), of_weight);
+  });
+}
+
 TEST(BFloat16, ConvolutionsAndTheirGradientsRoundOnce) {
   std::vector<Layer> all = layers();
   // Wide enough for the gradients to take the instruction. Some have several slabs of windows.
@@ -404,28 +431,70 @@ TEST(BFloat16, ConvolutionsAndTheirGradientsRoundOnce) {
                          {{2, 16, 4, 5}, {16, 16, 1, 1}, {{1, 1}, {1, 2}, {1, 1}}},
                          {{2, 34, 6, 7}, {34, 17, 2, 3}, {{1, 1}, {3, 0}, {1, 2}, 2}},
                          {{1, 67, 3, 4, 5}, {17, 67, 2, 1, 3}, {{1, 1, 1}, {1, 0, 4}, {1, 1, 1}}},
-                         {{2, 16, 515}, {16, 16, 4}, {{1}, {0}, {1}}}});
-  for (const auto& [input_shape, weight_shape, geometry] : all) {
-    const Array input = random_halves(input_shape, 1);
-    const Array weight = random_halves(weight_shape, 2);
-    SCOPED_TRACE(to_string(input) + " by " + to_string(weight));
-    const Array output = convolution(exactly(input), exactly(weight), geometry);
-    const Array gradient = random_halves(output.shape(), 3);
-    const Array back =
-        convolution_input_gradient(exactly(gradient), exactly(weight), geometry, input_shape);
-    const Layer layer{input_shape, weight_shape, geometry};
-    with_both_packings(weight, [&](const Array& given) {
-      expect_rounded(convolution(input, given, layer.geometry), output);
-      expect_rounded(convolution_input_gradient(gradient, given, layer.geometry, layer.input),
-                     back);
-    });
-    const Array of_weight =
-        convolution_weight_gradient(exactly(input), exactly(gradient), geometry, weight_shape);
+                         {{2, 16, 515}, {16, 16, 4}, {{1}, {0}, {1}}},
+                         // Strides, with phases that meet no tap and cells that are cut short.
+                         {{2, 70, 7, 9}, {18, 70, 3, 3}, {{2, 2}, {1, 1}, {1, 1}}},
+                         {{3, 36, 5, 1}, {8, 18, 1, 1}, {{2, 2}, {0, 0}, {1, 1}, 2}},
+                         {{1, 16, 4, 9, 17}, {4, 16, 2, 3, 4}, {{2, 2, 3}, {1, 0, 5}, {1, 2, 2}}},
+                         // These suit Winograd. The last has several chunks of tiles.
+                         {{1, 66, 7, 9}, {130, 66, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
+                         {{2, 68, 10, 5}, {76, 34, 3, 3}, {{1, 1}, {0, 3}, {1, 1}, 2}},
+                         {{1, 34, 12, 12}, {37, 34, 3, 3}, {{1, 1}, {2, 2}, {2, 2}}},
+                         {{2, 32, 20, 20}, {32, 32, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}}});
+  for (const Layer& layer : all) {
+    const bool may_be_winograd = layer.weight.size() == 4 && layer.weight[2] * layer.weight[3] == 9;
+    check_passes(layer, may_be_winograd ? coarse_halves : random_halves, expect_rounded);
+  }
+}
+
+const Layer kWinogradLayer = {{2, 40, 8, 8}, {40, 40, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}};
+
+TEST(BFloat16, WinogradErrsAsAFewRoundingsDo) {
+  check_passes(kWinogradLayer, random_halves, [](const Array& actual, const Array& expected) {
+    const auto norm = [](const Array& x) {
+      const std::vector<double> values = x.to_vector<double>();
+      return std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
+    };
+    EXPECT_LT(norm(exactly(actual) - expected), norm(expected) / 180);
+  });
+}
+
+TEST(BFloat16, WinogradKeepsAPixelWithinItsWindows) {
+  const Array weight = random_halves(kWinogradLayer.weight, 1);
+  for (const double value : {1e30, double{NAN}}) {
+    const Array input = with_slice(full(kWinogradLayer.input, 0, kBrain, {}),
+                                   {{1, 1}, {7, 1}, {2, 1}, {5, 1}}, full({}, value, kBrain, {}));
+    const auto is_blank = [](const Array& x) {
+      return test(ElementOp::kEqual, {x, zeros_like(x)});
+    };
+    const Array expected = is_blank(convolution(exactly(input), exactly(weight), kSame));
     on_every_route([&] {
-      expect_rounded(convolution_weight_gradient(input, gradient, layer.geometry, layer.weight),
-                     of_weight);
+      const Array blanks = is_blank(convolution(input, weight, kSame));
+      expect_within(exactly(blanks) * exactly(expected), expected, 0);
     });
   }
+}
+
+TEST(BFloat16, PoolingMatchesFloats) {
+  using Kind = spec::Pool::Kind;
+  const spec::Windows windows{{3, 3}, {2, 1}, {1, 1}, {1, 1}, {4, 7}};
+  for (const int64_t channels : {3, 75}) {
+    // Many windows hold only negative numbers.
+    const Array image = cast(random_floats({2, channels, 8, 7}, 1) - 0.7, kBrain);
+    for (const Kind kind : {Kind::kMax, Kind::kMean}) {
+      const Array expected = pool(exactly(image), kind, windows);
+      on_every_simd_target([&] { expect_rounded(pool(image, kind, windows), expected); });
+    }
+  }
+  const Array odd =
+      cast(floats({NAN, 1, 1, -NAN, -kInfinity, -kInfinity, -1, kInfinity}, {1, 1, 8}), kBrain);
+  on_every_simd_target([&] {
+    const Array best = pool(odd, Kind::kMax, {{2}, {2}, {0}, {1}, {4}});
+    const std::vector<float> values = cast(best, kFloat).to_vector<float>();
+    EXPECT_TRUE(std::isnan(values[0]) && std::isnan(values[1]));
+    EXPECT_EQ(values[2], -kInfinity);
+    EXPECT_EQ(values[3], kInfinity);
+  });
 }
 
 TEST(BFloat16, ANaNStaysInItsOwnRowAndColumn) {

@@ -117,8 +117,6 @@ void ImageKernel::transpose_weight(const float* weight, int64_t sources, int64_t
                       .target_group_stride = source_stride});
 }
 
-namespace {
-
 bool allows_winograd() {
   static const bool kIsAllowed = [] {
     const char* setting = std::getenv("GLUEBALL_WINOGRAD");
@@ -126,6 +124,8 @@ bool allows_winograd() {
   }();
   return kIsAllowed;
 }
+
+namespace {
 
 // The direct algorithm writes the padding out, which a huge dilation or stride can make absurd.
 bool has_huge_padding(const ConvolutionProblem& problem) {

@@ -22,6 +22,7 @@ std::unique_ptr<Kernel> tapwise_convolution(const ConvolutionProblem& problem);
 bool is_depthwise(const ConvolutionProblem& problem);
 std::unique_ptr<Kernel> depthwise_convolution(const ConvolutionProblem& problem);
 
+bool allows_winograd();  // unless the user has turned it off
 // The side of the output tile (2 or 4) with which Winograd's algorithm should be quickest, if it
 // applies and should beat the direct one.
 std::optional<int> best_winograd_tile(const ConvolutionProblem& problem);

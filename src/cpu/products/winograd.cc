@@ -27,27 +27,6 @@ int64_t floats_for(int64_t count) {
 
 constexpr int64_t point_count(int tile) { return int64_t{tile + 2} * (tile + 2); }
 
-TileGrid target_grid(const ConvolutionProblem& problem, int tile) {
-  const auto cover = [&](size_t axis) {
-    const int64_t extent = problem.target_extent(axis);
-    const int64_t dilation = problem.axes[axis].dilation;
-    const int64_t span = dilation * tile;  // of the tiles that interleave
-    return TileAxis{extent, extent / span * dilation + std::min(dilation, extent % span), dilation};
-  };
-  return {cover(1), cover(2), problem.target_channels()};
-}
-
-// The input gradient is a forward pass with the window turned round, and the padding's complement.
-TileGrid source_grid(const ConvolutionProblem& problem, int tile) {
-  const auto patches_for = [&](const TileAxis& target, size_t axis) {
-    const int64_t padding = problem.axes[axis].padding;
-    return TileAxis{problem.source_extent(axis), target.tiles, target.dilation,
-                    problem.is_backward() ? padding - 2 * target.dilation : -padding};
-  };
-  const TileGrid target = target_grid(problem, tile);
-  return {patches_for(target.down, 1), patches_for(target.across, 2), problem.source_channels()};
-}
-
 int64_t tile_count(const ConvolutionProblem& problem, int tile) {
   const TileGrid grid = target_grid(problem, tile);
   return problem.batch * grid.down.tiles * grid.across.tiles;
@@ -484,6 +463,27 @@ double estimate_time(const ConvolutionProblem& problem, int64_t points, int64_t 
 }
 
 }  // namespace
+
+TileGrid target_grid(const ConvolutionProblem& problem, int tile) {
+  const auto cover = [&](size_t axis) {
+    const int64_t extent = problem.target_extent(axis);
+    const int64_t dilation = problem.axes[axis].dilation;
+    const int64_t span = dilation * tile;  // of the tiles that interleave
+    return TileAxis{extent, extent / span * dilation + std::min(dilation, extent % span), dilation};
+  };
+  return {cover(1), cover(2), problem.target_channels()};
+}
+
+// The input gradient is a forward pass with the window turned round, and the padding's complement.
+TileGrid source_grid(const ConvolutionProblem& problem, int tile) {
+  const auto patches_for = [&](const TileAxis& target, size_t axis) {
+    const int64_t padding = problem.axes[axis].padding;
+    return TileAxis{problem.source_extent(axis), target.tiles, target.dilation,
+                    problem.is_backward() ? padding - 2 * target.dilation : -padding};
+  };
+  const TileGrid target = target_grid(problem, tile);
+  return {patches_for(target.down, 1), patches_for(target.across, 2), problem.source_channels()};
+}
 
 std::optional<int> best_winograd_tile(const ConvolutionProblem& problem) {
   constexpr int64_t kLeastChannels = 8;

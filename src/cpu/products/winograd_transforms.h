@@ -40,6 +40,10 @@ struct TileGrid {
   int64_t channels;
 };
 
+// Of the image that the pass makes, or the output, and of the patches in the other image.
+TileGrid target_grid(const ConvolutionProblem& problem, int tile);
+TileGrid source_grid(const ConvolutionProblem& problem, int tile);
+
 // Where transformed values lie. The last vector of channels is there in full, even if the channels
 // end before it does.
 struct Points {

@@ -15,6 +15,10 @@ std::unique_ptr<Kernel> dot_matmul(const spec::Epilogue& epilogue, const KernelR
 
 bool is_pointwise(const ConvolutionProblem& problem);
 
+// Without strides, an input gradient is a convolution of the output gradient, by a weight whose
+// taps are reversed and whose filters and channels change places. Its padding may be negative.
+ConvolutionProblem as_forward(ConvolutionProblem problem);
+
 // Any problem, as a matrix product over the windows of the image. It also takes an input gradient
 // of bfloat16 without strides.
 std::unique_ptr<Kernel> dot_convolution(const ConvolutionProblem& problem,
@@ -23,6 +27,16 @@ std::unique_ptr<Kernel> dot_convolution(const ConvolutionProblem& problem,
 // For bfloat16.
 std::unique_ptr<Kernel> dot_weight_gradient(const ConvolutionProblem& problem,
                                             const DotKernels& kernels);
+// An input gradient of bfloat16, with strides or without.
+bool suits_phases(const ConvolutionProblem& problem);
+std::unique_ptr<Kernel> dot_input_gradient(const ConvolutionProblem& problem,
+                                           const KernelRequest& request, const DotKernels& kernels);
+// For a plain 3 x 3 window, and an even number of channels in the image that is read. A weight
+// gradient has one group, and may be dilated.
+std::unique_ptr<Kernel> bfloat16_winograd(const ConvolutionProblem& problem,
+                                          const KernelRequest& request, const DotKernels& kernels);
+std::unique_ptr<Kernel> winograd_weight_gradient(const ConvolutionProblem& problem,
+                                                 const DotKernels& kernels);
 
 // One filter for each channel, and a small window. It needs no dot-product instruction.
 bool suits_narrow_depthwise(const ConvolutionProblem& problem);

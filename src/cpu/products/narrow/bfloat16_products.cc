@@ -5,6 +5,8 @@
 #include "cpu/products/convolution.h"
 #include "cpu/products/narrow/algorithms.h"
 #include "cpu/products/narrow/finish.h"
+#include "cpu/products/narrow/window_pairs.h"
+#include "cpu/products/winograd_transforms.h"
 
 namespace glueball::cpu {
 namespace {
@@ -21,11 +23,34 @@ std::unique_ptr<Kernel> prepare_matmul(const spec::MatMul& spec, const KernelReq
   return dot_matmul(spec.epilogue, request, *kernels);
 }
 
+// Whether `bfloat16_transforms.h` applies, and should beat the direct kernels.
+bool suits_winograd(const ConvolutionProblem& problem) {
+  const bool is_of_weight = problem.pass == ConvolutionPass::kWeightGradient;
+  const auto is_plain = [&](const ConvolutionAxis& axis) {
+    return axis.window == 3 && axis.stride == 1 && (axis.dilation == 1 || is_of_weight);
+  };
+  if (!allows_winograd() || !problem.axes[0].is_trivial() || !is_plain(problem.axes[1]) ||
+      !is_plain(problem.axes[2]) || !WindowPairs::suits(problem) ||
+      (is_of_weight && problem.groups > 1)) {
+    return false;
+  }
+  // In multiplications, for each point.
+  constexpr double kTransform = 14;                           // of a channel
+  const double weight = problem.has_constant_weight ? 4 : 8;  // to fetch or to transform one
+  const TileGrid grid = target_grid(problem, 2);
+  const auto tiles = static_cast<double>(problem.batch * grid.down.tiles * grid.across.tiles);
+  const double transforms = kTransform / static_cast<double>(problem.group_channels()) +
+                            kTransform / static_cast<double>(problem.group_filters());
+  const auto pixels = static_cast<double>(problem.batch * problem.target_pixels());
+  return 16 * (tiles * (1 + transforms) + weight) < 9 * (pixels + weight);
+}
+
 // Null if float32 does better. The instruction doubles its speed, and Winograd does more.
 const DotKernels* kernels_for(const ConvolutionProblem& problem, int64_t columns) {
-  const DotKernels* kernels = bfloat16_dot_kernels();
-  return kernels == nullptr || columns < kLeastColumns || best_winograd_tile(problem) ? nullptr
-                                                                                      : kernels;
+  const bool is_dilated = problem.axes[1].dilation > 1 || problem.axes[2].dilation > 1;
+  const bool prefers_float32 = (is_dilated || !WindowPairs::suits(problem)) && allows_winograd() &&
+                               !suits_winograd(problem) && best_winograd_tile(problem);
+  return columns < kLeastColumns || prefers_float32 ? nullptr : bfloat16_dot_kernels();
 }
 
 std::unique_ptr<Kernel> prepare_convolution(const spec::Convolution& spec,
@@ -37,10 +62,11 @@ std::unique_ptr<Kernel> prepare_convolution(const spec::Convolution& spec,
   if (!Finisher::supports(spec.epilogue)) return nullptr;
   if (suits_narrow_depthwise(problem)) return narrow_depthwise(problem, request);
   const DotKernels* kernels = kernels_for(problem, problem.group_filters());
-  return kernels == nullptr ? nullptr : dot_convolution(problem, request, *kernels);
+  if (kernels == nullptr) return nullptr;
+  return (suits_winograd(problem) ? bfloat16_winograd : dot_convolution)(problem, request,
+                                                                         *kernels);
 }
 
-// With strides, most of each window would be zeros, which the float32 kernels skip.
 std::unique_ptr<Kernel> prepare_input_gradient(const spec::ConvolutionInputGradient& spec,
                                                const KernelRequest& request) {
   ConvolutionProblem problem = make_problem(ConvolutionPass::kInputGradient, spec.geometry,
@@ -49,7 +75,12 @@ std::unique_ptr<Kernel> prepare_input_gradient(const spec::ConvolutionInputGradi
   const bool has_strides = std::any_of(problem.axes.begin(), problem.axes.end(),
                                        [](const ConvolutionAxis& axis) { return axis.stride > 1; });
   const DotKernels* kernels = kernels_for(problem, problem.group_channels());
-  return kernels == nullptr || has_strides ? nullptr : dot_convolution(problem, request, *kernels);
+  if (kernels == nullptr) return nullptr;
+  if (suits_winograd(problem)) return bfloat16_winograd(problem, request, *kernels);
+  if (suits_phases(problem) && !is_pointwise(problem)) {
+    return dot_input_gradient(problem, request, *kernels);
+  }
+  return has_strides ? nullptr : dot_convolution(problem, request, *kernels);
 }
 
 std::unique_ptr<Kernel> prepare_weight_gradient(const spec::ConvolutionWeightGradient& spec,
@@ -59,7 +90,9 @@ std::unique_ptr<Kernel> prepare_weight_gradient(const spec::ConvolutionWeightGra
   // Few filters would not repay writing the windows out.
   const DotKernels* kernels = kernels_for(
       problem, std::min(problem.group_filters(), problem.taps() * problem.group_channels()));
-  return kernels == nullptr ? nullptr : dot_weight_gradient(problem, *kernels);
+  if (kernels == nullptr) return nullptr;
+  return (suits_winograd(problem) ? winograd_weight_gradient : dot_weight_gradient)(problem,
+                                                                                    *kernels);
 }
 
 }  // namespace

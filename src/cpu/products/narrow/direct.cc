@@ -5,6 +5,7 @@
 #include "cpu/products/narrow/algorithms.h"
 #include "cpu/products/narrow/canvas.h"
 #include "cpu/products/narrow/narrow_kernel.h"
+#include "cpu/products/narrow/window_pairs.h"
 
 namespace glueball::cpu {
 namespace {
@@ -14,19 +15,6 @@ ConvolutionProblem with_long_lines(ConvolutionProblem problem) {
   if (is_pointwise(problem)) {
     const int64_t pixels = std::exchange(problem.batch, 1) * problem.input_pixels();
     problem.axes = {{{}, {}, {pixels, pixels}}};
-  }
-  return problem;
-}
-
-// Without strides, an input gradient is a convolution of the output gradient, by a weight whose
-// taps are reversed and whose filters and channels change places. Its padding may be negative.
-ConvolutionProblem as_forward(ConvolutionProblem problem) {
-  if (!problem.is_backward()) return problem;
-  problem.pass = ConvolutionPass::kForward;
-  std::swap(problem.channels, problem.filters);
-  for (ConvolutionAxis& axis : problem.axes) {
-    std::swap(axis.input, axis.output);
-    axis.padding = (axis.window - 1) * axis.dilation - axis.padding;
   }
   return problem;
 }
@@ -100,6 +88,12 @@ class DirectKernel final : public DotProduct {
       return packer_.pack(
           {filters, columns, channels, filter_bytes, bytes, filters + columns * filter_bytes},
           panel);
+    }
+    if (pairs_) {
+      auto* words = reinterpret_cast<uint32_t*>(panel);
+      std::fill_n(words, kernels_.width, 0);
+      return pairs_->write_panel(weight, {item, 0, pairs_->pairs(), column, columns},
+                                 kernels_.width, words + kernels_.width);
     }
     packer_.pack_elements(panel, [&, places = tap_places_.data()](const auto& put) {
       const std::byte* element = filters;
@@ -233,12 +227,24 @@ class DirectKernel final : public DotProduct {
   std::optional<Canvas> canvas_;
   SmallVector<int64_t, 9> tap_places_;  // in the depth
   bool is_reversed_;                    // whether the weight is that of the opposite direction
+  std::optional<WindowPairs> pairs_ = WindowPairs::of(problem_, kernels_.left);
   int64_t element_bytes_;
   int64_t pixel_bytes_;
   int64_t run_taps_;  // how many lie side by side in the image
 };
 
 }  // namespace
+
+ConvolutionProblem as_forward(ConvolutionProblem problem) {
+  if (!problem.is_backward()) return problem;
+  problem.pass = ConvolutionPass::kForward;
+  std::swap(problem.channels, problem.filters);
+  for (ConvolutionAxis& axis : problem.axes) {
+    std::swap(axis.input, axis.output);
+    axis.padding = (axis.window - 1) * axis.dilation - axis.padding;
+  }
+  return problem;
+}
 
 bool is_pointwise(const ConvolutionProblem& problem) {
   return std::all_of(problem.axes.begin(), problem.axes.end(), [](const ConvolutionAxis& axis) {

@@ -1,60 +1,16 @@
 // Winograd's F(2 x 2, 3 x 3) and F(4 x 4, 3 x 3) in integers, which take 4 and 2.25 multiplications
 // for 9. The weight's transform is scaled to whole numbers, both transforms of codes fit int16, and
-// the sums are exactly 4 or 576 times those of the convolution, modulo 2^32.
+// the sums are exactly 4 or 576 times those of the convolution, modulo 2^32. The kernel
+// also runs the transforms of `bfloat16_transforms.h`.
 #include <array>
 #include <numeric>
 
 #include "core/check.h"
 #include "cpu/products/narrow/algorithms.h"
+#include "cpu/products/narrow/bfloat16_transforms.h"
 #include "cpu/products/narrow/narrow_kernel.h"
+#include "cpu/products/narrow/window_pairs.h"
 #include "cpu/simd.h"
-
-#ifndef GLUEBALL_CPU_PRODUCTS_NARROW_WINOGRAD_ONCE
-#define GLUEBALL_CPU_PRODUCTS_NARROW_WINOGRAD_ONCE
-namespace glueball::cpu {
-namespace {
-
-constexpr int64_t kLargestSide = 4;
-
-// Dividing by 4 leaves 30 good bits, and dividing by 576 leaves 26. To make the most of those, a
-// sum is taken from the middle of its range.
-constexpr int64_t most_channels(int64_t side) {
-  return side == 2 ? (1 << 29) / (9 * 255 * 128) : (1 << 25) / (9 * 128 * 128);
-}
-
-// Tiles that follow one another on a line.
-struct InputTiles {
-  std::array<const std::byte*, kLargestSide + 2> lines;  // null if outside the image
-  int64_t x;                                             // of the first tile's corner
-  int64_t count;
-  int64_t line_pixels;
-  int64_t pixel_bytes;
-  int64_t channels;
-  std::byte* rows;  // a row of words for each tile, at each point
-  int64_t row_bytes;
-  int64_t point_bytes;
-};
-
-// From sums[point][tile][column] to results[line][pixel][column].
-struct OutputTiles {
-  const uint32_t* sums;
-  int64_t point_stride;
-  int64_t count;
-  int64_t width;
-  uint32_t* results;
-  int64_t line_stride;
-  const uint32_t* weight_sums;  // of each column
-  uint32_t middle_code;
-};
-
-struct Transforms {
-  void (*input)(const InputTiles& tiles);
-  void (*output)(const OutputTiles& tiles);
-};
-
-}  // namespace
-}  // namespace glueball::cpu
-#endif
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/products/narrow/winograd.cc"
@@ -205,6 +161,12 @@ namespace {
 
 HWY_EXPORT(find_integer_transforms);
 
+// Dividing by 4 leaves 30 good bits, and dividing by 576 leaves 26. To make the most of those, a
+// sum is taken from the middle of its range.
+constexpr int64_t most_channels(int64_t side) {
+  return side == 2 ? (1 << 29) / (9 * 255 * 128) : (1 << 25) / (9 * 128 * 128);
+}
+
 int64_t tile_count(const ConvolutionProblem& problem, int64_t side) {
   return problem.batch * divide_up(problem.axes[1].output, side) *
          divide_up(problem.axes[2].output, side);
@@ -235,14 +197,19 @@ void transform_filter(int64_t side, const int8_t* taps, int16_t* points, int64_t
 // the sums of their weights.
 class WinogradKernel final : public NarrowKernel {
  public:
-  WinogradKernel(const ConvolutionProblem& problem, const KernelRequest& request, int64_t side)
+  WinogradKernel(const ConvolutionProblem& problem, const KernelRequest& request, int64_t side,
+                 const DotKernels& kernels, std::optional<WindowPairs> pairs = std::nullopt)
       : NarrowKernel(problem.epilogue, request, problem.filters),
+        kernels_(kernels),
+        pairs_(pairs),
         problem_(problem),
         side_(side),
         points_(points_of(side)),
         middle_code_(request.input(0).dtype == DType::kUInt8 ? 128 : 0),
         bundles_(problem, request.input(0).dtype),
-        transforms_(HWY_DYNAMIC_DISPATCH(find_integer_transforms)(request.input(0).dtype, side)),
+        transforms_(
+            pairs ? bfloat16_.images
+                  : HWY_DYNAMIC_DISPATCH(find_integer_transforms)(request.input(0).dtype, side)),
         panels_(divide_up(bundles_.filters, kernels_.width)),
         panel_bytes_(kernels_.panel_bytes(bundles_.channels)),
         row_bytes_(WordMaker::row_bytes(kernels_, bundles_.channels)),
@@ -252,7 +219,8 @@ class WinogradKernel final : public NarrowKernel {
         point_bytes_(division_.most_rows() * row_bytes_ | kLineBytes),
         point_sums_(division_.most_rows() * kernels_.width | kLineBytes / kWordBytes) {
     const std::string format =
-        text("integer Winograd {}, {} wide, {} groups", side, kernels_.width, problem.groups);
+        text("narrow Winograd {}, {} wide, {} groups{}", side, kernels_.width, problem.groups,
+             pairs && pairs->is_backward() ? ", reversed" : "");
     declare({.parts = bundles_.count * panels_,
              .part_bytes = part_bytes(),
              .kept_format = problem.has_constant_weight ? std::optional(format) : std::nullopt,
@@ -299,7 +267,30 @@ class WinogradKernel final : public NarrowKernel {
     }
   }
 
+  void pack_bfloat16(const std::byte* weight, int64_t part, uint32_t* packed) const {
+    constexpr int64_t kTaps = BFloat16Transforms::kTaps;
+    constexpr int64_t kPairs = 4;
+    const int64_t width = kernels_.width;
+    const int64_t column = part % panels_ * width;
+    const int64_t stride = panel_bytes_ / kWordBytes;
+    for (int64_t point = 0; point < points_; ++point)
+      std::fill_n(packed + point * stride, width, 0);
+    int64_t taps[kTaps];
+    for (int64_t i = 0; i < kTaps; ++i) {
+      taps[i] = (pairs_->is_backward() ? kTaps - 1 - i : i) * kWidestDots;
+    }
+    alignas(kLineBytes) uint32_t windows[kPairs * kTaps * kWidestDots];
+    for (int64_t pair = 0; pair < pairs_->pairs(); pair += kPairs) {
+      const int64_t count = std::min(kPairs, pairs_->pairs() - pair);
+      pairs_->write(
+          weight, {part / panels_, pair, count, column, std::min(width, bundles_.filters - column)},
+          {windows, kTaps * kWidestDots, taps});
+      bfloat16_.of_windows(windows, count, width, packed + (1 + pair) * width, stride);
+    }
+  }
+
   void pack_part(const std::byte* weight, int64_t part, std::byte* packed) const override {
+    if (pairs_) return pack_bfloat16(weight, part, reinterpret_cast<uint32_t*>(packed));
     std::memset(packed, 0, part_bytes());
     const int64_t width = kernels_.width;
     const int64_t channels = problem_.group_channels();
@@ -322,11 +313,12 @@ class WinogradKernel final : public NarrowKernel {
                        std::byte* rows) const {
     const ConvolutionAxis& down = problem_.axes[1];
     const ConvolutionAxis& along = problem_.axes[2];
+    const int64_t element_bytes = pairs_ ? sizeof(BFloat16) : 1;
     for_each_stretch(piece, [&](const Stretch& stretch) {
       InputTiles tiles{.x = along.source(stretch.x, 0),
                        .count = stretch.count,
                        .line_pixels = along.input,
-                       .pixel_bytes = problem_.channels,
+                       .pixel_bytes = problem_.channels * element_bytes,
                        .channels = bundles_.channels,
                        .rows = rows + stretch.first * row_bytes_,
                        .row_bytes = row_bytes_,
@@ -335,7 +327,8 @@ class WinogradKernel final : public NarrowKernel {
         const int64_t y = down.source(stretch.y, i);
         if (!down.holds(y)) continue;
         const int64_t pixel = (stretch.image * down.input + y) * along.input;
-        tiles.lines[i] = images + pixel * problem_.channels + piece.item * bundles_.channels;
+        tiles.lines[i] =
+            images + pixel * tiles.pixel_bytes + piece.item * tiles.channels * element_bytes;
       }
       transforms_.input(tiles);
     });
@@ -379,7 +372,9 @@ class WinogradKernel final : public NarrowKernel {
     }
   }
 
-  const DotKernels& kernels_ = int16_dot_kernels();
+  const DotKernels& kernels_;
+  std::optional<WindowPairs> pairs_;  // for bfloat16
+  const BFloat16Transforms& bfloat16_ = bfloat16_transforms();
   ConvolutionProblem problem_;
   int64_t side_;  // of a tile of the output
   int64_t points_;
@@ -429,7 +424,13 @@ std::optional<int> best_integer_winograd_tile(const ConvolutionProblem& problem,
 
 std::unique_ptr<Kernel> integer_winograd(const ConvolutionProblem& problem,
                                          const KernelRequest& request, int tile) {
-  return std::make_unique<WinogradKernel>(problem, request, tile);
+  return std::make_unique<WinogradKernel>(problem, request, tile, int16_dot_kernels());
+}
+
+std::unique_ptr<Kernel> bfloat16_winograd(const ConvolutionProblem& problem,
+                                          const KernelRequest& request, const DotKernels& kernels) {
+  return std::make_unique<WinogradKernel>(as_forward(problem), request, 2, kernels,
+                                          WindowPairs(problem));
 }
 
 }  // namespace glueball::cpu
