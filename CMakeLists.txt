@@ -22,6 +22,10 @@ target_link_libraries(glueball_objects
 if(NOT GLUEBALL_LAPACK)
   set_property(SOURCE src/cpu/linalg.cc PROPERTY COMPILE_DEFINITIONS GLUEBALL_WITHOUT_LAPACK)
 endif()
+# See src/cpu/random/twister.h.
+set(sampler_sources ${glueball_sources})
+list(FILTER sampler_sources INCLUDE REGEX "/src/cpu/random/[^/]*$")
+set_property(SOURCE ${sampler_sources} PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 
 # A wheel holds the extension, and not the C and C++ library.
 if(NOT SKBUILD)

@@ -70,7 +70,9 @@ class Executor {
   bool has_gradients_ = false;
 
   bool was_training_ = false;
-  std::vector<std::array<uint64_t, 2>> random_keys_;  // that the last forward pass drew
+  // What the last forward pass drew.
+  std::vector<std::array<uint64_t, 2>> random_keys_;
+  std::vector<Array> random_samples_;
   ArrayList leaves_;
   ArrayList heads_;
   std::vector<std::pair<Array, Array>> moved_states_;  // (on another device, its copy here)

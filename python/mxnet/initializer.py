@@ -15,6 +15,7 @@ import numpy as np
 from . import ndarray as nd
 from . import registry
 from .ndarray import NDArray
+from .util import is_np_array
 
 
 class InitDesc(str):
@@ -36,8 +37,16 @@ def _fill(array: NDArray, value: Any) -> None:
     array[slice(None) if array.ndim else ()] = value
 
 
-def _sample(array: NDArray, sampler: Callable[..., Any], first: float, second: float) -> None:
-    sampler(first, second, shape=array.shape, dtype=array.dtype, out=array.as_nd_ndarray())
+def _sample(array: NDArray, distribution: str, first: float, second: float) -> None:
+    """In NumPy mode it draws from `np.random`, whose stream is another."""
+    if is_np_array():
+        from .numpy import random  # late, since classic programs never need `mx.np`
+
+        sampler = getattr(random, distribution)
+        sampler(first, second, array.shape, array.dtype, array.context, out=array.as_np_ndarray())
+    else:
+        sampler = getattr(nd.random, distribution)
+        sampler(first, second, shape=array.shape, dtype=array.dtype, out=array.as_nd_ndarray())
 
 
 def _root_mean_square(array: NDArray) -> str:
@@ -215,7 +224,7 @@ class Uniform(Initializer):
         self.scale = scale
 
     def _init_weight(self, name: str, arr: NDArray) -> None:
-        _sample(arr, nd.random.uniform, -self.scale, self.scale)
+        _sample(arr, "uniform", -self.scale, self.scale)
 
 
 @register
@@ -227,14 +236,14 @@ class Normal(Initializer):
         self.sigma = sigma
 
     def _init_weight(self, name: str, arr: NDArray) -> None:
-        _sample(arr, nd.random.normal, 0, self.sigma)
+        _sample(arr, "normal", 0, self.sigma)
 
 
 @register
 class Orthogonal(Initializer):
     """Makes the weight, seen as a matrix of one row per output, `scale` times an orthogonal one.
 
-    It is the one nearest to a random matrix, whose `rand_type` is "uniform" or "normal".
+    It holds the singular vectors of a random matrix, whose `rand_type` is "uniform" or "normal".
     """
 
     def __init__(self, scale: float = 1.414, rand_type: str = "uniform") -> None:
@@ -247,11 +256,11 @@ class Orthogonal(Initializer):
     def _init_weight(self, name: str, arr: NDArray) -> None:
         shape = (arr.shape[0], math.prod(arr.shape[1:]))
         if self.rand_type == "uniform":
-            matrix = nd.random.uniform(-1, 1, shape=shape, dtype="float64")
+            matrix = nd.random.uniform(-1, 1, shape=shape)
         else:
-            matrix = nd.random.normal(0, 1, shape=shape, dtype="float64")
-        left, _, right = np.linalg.svd(matrix.asnumpy(), full_matrices=False)
-        _fill(arr, (self.scale * left @ right).reshape(arr.shape))
+            matrix = nd.random.normal(0, 1, shape=shape)
+        left, _, right = np.linalg.svd(matrix.asnumpy().astype(np.float64), full_matrices=False)
+        _fill(arr, self.scale * (left if left.shape == shape else right).reshape(arr.shape))
 
 
 @register
@@ -281,9 +290,9 @@ class Xavier(Initializer):
             return
         scale = math.sqrt(self.magnitude / (fans[self.factor_type] * math.prod(window)))
         if self.rnd_type == "uniform":
-            _sample(arr, nd.random.uniform, -scale, scale)
+            _sample(arr, "uniform", -scale, scale)
         elif self.rnd_type == "gaussian":
-            _sample(arr, nd.random.normal, 0, scale)
+            _sample(arr, "normal", 0, scale)
         else:
             raise ValueError(f"rnd_type must be 'uniform' or 'gaussian', got {self.rnd_type!r}")
 

@@ -9,9 +9,9 @@ from .ndarray.random import *  # noqa: F403
 
 @takes_device
 def seed(seed_state: int, ctx: Context | str = "all") -> None:
-    """Restarts the random numbers of one context, or of all, each with a stream of its own.
+    """Restarts the random numbers of one GPU or of all, and those that all CPU contexts share.
 
-    The same seed then gives the same numbers, with any count of threads, hybridized or not.
+    The same seed then gives the same numbers, with any count of threads. On a CPU they are MXNet's.
     """
     if not isinstance(seed_state, Integral):
         raise ValueError(f"random.seed: expected an integer, got {seed_state!r}")

@@ -55,6 +55,10 @@ void write_signature(Arrays arguments, Signature& signature) {
   }
 }
 
+Arrays samples_among(Arrays forward_outputs, const Program& program) {
+  return forward_outputs.subspan(forward_outputs.size() - program.sample_count);
+}
+
 // A recorded call. It keeps its frame until its backward pass.
 class CallNode final : public TapeNode {
  public:
@@ -71,6 +75,9 @@ class CallNode final : public TapeNode {
   }
 
   Frame& frame() const { return *frame_; }
+  void keep_samples(Arrays samples) {
+    for (const Array& sample : samples) samples_.push_back(sample.lazy_copy());
+  }
 
   void differentiate(Backward& backward, bool is_last_use) override {
     differentiate_in_stages(backward, is_last_use, nullptr);
@@ -115,6 +122,7 @@ class CallNode final : public TapeNode {
     TapeNode::release_saved();
     frame_.reset();
     states_.clear();
+    samples_.clear();
   }
 
  private:
@@ -132,7 +140,7 @@ class CallNode final : public TapeNode {
         [&](Arrays saved) {
           const ModeScope training(&Modes::training, modes_.training);
           const ModeScope numpy_shapes(&Modes::numpy_shapes, modes_.numpy_shapes);
-          const RandomReplay replay(frame_->random_keys);
+          const RandomReplay replay(frame_->random_keys, samples_);
           return (*function_)(with_states(saved));
         },
         backward);
@@ -143,6 +151,7 @@ class CallNode final : public TapeNode {
   FramePool::Lease frame_;
   Modes modes_;
   ArrayList states_;
+  std::vector<Array> samples_;
   bool is_spent_ = false;
 };
 
@@ -155,7 +164,9 @@ class CompiledFunction::Cache {
 
   ArrayList call(Arrays arguments) {
     const std::shared_ptr<const Plan> plan = plan_for(arguments);
-    if (!plan) return (*function_)(arguments);
+    if (!plan || (plan->program().sample_count != 0 && is_replaying_samples())) {
+      return (*function_)(arguments);
+    }
 
     const Program& program = plan->program();
     ArrayList outputs = modes().recording && any_tracked(arguments)
@@ -164,6 +175,7 @@ class CompiledFunction::Cache {
     for (size_t i = 0; i < program.forward_writes.size(); ++i) {
       assign(arguments[program.forward_writes[i]], outputs[program.result_count + i]);
     }
+    for (const Array& sample : samples_among(outputs, program)) log_samples(sample);
     outputs.resize(program.result_count);
     return outputs;
   }
@@ -226,6 +238,7 @@ class CompiledFunction::Cache {
         make_ref<CallNode>(function_, plan, FramePool::lease(frames_, *plan), arguments);
     record(node, arguments, {}, Saves::kInputs);
     ArrayList outputs = plan->forward(node->frame(), arguments);
+    node->keep_samples(samples_among(outputs, plan->program()));
     record(node, {}, Arrays(outputs).first(plan->program().result_count), Saves::kInputs);
     return outputs;
   }

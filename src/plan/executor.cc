@@ -108,7 +108,7 @@ void Executor::compile() const {
 
 void Executor::forward(bool training) {
   was_training_ = training;
-  const RandomLog log(random_keys_);
+  const RandomLog log(random_keys_, random_samples_);
   const ArrayList results = run(training && has_gradients_, observer_);
   outputs_.resize(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
@@ -129,7 +129,7 @@ void Executor::backward(Arrays head_gradients, bool training) {
       was_training_ && device_.is_host() && std::ranges::any_of(inputs_, is_state);
   if (!has_gradients_ && !updates_states) return;
   if (heads_.empty()) {
-    const RandomReplay replay(random_keys_);
+    const RandomReplay replay(random_keys_, random_samples_);
     run(true, nullptr);
   }
   require(head_gradients.size() <= heads_.size(), "got {} head gradients for {} outputs",

@@ -7,6 +7,7 @@
 #include "autograd/tape.h"
 #include "core/buffer.h"
 #include "primitives/assemble.h"
+#include "primitives/random_replay.h"
 
 namespace glueball::plan {
 namespace {
@@ -113,6 +114,9 @@ Program lower(const CompiledFunction::Function& function, Arrays arguments) {
   }
   WriteWatcher watcher(tracer, inputs);
 
+  std::vector<RandomKey> no_keys;
+  std::vector<Array> samples;
+  const RandomLog log(no_keys, samples);
   const ArrayList results = function(inputs);
   for (const Array& result : results) {
     const ValueId value = tracer.value_of(result);
@@ -121,6 +125,8 @@ Program lower(const CompiledFunction::Function& function, Arrays arguments) {
   program.argument_count = arguments.size();
   program.result_count = results.size();
   program.forward_writes = watcher.take_writes();
+  for (const Array& sample : samples) tracer.graph().outputs.push_back(tracer.value_of(sample));
+  program.sample_count = samples.size();
   if (is_recorded) {
     trace_backward(tracer, inputs, results, program);
     program.backward_writes = watcher.take_writes();

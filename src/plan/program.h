@@ -1,7 +1,7 @@
 // A function lowered to primitives, with its backward pass if it was traced while recording.
 //
 // Graph inputs:  the function's arguments, then one head gradient for each of `heads`.
-// Graph outputs: the function's results and `forward_writes`; then `gradients` and
+// Graph outputs: the function's results, `forward_writes` and samples; then `gradients` and
 // `backward_writes`.
 #pragma once
 
@@ -17,6 +17,8 @@ struct Program {
   Graph graph;
   size_t argument_count = 0;
   size_t result_count = 0;
+  // Of twisters. Being outputs, they are drawn even if nothing reads them, and can be replayed.
+  size_t sample_count = 0;
   std::vector<bool> is_constant;  // of each argument: whether work derived from it is kept
 
   // Lists of arguments, but `heads` lists results.
@@ -26,7 +28,9 @@ struct Program {
   std::vector<size_t> backward_writes;
   Effect effect = Effect::kNone;  // of its backward pass
 
-  size_t forward_output_count() const { return result_count + forward_writes.size(); }
+  size_t forward_output_count() const {
+    return result_count + forward_writes.size() + sample_count;
+  }
 };
 
 // Whether a call in the present modes treats the argument as a constant.

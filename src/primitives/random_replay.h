@@ -1,3 +1,5 @@
+// Repeating a forward pass exactly. A key gives the same numbers again, but a twister has moved on,
+// so the samples that it gave are kept.
 #pragma once
 
 #include <span>
@@ -7,29 +9,41 @@
 
 namespace glueball {
 
-// Until the end of the scope, this thread draws the given keys again before any new ones. A plan
-// uses it to repeat a forward pass exactly.
+// Until the end of the scope, this thread draws the given keys and samples again before any new
+// ones.
 class RandomReplay {
  public:
-  explicit RandomReplay(std::span<const RandomKey> keys);
+  RandomReplay(std::span<const RandomKey> keys, std::span<const Array> samples);
   RandomReplay(const RandomReplay&) = delete;
   RandomReplay& operator=(const RandomReplay&) = delete;
   ~RandomReplay();
 
  private:
   std::span<const RandomKey> outer_keys_;
+  std::span<const Array> outer_samples_;
 };
 
-// Until the end of the scope, the keys that this thread draws replace the contents of `keys`.
+// Until the end of the scope, what this thread draws replaces the contents of `keys` and `samples`.
+// Traces that begin inside the scope are left out.
 class RandomLog {
  public:
-  explicit RandomLog(std::vector<RandomKey>& keys);
+  RandomLog(std::vector<RandomKey>& keys, std::vector<Array>& samples);
   RandomLog(const RandomLog&) = delete;
   RandomLog& operator=(const RandomLog&) = delete;
   ~RandomLog();
 
  private:
-  std::vector<RandomKey>* outer_log_;
+  friend RandomKey draw_random_key(Device device);
+  friend void log_samples(const Array& samples);
+
+  std::vector<RandomKey>& keys_;
+  std::vector<Array>& samples_;
+  const class Tracer* tracer_;
+  RandomLog* outer_;
 };
+
+bool is_replaying_samples();
+Array take_replayed_samples();
+void log_samples(const Array& samples);
 
 }  // namespace glueball

@@ -2,10 +2,12 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
 #include <map>
 
 #include "core/check.h"
 #include "core/locks.h"
+#include "cpu/random/twister.h"
 #include "primitives/random_replay.h"
 #include "trace/trace.h"
 
@@ -59,23 +61,63 @@ RandomKey draw_new_key(Device device) {
   return generators().draw(device);
 }
 
+bool is_philox_chosen() {
+  const char* setting = std::getenv("GLUEBALL_CPU_RANDOM");
+  const std::string_view name = setting == nullptr ? "" : setting;
+  require(name.empty() || name == "mxnet" || name == "philox",
+          "GLUEBALL_CPU_RANDOM: expected mxnet or philox, got '{}'", name);
+  return name == "philox";
+}
+
 thread_local std::span<const RandomKey> keys_to_replay;
-thread_local std::vector<RandomKey>* key_log = nullptr;
+thread_local std::span<const Array> samples_to_replay;
+thread_local RandomLog* current_log = nullptr;
+thread_local bool is_keyed = false;
 
 }  // namespace
 
-RandomReplay::RandomReplay(std::span<const RandomKey> keys)
-    : outer_keys_(std::exchange(keys_to_replay, keys)) {}
+RandomReplay::RandomReplay(std::span<const RandomKey> keys, std::span<const Array> samples)
+    : outer_keys_(std::exchange(keys_to_replay, keys)),
+      outer_samples_(std::exchange(samples_to_replay, samples)) {}
 
-RandomReplay::~RandomReplay() { keys_to_replay = outer_keys_; }
-
-RandomLog::RandomLog(std::vector<RandomKey>& keys) : outer_log_(std::exchange(key_log, &keys)) {
-  keys.clear();
+RandomReplay::~RandomReplay() {
+  keys_to_replay = outer_keys_;
+  samples_to_replay = outer_samples_;
 }
 
-RandomLog::~RandomLog() { key_log = outer_log_; }
+bool is_replaying_samples() { return !samples_to_replay.empty() && !is_tracing(); }
+
+Array take_replayed_samples() {
+  return std::exchange(samples_to_replay, samples_to_replay.subspan(1)).front().lazy_copy();
+}
+
+RandomLog::RandomLog(std::vector<RandomKey>& keys, std::vector<Array>& samples)
+    : keys_(keys),
+      samples_(samples),
+      tracer_(Tracer::current()),
+      outer_(std::exchange(current_log, this)) {
+  keys.clear();
+  samples.clear();
+}
+
+RandomLog::~RandomLog() { current_log = outer_; }
+
+void log_samples(const Array& samples) {
+  if (current_log == nullptr || current_log->tracer_ != Tracer::current()) return;
+  current_log->samples_.push_back(samples.is_abstract() ? samples : samples.lazy_copy());
+}
+
+KeyedSampling::KeyedSampling() : was_keyed_(std::exchange(is_keyed, true)) {}
+
+KeyedSampling::~KeyedSampling() { is_keyed = was_keyed_; }
+
+bool has_twisters(Device device) {
+  static const bool kIsPhiloxChosen = is_philox_chosen();
+  return device.is_host() && !kIsPhiloxChosen && !is_keyed;
+}
 
 void seed_random(uint64_t seed, std::optional<Device> device) {
+  cpu::seed_twisters(static_cast<uint32_t>(seed), device.has_value());
   const RandomLock lock;
   generators().seed(seed, device);
 }
@@ -85,7 +127,7 @@ RandomKey draw_random_key(Device device) {
   const RandomKey key = keys_to_replay.empty()
                             ? draw_new_key(device)
                             : std::exchange(keys_to_replay, keys_to_replay.subspan(1)).front();
-  if (key_log != nullptr) key_log->push_back(key);
+  if (current_log != nullptr) current_log->keys_.push_back(key);
   return key;
 }
 

@@ -5,6 +5,7 @@
 #include "plan/program.h"
 #include "plan/sizes/carry.h"
 #include "primitives/copies.h"
+#include "primitives/random_state.h"
 #include "python/attributes.h"
 #include "python/module.h"
 #include "python/sizes.h"
@@ -170,6 +171,7 @@ nb::tuple lower_operator(const Symbol& node, const nb::list& inputs, nb::handle 
   const ModeScope inferring(&Modes::training, false);
   const DeviceScope on_host({});
   const WithoutMixedPrecision as_written;
+  const KeyedSampling keyed;  // no other runtime has the twisters
   try {
     return wrap_graph(plan::carry_sizes(call));
   } catch (const NeedsValues&) {

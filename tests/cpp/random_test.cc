@@ -2,7 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "core/scalar/philox.h"
+#include "cpu/random/distributions.h"
+#include "primitives/copies.h"
+#include "primitives/dropout.h"
 #include "primitives/random_state.h"
 #include "simd_targets.h"
 
@@ -19,44 +24,52 @@ TEST(Philox, GivesThePublishedAnswers) {
             (Words{0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd}));
 }
 
-// Returns the generator that the next draw will use.
-Philox restart() {
-  seed_random(0x0123456789abcdef);
-  const RandomKey key = draw_random_key({});
-  seed_random(0x0123456789abcdef);
-  return Philox::from(key.data());
+// The standard fixes the words of std::mt19937, though not its distributions.
+std::vector<uint32_t> words_of_lanes(uint32_t seed, int64_t count) {
+  const int64_t run = divide_up(count, std::min<int64_t>(divide_up(count, 64), 1024));
+  std::vector<uint32_t> words;
+  std::mt19937 lane;  // NOLINT(cert-msc51-cpp)
+  for (int64_t i = 0; i < count; ++i) {
+    if (i % run == 0) lane.seed(127 * seed + i / run);
+    words.push_back(lane());
+  }
+  return words;
 }
 
-uint32_t word(const Philox& philox, int64_t index) { return philox.block(index / 4)[index % 4]; }
-double fraction(const Philox& philox, int64_t index) {
-  return (word(philox, index) >> 8) * 0x1p-24;
+TEST(Twisters, GiveUniformSamplesAndMasksOnEveryTarget) {
+  for (const int64_t count : {int64_t{5}, kRaggedCount, 70 * kRaggedCount}) {
+    const std::vector<uint32_t> words = words_of_lanes(9, count);
+    on_every_simd_target([&] {
+      seed_random(9);
+      const auto uniform = random_uniform({count}, DType::kFloat32, Device()).to_vector<float>();
+      seed_random(9);
+      const Array data = arange(1, 1, count, DType::kFloat32, {});
+      const auto dropped = dropout(data, 0.75).to_vector<float>();
+      int64_t faults = 0;
+      for (int64_t i = 0; i < count; ++i) {
+        faults += uniform[i] != cpu::fraction_of(words[i]);
+        faults += dropped[i] != static_cast<float>(uniform[i] <= 0.25f ? 4 * (i + 1) : 0);
+      }
+      EXPECT_EQ(faults, 0) << count;
+    });
+  }
 }
 
-TEST(Samplers, ReadTheSameWordsOnEveryTarget) {
+TEST(Twisters, GiveThePlainPolarSamplesOnEveryTarget) {
   on_every_simd_target([] {
-    const Philox philox = restart();
-    const auto uniform = random_uniform({kRaggedCount}, DType::kFloat32, {}).to_vector<float>();
-    restart();
-    const Layout layout = Layout::row_major({kRaggedCount}, DType::kFloat32);
-    const auto mask = random_mask(layout, {}, 0.25, 4).to_vector<float>();
-    for (int64_t i = 0; i < kRaggedCount; ++i) {
-      ASSERT_EQ(uniform[i], fraction(philox, i)) << i;
-      ASSERT_EQ(mask[i], uniform[i] < 0.25 ? 4 : 0) << i;
-    }
-  });
-}
-
-TEST(Samplers, FollowBoxAndMullerOnEveryTarget) {
-  on_every_simd_target([] {
-    const Philox philox = restart();
-    const auto normal = random_normal({kRaggedCount}, DType::kFloat32, {}).to_vector<float>();
-    constexpr int64_t kPartnerDistance = 32;
-    for (int64_t i = 0; i < kRaggedCount; ++i) {
-      const int64_t first = i & ~kPartnerDistance;
-      const double radius = std::sqrt(-2 * std::log(((word(philox, first) >> 1) + 0.5) * 0x1p-31));
-      const double angle =
-          2 * std::numbers::pi * (fraction(philox, first + kPartnerDistance) - 0.5);
-      ASSERT_NEAR(normal[i], radius * (i == first ? std::cos(angle) : std::sin(angle)), 2e-5) << i;
+    for (const bool uses_both : {false, true}) {
+      cpu::Twister tuned{};
+      tuned.seed(4);
+      cpu::Twister plain = tuned;
+      std::vector<float> samples(kRaggedCount);
+      cpu::draw_normals(tuned, kRaggedCount, uses_both, 0, 1, samples.data());
+      for (int64_t i = 0; i < kRaggedCount;) {
+        const auto [first, second] = cpu::normal_pair<float>(plain);
+        ASSERT_NEAR(samples[i++], first, 1e-5) << i;
+        if (!uses_both || i == kRaggedCount) continue;
+        ASSERT_NEAR(samples[i++], second, 1e-5) << i;
+      }
+      EXPECT_EQ(tuned.word(), plain.word());
     }
   });
 }

@@ -14,6 +14,8 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path += [str(ROOT / "tests" / "gpu"), str(ROOT / "bench")]
 # TF32 keeps only 11 bits, which would hide real errors.
 os.environ["MXNET_CUDA_ALLOW_TENSOR_CORE"] = "0"
+# The CPU then draws the numbers that a GPU draws.
+os.environ["GLUEBALL_CPU_RANDOM"] = "philox"
 
 
 def pytest_addoption(parser):

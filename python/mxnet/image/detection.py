@@ -82,7 +82,8 @@ class DetRandomSelectAug(DetAugmenter):
     def __call__(self, src: NDArray, label: np.ndarray) -> Sample:
         if random.random() < self.skip_prob or not self.aug_list:
             return src, label
-        return random.choice(self.aug_list)(src, label)
+        random.shuffle(self.aug_list)  # takes the draws that MXNet takes
+        return self.aug_list[0](src, label)
 
 
 class DetHorizontalFlipAug(DetAugmenter):
@@ -115,19 +116,32 @@ class _Reframing(DetAugmenter):
         )
 
     def _sizes(self, width: int, height: int, is_inside: bool) -> Iterator[tuple[int, int]]:
-        """Sizes to try, of windows that lie within the picture or that hold it."""
+        """Sizes to try, of windows that lie within the picture or that hold it.
+
+        A seed gives MXNet's windows only with these very roundings.
+        """
+        least, most = (max(share, 0) * height * width for share in self.area_range)
         for _ in range(self.max_attempts if min(self.aspect_ratio_range) > 0 else 0):
             aspect = random.uniform(*self.aspect_ratio_range)
-            low, high = (
-                math.sqrt(max(share, 0) * width * height / aspect) for share in self.area_range
-            )
+            low, high = (round(math.sqrt(area / aspect)) for area in (least, most))
+            rows_at_full_width = int((width + 0.4999999) / aspect)
             if is_inside:
-                low, high = max(low, 1), min(high, height, width / aspect)
+                high = min(high, height, rows_at_full_width)
             else:
-                low = max(low, height, width / aspect)
-            if low <= high:
-                rows = random.uniform(low, high)
-                yield max(round(rows * aspect), 1), round(rows)
+                low = max(rows_at_full_width if round(low * aspect) < width else low, height)
+            rows = random.randint(low, high) if low < high else high
+            if is_inside:
+                rows += rows * round(rows * aspect) < least
+                rows -= rows * round(rows * aspect) > most
+            columns = round(rows * aspect)
+            if is_inside:
+                fits = (
+                    max(least, 1) <= rows * columns <= most and columns <= width and rows <= height
+                )
+            else:
+                fits = min(rows - height, columns - width) >= 2
+            if fits:
+                yield columns, rows
 
 
 class DetRandomCropAug(_Reframing):
@@ -158,7 +172,7 @@ class DetRandomCropAug(_Reframing):
     def __call__(self, src: NDArray, label: np.ndarray) -> Sample:
         width, height = size_of(src)
         for w, h in self._sizes(width, height, is_inside=True):
-            x, y = random.randint(0, width - w), random.randint(0, height - h)
+            y, x = random.randint(0, height - h), random.randint(0, width - w)
             window = (x / width, y / height, w / width, h / height)
             shares = boxes.coverages(label, window)
             kept = shares > self.min_eject_coverage
@@ -183,7 +197,7 @@ class DetRandomPadAug(_Reframing):
     def __call__(self, src: NDArray, label: np.ndarray) -> Sample:
         width, height = size_of(src)
         for w, h in self._sizes(width, height, is_inside=False):
-            x, y = random.randint(0, w - width), random.randint(0, h - height)
+            y, x = random.randint(0, h - height), random.randint(0, w - width)
             canvas = copyMakeBorder(src, y, h - height - y, x, w - width - x, values=self.pad_val)
             return canvas, boxes.seen_through(
                 label, (-x / width, -y / height, w / width, h / height)

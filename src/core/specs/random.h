@@ -1,4 +1,5 @@
-// Samplers. Input 0 is the key: see `primitives/random_state.h`. Other inputs are row-major.
+// Samplers that are functions of a key, which is input 0: see `primitives/random_state.h`. Other
+// inputs are row-major.
 #pragma once
 
 #include <string_view>

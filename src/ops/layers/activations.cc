@@ -1,8 +1,6 @@
 // Activations, the softmax family and dropout.
 #include "ops/layers/activations.h"
 
-#include <limits>
-
 #include "core/axes.h"
 #include "core/check.h"
 #include "glueball/autograd.h"
@@ -10,6 +8,7 @@
 #include "ops/table.h"
 #include "ops/traits.h"
 #include "primitives/copies.h"
+#include "primitives/dropout.h"
 #include "primitives/elementwise.h"
 #include "primitives/layers.h"
 #include "primitives/random.h"
@@ -242,16 +241,5 @@ const Family kActivations(define_activations);
 Array log_sigmoid(const Array& x) { return -map(ElementOp::kSoftplus, {-x}); }
 
 Array mish(const Array& x) { return x * tanh(map(ElementOp::kSoftplus, {x})); }
-
-Array dropout(const Array& data, double p, const Ints& shared_axes) {
-  if (p == 0) return data;
-  require_floating(data);
-  if (p == 1) return data * std::numeric_limits<double>::quiet_NaN();  // 0 / (1 - p), as in MXNet
-  Shape shape = data.shape();
-  for (const int64_t axis : normalize_axes(shared_axes, data.rank())) shape[axis] = 1;
-  // A mask in the data's order multiplies fastest, so a seed's pattern depends on the strides.
-  const Layout layout = Layout::in_order(shape, data.layout().axis_order(), data.dtype());
-  return data * random_mask(layout, data.device(), 1 - p, 1 / (1 - p));
-}
 
 }  // namespace glueball

@@ -8,6 +8,7 @@
 #include "ops/layers/support.h"
 #include "ops/table.h"
 #include "primitives/copies.h"
+#include "primitives/dropout.h"
 #include "primitives/elementwise.h"
 #include "primitives/products.h"
 #include "primitives/sequences.h"
@@ -91,7 +92,7 @@ struct RecurrentNetwork {
   Array run(const std::vector<RecurrentLayer>& unpacked, Array sequence,
             std::vector<RecurrentState>& states, double drop_rate) const {
     for (int64_t first = 0; first < passes(); first += directions) {
-      if (first > 0 && modes().training) sequence = dropout(sequence, drop_rate);
+      if (first > 0 && modes().training) sequence = dropout_between_layers(sequence, drop_rate);
       ArrayList results;
       for (int64_t pass = first; pass < first + directions; ++pass) {
         results.push_back(run_recurrent_layer(unpacked[pass], sequence, states[pass]));

@@ -57,7 +57,6 @@ std::function<bool(const Attributes&)> when_set(const char* flag, bool value = t
 void share_extent(PartialArray& a, size_t a_axis, PartialArray& b, size_t b_axis);
 
 // Operators that other operators are made of.
-Array dropout(const Array& data, double p, const Ints& shared_axes = {});
 Array transposed_convolution(const Array& data, const Array& weight, const spec::Windows& windows,
                              const Ints& extra, int64_t groups);
 

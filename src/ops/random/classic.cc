@@ -29,12 +29,8 @@ struct Distribution {
   // The parameters broadcast to `shape`, and have the dtype of the result.
   Array (*draw)(const Shape& shape, const Array& first, const Array& second);
   // Optional: the same in a single pass.
-  Array (*draw_with_numbers)(const Shape&, DType, Device, double first, double second);
+  Array (*draw_with_numbers)(const Shape&, DType, Generator, double first, double second);
 };
-
-Array draw_gamma(const Shape& shape, const Array& alpha, const Array& scale) {
-  return random_gamma(broadcast_to(alpha, shape)) * scale;
-}
 
 constexpr Distribution kUniform = {
     "uniform",
@@ -44,7 +40,7 @@ constexpr Distribution kUniform = {
     "low <= high",
     [](double low, double high) { return low <= high; },
     [](const Shape& shape, const Array& low, const Array& high) {
-      return multiply_add(random_uniform(shape, low.dtype(), low.device()), high - low, low);
+      return random_uniform(shape, low.dtype(), low.device()) * (high - low) + low;
     },
     random_uniform};
 
@@ -56,7 +52,7 @@ constexpr Distribution kNormal = {
     "scale >= 0",
     [](double /*mean*/, double scale) { return scale >= 0; },
     [](const Shape& shape, const Array& mean, const Array& scale) {
-      return multiply_add(random_normal(shape, mean.dtype(), mean.device()), scale, mean);
+      return random_normal(shape, mean.dtype(), mean.device()) * scale + mean;
     },
     random_normal};
 
@@ -66,7 +62,9 @@ constexpr Distribution kGamma = {"gamma",
                                  "alpha, beta",
                                  "alpha > 0 and beta > 0",
                                  [](double alpha, double beta) { return alpha > 0 && beta > 0; },
-                                 draw_gamma};
+                                 [](const Shape& shape, const Array& alpha, const Array& scale) {
+                                   return random_gamma(broadcast_to(alpha, shape)) * scale;
+                                 }};
 
 constexpr Distribution kExponential = {
     "exponential",
@@ -98,7 +96,7 @@ constexpr Distribution kNegativeBinomial = {
     "k >= 0 and 0 < p <= 1",
     [](double k, double p) { return k >= 0 && p > 0 && p <= 1; },
     [](const Shape& shape, const Array& k, const Array& p) {
-      return random_poisson(draw_gamma(shape, k, (1 - p) / p));
+      return random_poisson_of_gamma(broadcast_to(k, shape), (1 - p) / p);
     }};
 
 constexpr Distribution kGeneralizedNegativeBinomial = {
@@ -109,13 +107,15 @@ constexpr Distribution kGeneralizedNegativeBinomial = {
     "mu >= 0 and alpha >= 0",
     [](double mean, double alpha) { return mean >= 0 && alpha >= 0; },
     [](const Shape& shape, const Array& mean, const Array& alpha) {
-      const Array rate = draw_gamma(shape, 1 / select(alpha, alpha, 1), alpha * mean);
-      return random_poisson(select(alpha, rate, mean));  // without dispersion it is Poisson's
+      // Without dispersion it is Poisson's.
+      return random_poisson_of_gamma(broadcast_to(1 / alpha, shape),
+                                     select(alpha, alpha, 1) * mean);
     }};
 
-DType working_dtype(DType dtype) {
-  require(is_floating(dtype), "expected a floating dtype, got {}", dtype);
-  return is_half(dtype) ? DType::kFloat32 : dtype;
+DType working_dtype(const Distribution& distribution, DType dtype, Device device) {
+  // Of all that draw float16, only the gamma sampler of MXNet does so in float32.
+  return &distribution == &kGamma && is_half(dtype) ? DType::kFloat32
+                                                    : sampling_dtype(dtype, device);
 }
 
 Array draw_with_numbers(const Distribution& distribution, const Floats& numbers, const Shape& shape,
@@ -126,7 +126,7 @@ Array draw_with_numbers(const Distribution& distribution, const Floats& numbers,
   if (distribution.draw_with_numbers != nullptr) {
     return distribution.draw_with_numbers(shape, dtype, device, first, second);
   }
-  const DType working = working_dtype(dtype);
+  const DType working = working_dtype(distribution, dtype, device);
   return cast(distribution.draw(shape, Array::scalar(first, working, device),
                                 Array::scalar(second, working, device)),
               dtype);
@@ -142,8 +142,9 @@ Array draw_with_arrays(const Distribution& distribution, Arrays arrays, const Sh
   shape.append(samples.begin(), samples.end());
   Shape spread = first.shape();
   spread.resize(shape.size(), 1);
+  const DType working = working_dtype(distribution, dtype, first.device());
   const auto prepared = [&](const Array& parameter) {
-    return reshape(cast(stop_gradient(parameter), working_dtype(dtype)), spread);
+    return reshape(cast(stop_gradient(parameter), working), spread);
   };
   return cast(distribution.draw(shape, prepared(first), prepared(second)), dtype);
 }
@@ -232,7 +233,8 @@ void define_random(Table& table) {
       .define("_shuffle", "data", "Puts the first axis in a random order.",
               [](const Array& data) {
                 require(data.rank() > 0, "expected at least one axis, got a scalar");
-                const Array order = random_permutation(data.extent(0), data.device());
+                const Array order =
+                    random_permutation(data.extent(0), data.device(), data.rank() > 1);
                 return gather(data, {order}, 0, Bounds::kStrict);
               })
       .aliases("shuffle, _npi_shuffle")

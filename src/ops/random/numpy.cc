@@ -44,7 +44,7 @@ Array gamma_slope(const Array& shape, const Array& sample) {
 }
 
 Array differentiable_gamma(const Array& shape) {
-  const Array sample = random_gamma(stop_gradient(shape));
+  const Array sample = random_gamma(stop_gradient(shape), Stream::kSerial);
   return with_gradient({shape}, {sample}, Saves::kBoth, [](Backward& backward) {
     backward.set(0, backward.gradient() * gamma_slope(backward.input(0), backward.output()));
   })[0];
@@ -62,6 +62,11 @@ Shape joined(Shape first, const Shape& second) {
   return first;
 }
 
+// For where MXNet draws more than it uses, which all later samples depend on.
+void skip_samples(int64_t count, DType dtype, Device device) {
+  random_uniform({count}, dtype, Generator::serial(device));
+}
+
 // The samples that one call is to draw.
 struct Draw {
   Shape shape;
@@ -69,17 +74,18 @@ struct Draw {
   Device device;
   ArrayList parameters;  // in that dtype; they broadcast to the shape
 
-  Array uniform() const { return random_uniform(shape, dtype, device); }
-  Array normal() const { return random_normal(shape, dtype, device); }
+  // As in MXNet, the noise has the digits of float32 in every dtype.
+  Array uniform() const {
+    return cast(random_uniform(shape, kDefault, Generator::serial(device)), dtype);
+  }
+  Array normal() const {
+    return cast(random_normal(shape, kDefault, Generator::serial(device)), dtype);
+  }
   // Never 0, so that logarithms and their gradients are finite.
-  Array inside_unit_interval() const {
-    return maximum(uniform(), dtype == DType::kFloat64 ? 0x1p-54 : 0x1p-25);
-  }
-  Array exponential() const { return -map(ElementOp::kLog1p, {-inside_unit_interval()}); }
+  Array inside_unit_interval() const { return maximum(uniform(), 0x1p-33); }
+  Array exponential() const { return -log(inside_unit_interval()); }
   // For a location and a scale.
-  Array placed(const Array& noise) const {
-    return multiply_add(noise, parameters[1], parameters[0]);
-  }
+  Array placed(const Array& noise) const { return noise * parameters[1] + parameters[0]; }
 };
 
 // With `is_batched`, `size` goes before the parameters' shape, and otherwise it includes that.
@@ -124,8 +130,9 @@ struct Distribution {
   Variable second;  // without a name if there is none
   int stored_outputs;
   Array (*sample)(const Draw&);
-  // Optional: the same in a single pass.
-  Array (*sample_with_numbers)(const Shape&, DType, Device, double first, double second) = nullptr;
+  // Optional: the same in a single pass, for dtypes other than float64.
+  Array (*sample_with_numbers)(const Shape&, DType, Generator, double first,
+                               double second) = nullptr;
 };
 
 constexpr Variable kLocation = {"loc"};
@@ -138,10 +145,11 @@ constexpr Distribution kUniform = {
     {"high"},
     1,
     [](const Draw& d) {
-      return multiply_add(d.uniform(), d.parameters[1] - d.parameters[0], d.parameters[0]);
+      return d.uniform() * (d.parameters[1] - d.parameters[0]) + d.parameters[0];
     },
-    [](const Shape& shape, DType dtype, Device device, double low, double high) {
-      return random_uniform(shape, dtype, device, std::min(low, high), std::max(low, high));
+    [](const Shape& shape, DType dtype, Generator generator, double low, double high) {
+      return low <= high ? random_uniform(shape, dtype, generator, low, high)
+                         : -random_uniform(shape, dtype, generator, -low, -high);
     }};
 constexpr Distribution kNormal = {
     "normal",     kLocation, kScale, 2, [](const Draw& d) { return d.placed(d.normal()); },
@@ -155,8 +163,9 @@ constexpr Distribution kOthers[] = {
      }},
     {"laplace", kLocation, kScale, 1,
      [](const Draw& d) {
-       const Array gain = d.exponential();
-       return d.placed(gain - d.exponential());
+       const Array chance = d.inside_unit_interval();
+       const Array tail = log(2 * minimum(chance, 1 - chance));
+       return d.placed(select(test(ElementOp::kLess, chance, 0.5), tail, -tail));
      }},
     {"gumbel", kLocation, kScale, 2, [](const Draw& d) { return d.placed(-log(d.exponential())); }},
     {"gamma",
@@ -186,7 +195,11 @@ constexpr Distribution kOthers[] = {
      kExponent,
      {},
      1,
-     [](const Draw& d) { return exp(-d.exponential() / d.parameters[0]); }},
+     [](const Draw& d) {
+       const Array chance = d.uniform();
+       skip_samples(1, kDefault, d.device);
+       return exp(map(ElementOp::kLog1p, {-chance}) / d.parameters[0]);
+     }},
 };
 
 Definition define_with_one_parameter(Table& table, const Distribution& distribution,
@@ -219,8 +232,10 @@ Definition define_with_two_parameters(Table& table, const Distribution& distribu
                     prepare({first, second}, {input1, input2}, size, is_batched, dtype, ctx);
                 distribution.first.check(first, draw.parameters[0]);
                 distribution.second.check(second, draw.parameters[1]);
-                if (first && second && distribution.sample_with_numbers != nullptr) {
-                  return distribution.sample_with_numbers(draw.shape, dtype, ctx, *first, *second);
+                if (first && second && distribution.sample_with_numbers != nullptr &&
+                    dtype != DType::kFloat64) {
+                  return distribution.sample_with_numbers(draw.shape, dtype, Generator::serial(ctx),
+                                                          *first, *second);
                 }
                 return cast(distribution.sample(draw), dtype);
               })
@@ -284,8 +299,8 @@ Array choice(const Array& input1, const Array& input2, std::optional<int64_t> gi
             population);
     return reshape(choose_by_weight(weights, count, replaces), shape);
   }
-  if (replaces) return random_integers(shape, kPosition, device, 0, population);
-  return reshape(slice_axis(random_permutation(population, device), 0, 0, count), shape);
+  if (replaces) return random_integers(shape, kPosition, Generator::serial(device), 0, population);
+  return reshape(random_selection(count, population, device), shape);
 }
 
 Array multinomial(const Array& input, int64_t trials, const std::optional<Floats>& numbers,
@@ -306,7 +321,9 @@ Array multinomial(const Array& input, int64_t trials, const std::optional<Floats
 
   const int64_t rows = Layout::row_major(shape, kPosition).size();
   const Array weights = concatenate({others, relu(rest)}, 0);
-  const Array outcomes = random_categories(broadcast_to(weights, {rows, given.size()}), trials);
+  const Array outcomes =
+      random_categories(broadcast_to(weights, {rows, given.size()}), trials, DType::kFloat64);
+  if (numbers) skip_samples(given.size(), DType::kFloat64, given.device());
   const Array counts =
       scatter_into_zeros({rows, given.size()}, {positions_along(outcomes, 0), outcomes}, 0,
                          scalar_like(1, outcomes), Combine::kAdd, Bounds::kStrict);
@@ -321,7 +338,7 @@ Array multivariate_normal(const Array& mean, const Array& covariance, const Opti
   const Array factor = cholesky(cast(covariance, working_dtype(dtype)));
   const Shape rows(factor.shape().begin(), factor.shape().end() - 1);
   const Shape shape = joined(size.value_or(Shape()), broadcast_shapes(mean.shape(), rows));
-  const Array noise = random_normal(shape, factor.dtype(), factor.device());
+  const Array noise = Draw{shape, factor.dtype(), factor.device(), {}}.normal();
   const Array spread = matmul(expand_dims(noise, -2), transpose_matrices(factor));
   return cast(reshape(spread, shape) + cast(mean, factor.dtype()), dtype);
 }

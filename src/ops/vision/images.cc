@@ -141,17 +141,16 @@ Array rotate(In images, In degrees, bool zoom_in, bool zoom_out) {
 
 Array draw(In like, double low, double high) {
   require(low <= high, "the lower bound, {}, exceeds the upper, {}", low, high);
-  return random_uniform({}, like.dtype(), like.device()) * (high - low) + low;
+  return cast(random_uniform({}, DType::kFloat32, Generator::serial(like.device()), low, high),
+              like.dtype());
 }
 
 Array flip_at_random(In image, int axis, double p) {
   require(p >= 0 && p <= 1, "expected p from 0 to 1, got {}", p);
   const Array flipped = flip(checked(image), {axis});
-  const Array coin = p == 0.5
-                         ? random_integers({}, DType::kInt32, image.device(), 0, 2)
-                         : random_mask(Layout::row_major({}, DType::kFloat32), image.device(), p);
-  if (coin.is_abstract()) return select(coin, flipped, image);
-  return coin.item().integer() != 0 ? flipped : image.lazy_copy();
+  const Array chance = random_uniform({}, DType::kFloat64, Generator::serial(image.device()));
+  if (!chance.is_abstract()) return chance.item().real() >= 1 - p ? flipped : image.lazy_copy();
+  return select(test(ElementOp::kGreaterEqual, chance, 1 - p), flipped, image);
 }
 
 // Applies `change` to the picture as floats. Bytes are clipped to their range afterwards.
@@ -304,8 +303,9 @@ void define_colour(Table& table) {
          "`adjust_lighting` with weights drawn from a normal distribution.",
          [](In data, double deviation) {
            return recolour(data, [&](In pixels) {
-             return light(pixels,
-                          random_normal({3}, pixels.dtype(), pixels.device(), 0, deviation));
+             const Array amounts = random_normal({3}, DType::kFloat32,
+                                                 Generator::serial(pixels.device()), 0, deviation);
+             return light(pixels, cast(amounts, pixels.dtype()));
            });
          })
       .infer_shapes(same_shapes);

@@ -1,4 +1,4 @@
-// Samplers that search or reject, and so give each element a stream of its own.
+// Samplers that are functions of a key. They give what a GPU gives, and are its plain reference.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -7,14 +7,62 @@
 #include "core/scalar/samplers.h"
 #include "core/specs/random.h"
 #include "core/thread_pool.h"
+#include "cpu/random/parameters.h"
 #include "cpu/registry.h"
 
 namespace glueball::cpu {
 namespace {
 
+using Fill = spec::RandomFill::Distribution;
+
 constexpr int64_t kGrain = 1 << 10;
 
-bool has_real_parameters(const KernelRequest& request) { return !is_half(request.input(1).dtype); }
+// In [0, 1), from the top `bits` of one word.
+float fraction(const Philox& philox, int64_t word, int bits = 24) {
+  return std::ldexp(static_cast<float>(philox.block(word / 4)[word % 4] >> (32 - bits)), -bits);
+}
+
+float draw_float(const spec::RandomFill& spec, const Philox& philox, int64_t i) {
+  const auto first = static_cast<float>(spec.first.real());
+  const auto second = static_cast<float>(spec.second.real());
+  if (spec.distribution == Fill::kMask) return fraction(philox, i) < first ? second : 0;
+  if (spec.distribution == Fill::kUniform) {
+    return std::min(std::fma(fraction(philox, i), second - first, first),
+                    std::nextafter(second, first));
+  }
+  // The Box-Muller transform. Of every 64 words, the first half give radii and the rest angles.
+  constexpr int64_t kHalf = 32;
+  const double radius = std::sqrt(-2 * std::log(fraction(philox, i & ~kHalf, 31) + 0x1p-32f));
+  const double angle = std::numbers::pi * (2 * fraction(philox, i | kHalf) - 1);
+  const double sample = radius * ((i & kHalf) == 0 ? std::cos(angle) : std::sin(angle));
+  return static_cast<float>(first + second * sample);
+}
+
+double draw_double(const spec::RandomFill& spec, RandomStream stream) {
+  const double first = spec.first.real();
+  const double second = spec.second.real();
+  if (spec.distribution == Fill::kNormal) return first + second * stream.normal();
+  return std::min(first + (second - first) * stream.uniform(), std::nextafter(second, first));
+}
+
+std::unique_ptr<Kernel> prepare_fill(const spec::RandomFill& spec,
+                                     const KernelRequest& /*request*/) {
+  return make_kernel([spec](const KernelArguments& arguments) {
+    const Philox philox = Philox::from(arguments.input<uint64_t>(0));
+    parallel_for(spec.layout.size(), kGrain, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        if (spec.layout.dtype == DType::kFloat32) {
+          arguments.output<float>()[i] = draw_float(spec, philox, i);
+        } else if (spec.layout.dtype == DType::kFloat64) {
+          arguments.output<double>()[i] = draw_double(spec, {philox, i});
+        } else {
+          arguments.output<int64_t>()[i] =
+              draw_integer({philox, i}, spec.first.integer(), spec.second.integer());
+        }
+      }
+    });
+  });
+}
 
 std::unique_ptr<Kernel> prepare_per_element(const spec::RandomPerElement& spec,
                                             const KernelRequest& request) {
@@ -23,11 +71,7 @@ std::unique_ptr<Kernel> prepare_per_element(const spec::RandomPerElement& spec,
   return visit_real(request.output().dtype, [&]<class T>() {
     return make_kernel([=](const KernelArguments& arguments) {
       const T* parameters = arguments.input<T>(1);
-      for (int64_t i = 0; i < size; ++i) {
-        require(parameters[i] >= 0 && std::isfinite(parameters[i]),
-                "expected a finite {} of 0 or more, got {}",
-                is_gamma ? "gamma shape" : "Poisson rate", parameters[i]);
-      }
+      check_parameters(is_gamma ? "gamma shape" : "Poisson rate", parameters, size);
       const Philox philox = Philox::from(arguments.input<uint64_t>(0));
       parallel_for(size, kGrain, [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i) {
@@ -37,16 +81,6 @@ std::unique_ptr<Kernel> prepare_per_element(const spec::RandomPerElement& spec,
       });
     });
   });
-}
-
-template <class T>
-void accumulate_weights(const T* weights, int64_t count, double* sums) {
-  double sum = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    require(weights[i] >= 0, "expected probabilities of 0 or more, got {}", weights[i]);
-    sums[i] = sum += weights[i];
-  }
-  require(sum > 0 && std::isfinite(sum), "expected probabilities with a positive sum, got {}", sum);
 }
 
 std::unique_ptr<Kernel> prepare_categories(const spec::RandomCategories& spec,
@@ -97,6 +131,7 @@ std::unique_ptr<Kernel> prepare_unique_zipfian(const spec::RandomUniqueZipfian& 
   return make_kernel(run, bitmap_bytes);
 }
 
+const Registration<spec::RandomFill> kFill(prepare_fill, any_dtype);
 const Registration<spec::RandomPerElement> kPerElement(prepare_per_element, has_real_parameters);
 const Registration<spec::RandomCategories> kCategories(prepare_categories, has_real_parameters);
 const Registration<spec::RandomUniqueZipfian> kUniqueZipfian(prepare_unique_zipfian, any_dtype);
