@@ -18,6 +18,10 @@ using Words = Vec<uint32_t>;
 
 HWY_INLINE Words word(uint32_t value) { return splat(value); }
 
+// Rounded at once. GCC forgets `-ffp-contract` in code for another target, and would fuse `a * b`
+// with the sum that follows.
+HWY_INLINE FloatVec product(FloatVec a, FloatVec b) { return hn::MulAdd(a, b, splat(0.0f)); }
+
 // Each word comes from itself, the next, and the one 397 places on, which may be a new one.
 void twist_state(Twister& twister) {
   constexpr int kWords = Twister::kWords;
@@ -26,7 +30,7 @@ void twist_state(Twister& twister) {
   uint32_t* state = twister.state;
   const auto renew = [state](int i, int far) HWY_ATTR {
     const Words next = load(state + i + 1);
-    const Words joined = hn::IfVecThenElse(word(0x80000000), load(state + i), next);
+    const Words joined = (load(state + i) & word(0x80000000)) | (next & word(0x7FFFFFFF));
     const Words odd = hn::IfThenElseZero(hn::TestBit(next, word(1)), word(0x9908B0DF));
     store(load(state + far) ^ hn::ShiftRight<1>(joined) ^ odd, state + i);
   };
@@ -69,7 +73,7 @@ HWY_INLINE FloatVec fractions(Words words) {
 void make_uniform(const uint32_t* words, int64_t count, float low, float high, float* samples) {
   const float below_high = std::nextafter(high, low);
   for_each_vector(count, [=](int64_t i, auto part) HWY_ATTR {
-    const FloatVec x = fractions(load(words + i, part)) * splat(high - low) + splat(low);
+    const FloatVec x = product(fractions(load(words + i, part)), splat(high - low)) + splat(low);
     store(hn::Min(x, splat(below_high)), samples + i, part);
   });
 }
@@ -100,9 +104,9 @@ constexpr int64_t kMostPoints = 256;
 // takes no word too many.
 void find_points(Twister& twister, int64_t count, float* xs, float* ys) {
   uint32_t words[2 * kMostPoints];
+  std::fill_n(words + 2 * (round_up(count, kLanes) - kLanes), 2 * kLanes, 0);
   for (int64_t found = 0; found < count;) {
     const int64_t tries = count - found;
-    std::fill_n(words + 2 * (round_up(tries, kLanes) - kLanes), 2 * kLanes, 0);  // a corner
     take_words(twister, 2 * tries, words);
     for (int64_t i = 0; i < tries; i += kLanes) {
       Words first;
@@ -110,10 +114,12 @@ void find_points(Twister& twister, int64_t count, float* xs, float* ys) {
       hn::LoadInterleaved2(Tag<uint32_t>(), words + 2 * i, first, second);
       const FloatVec x = fractions(first) * splat(2.0f) - splat(1.0f);
       const FloatVec y = fractions(second) * splat(2.0f) - splat(1.0f);
-      const FloatVec square = x * x + y * y;
-      const auto is_inside = hn::And(square > splat(0.0f), square <= splat(1.0f));
-      hn::CompressStore(x, is_inside, Tag<float>(), xs + found);
-      found += static_cast<int64_t>(hn::CompressStore(y, is_inside, Tag<float>(), ys + found));
+      const FloatVec square = product(x, x) + product(y, y);
+      const auto is_inside = hn::And(hn::And(square > splat(0.0f), square <= splat(1.0f)),
+                                     hn::FirstN(Tag<float>(), std::min(tries - i, kLanes)));
+      store(hn::Compress(x, is_inside), xs + found);
+      store(hn::Compress(y, is_inside), ys + found);
+      found += static_cast<int64_t>(hn::CountTrue(Tag<float>(), is_inside));
     }
   }
 }
@@ -132,10 +138,10 @@ void make_normals(Twister& twister, int64_t count, bool uses_both, float mean, f
     for (int64_t i = 0; i < points; i += kLanes) {
       const FloatVec x = load(xs + i);
       const FloatVec y = load(ys + i);
-      const FloatVec square = x * x + y * y;
+      const FloatVec square = product(x, x) + product(y, y);
       const FloatVec stretch = hn::Sqrt(splat(-2.0f) * simd::log(square) / square);
-      store(x * stretch * splat(deviation) + splat(mean), xs + i);
-      store(y * stretch * splat(deviation) + splat(mean), ys + i);
+      store(product(x * stretch, splat(deviation)) + splat(mean), xs + i);
+      store(product(y * stretch, splat(deviation)) + splat(mean), ys + i);
     }
     if (!uses_both) {
       std::copy_n(ys, wanted, samples + done);
