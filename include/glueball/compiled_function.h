@@ -21,7 +21,8 @@ class CompiledFunction {
   using Function = std::function<ArrayList(Arrays)>;
 
   struct Statistics {
-    int64_t compilations = 0;
+    int64_t compilations = 0;  // how often the function was traced and optimised
+    int64_t resizings = 0;     // plans for new sizes that needed neither
     int64_t cached_plans = 0;
     // These describe the plan that was used last.
     int64_t steps = 0;
@@ -29,7 +30,11 @@ class CompiledFunction {
     size_t peak_live_bytes = 0;
   };
 
-  explicit CompiledFunction(Function function);
+  // A function that only calls operators may have open sizes. Once it has met a few, it is not
+  // traced for more. Any other might treat one size specially.
+  enum class Sizes : uint8_t { kFixed, kOpen };
+
+  explicit CompiledFunction(Function function, Sizes sizes = Sizes::kFixed);
   CompiledFunction(CompiledFunction&&) noexcept;
   CompiledFunction& operator=(CompiledFunction&&) noexcept;
   ~CompiledFunction();

@@ -17,7 +17,9 @@ namespace glueball {
 
 struct CompiledSymbol {
   explicit CompiledSymbol(const SymbolFunction& function)
-      : eager(function), planned([function](Arrays inputs) { return function(inputs); }) {}
+      : eager(function),
+        planned([function](Arrays inputs) { return function(inputs); },
+                CompiledFunction::Sizes::kOpen) {}
 
   SymbolFunction eager;
   CompiledFunction planned;

@@ -38,6 +38,9 @@ class Buffer final : public RefCounted {
   // `array`, which lies in this Buffer, as `kernel` wants it packed. Kept until the next write.
   Ref<Buffer> packed(const Array& array, const Kernel& kernel, const Packing& packing);
 
+  // How many elements are in use, if it has been appended to: see `primitives/append.h`.
+  std::atomic<int64_t>& filled_elements() { return filled_elements_; }
+
   // How many Buffers this thread has made.
   static int64_t count_made();
 
@@ -50,6 +53,7 @@ class Buffer final : public RefCounted {
   bool is_exposed_ = false;
   mutable std::atomic<uint64_t> version_{0};  // 0 until someone asks
   Extras* extras_ = nullptr;
+  std::atomic<int64_t> filled_elements_{0};
   alignas(16) std::byte inline_[kInlineBytes];
 };
 

@@ -209,7 +209,7 @@ class CompiledFunction::Cache {
 
   Statistics statistics() {
     const PlansLock lock;
-    Statistics result{compilations_, std::ssize(entries_)};
+    Statistics result{compilations_, 0, std::ssize(entries_)};
     if (const Plan* plan = latest()) {
       result.steps = static_cast<int64_t>(plan->step_count());
       result.arena_bytes = plan->arena_size().bytes;
@@ -284,7 +284,7 @@ class CompiledFunction::Cache {
   int64_t compilations_ = 0;
 };
 
-CompiledFunction::CompiledFunction(Function function)
+CompiledFunction::CompiledFunction(Function function, Sizes /*sizes*/)
     : cache_(std::make_unique<Cache>(std::move(function))) {}
 CompiledFunction::CompiledFunction(CompiledFunction&&) noexcept = default;
 CompiledFunction& CompiledFunction::operator=(CompiledFunction&&) noexcept = default;

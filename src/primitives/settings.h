@@ -15,6 +15,8 @@ class SettingsReader {
 
   virtual void read_flag(bool flag) = 0;
   virtual void read_number(Scalar number) = 0;
+  // Like a layout, it is shown where it lies in the spec.
+  virtual void read_integer(const int64_t& integer) { read_number(integer); }
   virtual void read_word(std::string_view word) = 0;
   // The member of an enumeration. Names are separated by commas, here and below.
   virtual void read_choice(size_t position, std::string_view names) = 0;
@@ -29,6 +31,8 @@ template <class T>
 void show_settings(const T& value, SettingsReader& reader) {
   if constexpr (std::is_same_v<T, bool>) {
     reader.read_flag(value);
+  } else if constexpr (std::is_same_v<T, int64_t>) {
+    reader.read_integer(value);
   } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, Scalar>) {
     reader.read_number(value);
   } else if constexpr (std::is_same_v<T, Layout>) {
