@@ -1,7 +1,7 @@
 """Chooses the command, and turns whatever stops it into one line and an exit status.
 
 Each command is a module, with a docstring that is its help, `EXAMPLES`, `add_arguments(parser)` and
-`run(arguments)`.
+`run(arguments)`. One that sets `PASSES_ARGUMENTS_ON` has its options before all else.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 from mxnet.base import printable
 
-_COMMANDS = ("inspect", "run", "bench", "quantize", "onnx", "im2rec", "info")
+_COMMANDS = ("inspect", "run", "bench", "quantize", "onnx", "im2rec", "check", "legacy", "info")
 _EXAMPLES = """\
 glueball inspect resnet50-symbol.json
 glueball run resnet50 cat.jpg --resize 256 --crop 224 --scale 1/255
@@ -41,7 +41,7 @@ def _help_of(description: str, examples: str) -> dict[str, Any]:
 
 
 def _parse(argv: Sequence[str]) -> tuple[Any, argparse.Namespace]:
-    summary = "Looks into, runs, times, quantizes and converts MXNet models, and packs images."
+    summary = "Looks into, runs, times and converts MXNet models. Packs images. Runs old programs."
     parser = _Parser("glueball", **_help_of(summary, _EXAMPLES))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in _COMMANDS:
@@ -52,6 +52,8 @@ def _parse(argv: Sequence[str]) -> tuple[Any, argparse.Namespace]:
         )
         command.add_arguments(own)
         if name in argv[:1]:
+            if getattr(command, "PASSES_ARGUMENTS_ON", False):
+                return command, own.parse_args(argv[1:])
             # Unlike the parser of all commands, this lets options stand between file names.
             return command, own.parse_intermixed_args(argv[1:])
     parser.parse_args(argv or ["--help"])
