@@ -19,6 +19,8 @@ enum Subject : uint32_t {
   kOperator = 1,  // eager operators, and the steps of their backward passes
   kPlanStep = 2,
   kMemory = 4,
+  // Each set of tasks, named by their count. They run on one thread, so the time is their work.
+  kTasks = 8,
 };
 
 struct Event {

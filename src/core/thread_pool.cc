@@ -1,62 +1,30 @@
-// Each thread is dealt a run of consecutive tasks, so from one kernel to the next it tends to meet
-// the data that is already in its cache. It takes them from the front, and then takes what others
-// have left from the back of theirs.
+// Which workers serve which caller, and when they sleep. `core/team.h` has what they do together.
+//
+// Each caller takes up a core, and the cores that are left are divided evenly among the callers.
+// So one caller has every worker, and as many callers as cores have none. A caller works out its
+// share before each round, with no lock: if two disagree for a moment, one is short of a worker and
+// does those tasks itself.
 #include "core/thread_pool.h"
 
 #include <pthread.h>
 #include <sched.h>
 
-#include <atomic>
-#include <chrono>
+#include <bit>
 #include <cmath>
-#include <condition_variable>
 #include <csignal>
 #include <cstdlib>
-#include <exception>
 #include <limits>
 #include <memory>
-#include <mutex>
-#include <optional>
+#include <string>
 #include <thread>
-#include <utility>
-#include <vector>
 
 #include "core/control_groups.h"
 #include "core/core_share.h"
-
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#endif
+#include "core/profiler.h"
+#include "core/team.h"
 
 namespace glueball {
 namespace {
-
-#if defined(__x86_64__)
-constexpr uint64_t kFlushBits = 0x8040;  // flush to zero, and denormals are zero
-uint64_t float_mode() { return _mm_getcsr(); }
-void write_float_mode(uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
-void relax() { _mm_pause(); }
-#elif defined(__aarch64__)
-constexpr uint64_t kFlushBits = uint64_t{1} << 24;
-uint64_t float_mode() {
-  uint64_t mode = 0;
-  asm volatile("mrs %0, fpcr" : "=r"(mode));
-  return mode;
-}
-void write_float_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
-void relax() { asm volatile("yield"); }
-#else
-constexpr uint64_t kFlushBits = 0;
-uint64_t float_mode() { return 0; }
-void write_float_mode(uint64_t /*mode*/) {}
-void relax() {}
-#endif
-
-// Writing the mode stalls the processor, so it is written only when it changes.
-void set_flush_bits(uint64_t bits) {
-  const uint64_t mode = float_mode();
-  if ((mode & kFlushBits) != bits) write_float_mode((mode & ~kFlushBits) | bits);
-}
 
 int allowed_cores() {
 #if defined(__linux__)
@@ -79,189 +47,201 @@ int choose_thread_count(double share) {
 }
 
 using Clock = std::chrono::steady_clock;
+using std::chrono::microseconds;
 
-// Where one thread waits for a condition that another makes true, with sequentially consistent
-// atomics on both sides.
-class Waiter {
- public:
-  // Spins for `patience`, calling `pause` now and then, and then sleeps until woken. It may return
-  // before the condition holds.
-  template <class Condition, class Pause>
-  void wait(std::chrono::microseconds patience, const Condition& is_ready, const Pause& pause) {
-    if (spin(is_ready)) return;
-    const auto deadline = Clock::now() + patience;
-    do {
-      pause();
-      if (spin(is_ready)) return;
-    } while (Clock::now() < deadline);
+// How many threads are calling, and a bit for each of the desks that they have taken.
+struct Callers {
+  static constexpr int kDesks = 44;  // any more callers work alone
+  static constexpr uint64_t kOne = uint64_t{1} << kDesks;
 
-    std::unique_lock lock(mutex_);
-    is_asleep_.store(true);
-    if (!is_ready()) wakeup_.wait(lock);
-    is_asleep_.store(false);
-  }
+  int count() const { return static_cast<int>(word / kOne); }
+  uint64_t desks() const { return word % kOne; }
 
-  void wake() {
-    if (!is_asleep_.load() || !is_asleep_.exchange(false)) return;
-    { const std::lock_guard lock(mutex_); }  // the sleeper is now inside `wait`, or past it
-    wakeup_.notify_one();
-  }
-
- private:
-  template <class Condition>
-  static bool spin(const Condition& is_ready) {
-    constexpr int kSpins = 512;  // some microseconds
-    for (int i = 0; i < kSpins; ++i) {
-      if (is_ready()) return true;
-      relax();
-    }
-    return false;
-  }
-
-  std::atomic<bool> is_asleep_ = false;
-  std::mutex mutex_;
-  std::condition_variable wakeup_;
+  uint64_t word = 0;
 };
 
-// Unclaimed tasks [begin, end), in one word so that either end can be claimed atomically.
-class TaskRun {
- public:
-  static constexpr int64_t kMostTasks = std::numeric_limits<uint32_t>::max();
-
-  void assign(uint64_t begin, uint64_t end) { ends_.store(end << 32 | begin); }
-  bool has_tasks() const { return !is_empty(ends_.load()); }
-
-  std::optional<int64_t> claim(bool from_front) {
-    uint64_t ends = ends_.load(std::memory_order_relaxed);
-    while (!is_empty(ends)) {
-      const uint64_t rest = from_front ? ends + 1 : ends - (uint64_t{1} << 32);
-      if (ends_.compare_exchange_weak(ends, rest, std::memory_order_acquire)) {
-        return from_front ? ends & kMostTasks : rest >> 32;
-      }
-    }
-    return std::nullopt;
-  }
-
- private:
-  static bool is_empty(uint64_t ends) { return (ends & kMostTasks) == ends >> 32; }
-
-  std::atomic<uint64_t> ends_ = 0;
+// A caller's place. The workers stay with it when the caller leaves, for the next one.
+struct Desk {
+  Team team;
+  alignas(kCacheLinePair) std::atomic<bool> is_kept = false;  // by a `TeamScope`
+  // The caller's own: its share of the workers, and what that was worked out from.
+  int first_worker = 0;
+  int workers = 0;
+  int callers = 0;
+  std::optional<Clock::time_point> fewer_callers_since;
+  uint64_t moves = 0;
 };
+
+// What a thread is to the pool.
+struct Role {
+  bool is_caller = false;
+  bool is_in_task = false;
+  Desk* desk = nullptr;
+};
+constinit thread_local Role this_thread_role;
 
 class Pool {
  public:
-  explicit Pool(int threads) : seats_(threads) {}
+  explicit Pool(int threads) : workers_(threads - 1), desks_(std::min(threads, Callers::kDesks)) {}
 
-  // Returns false, having done nothing, if another call holds the pool.
-  bool try_run(int64_t count, detail::TaskFunction function, const void* context) {
-    if (is_busy_.exchange(true, std::memory_order_acquire)) return false;
-    const int threads = static_cast<int>(std::min<int64_t>(count, threads_in_use()));
-    start_workers(threads);
+  // Returns null if no desk is free.
+  Desk* enter() {
+    uint64_t known = callers_.load(std::memory_order_relaxed);
+    size_t desk = 0;
+    do {
+      desk = std::countr_one(Callers{known}.desks());
+    } while (
+        !callers_.compare_exchange_weak(known, known + mark_of(desk), std::memory_order_acquire));
+    return desk < desks_.size() ? &desks_[desk] : nullptr;
+  }
 
-    job_ = {function, context, float_mode() & kFlushBits, threads};
-    unfinished_.store(count, std::memory_order_relaxed);
-    for (int thread = threads - 1; thread >= 0; --thread) {
-      seats_[thread].tasks.assign(count * thread / threads, count * (thread + 1) / threads);
-      if (thread > 0) seats_[thread].waiter.wake();
-    }
-    work(0);
-    // If a worker has lost its core in the middle of a task, sleeping lends it this one.
-    const auto is_done = [this] { return unfinished_.load() == 0; };
-    while (!is_done()) seats_[0].waiter.wait(kCallerPatience, is_done, relax);
+  void leave(const Desk* desk) {
+    callers_.fetch_sub(mark_of(desk != nullptr ? desk - desks_.data() : desks_.size()),
+                       std::memory_order_release);
+  }
 
-    const std::exception_ptr failure = std::exchange(failure_, nullptr);
-    has_failed_.store(false, std::memory_order_relaxed);
-    is_busy_.store(false, std::memory_order_release);
-    if (failure) std::rethrow_exception(failure);
+  // Returns false, having done nothing, if the desk has no workers.
+  bool try_run(Desk& desk, int64_t count, detail::TaskFunction function, const void* context) {
+    take_share(desk);
+    if (desk.workers == 0) return false;
+    const Team::Round round =
+        desk.team.start(count, function, context, desk.first_worker, desk.workers);
+    rouse_followers(round, 0);
+    desk.team.finish(round);
     return true;
   }
 
  private:
-  static constexpr size_t kCacheLine = 128;
-  static constexpr std::chrono::microseconds kCallerPatience{300};
-  // Long enough to bridge the Python between two kernels.
-  static constexpr std::chrono::microseconds kWorkerPatience{1000};
-  static constexpr std::chrono::microseconds kLongestStint{500};
+  struct alignas(kCacheLinePair) Worker {
+    std::atomic<Desk*> desk = nullptr;
+    std::atomic<bool> is_started = false;
+    Waiter waiter;
+  };
 
-  struct Job {
-    detail::TaskFunction function;
-    const void* context;
-    uint64_t flush_bits;
-    int threads;
-  };
-  struct Seat {
-    alignas(kCacheLine) TaskRun tasks;
-    alignas(kCacheLine) Waiter waiter;
-  };
+  uint64_t mark_of(size_t desk) const {
+    return Callers::kOne + (desk < desks_.size() ? uint64_t{1} << desk : 0);
+  }
+
+  // A caller that has just left is likely to be back, and its core is not free meanwhile.
+  static bool expects_others_back(Desk& desk, int callers) {
+    constexpr microseconds kLongestGap{300};
+    if (callers < desk.callers) {
+      const Clock::time_point now = Clock::now();
+      if (!desk.fewer_callers_since) desk.fewer_callers_since = now;
+      if (now - *desk.fewer_callers_since < kLongestGap) return true;
+    }
+    desk.fewer_callers_since.reset();
+    desk.callers = callers;
+    return false;
+  }
+
+  void take_share(Desk& desk) {
+    const Callers callers{callers_.load(std::memory_order_relaxed)};
+    if (expects_others_back(desk, callers.count())) return;
+    const int spare = std::max(threads_in_use() - callers.count(), 0);
+    const int shares = std::popcount(callers.desks());
+    const int rank = std::popcount(callers.desks() % (uint64_t{1} << (&desk - desks_.data())));
+    const int first = spare * rank / shares;
+    const int end = spare * (rank + 1) / shares;
+    const uint64_t moves = moves_.load();
+    if (first == desk.first_worker && end - first == desk.workers && moves == desk.moves) return;
+
+    desk.team.make_seats(thread_count());
+    desk.first_worker = first;
+    desk.workers = end - first;
+    desk.moves = moves;
+    bool has_moved = false;
+    for (int id = first; id < end; ++id) {
+      if (workers_[id].desk.load() == &desk) continue;
+      workers_[id].desk.store(&desk);
+      has_moved = true;
+    }
+    if (has_moved) ++moves_;
+  }
+
+  // Waking or starting a thread takes microseconds, so each seat sees to only a few others.
+  void rouse_followers(const Team::Round& round, int seat) {
+    constexpr int kFollowers = 4;
+    const int end = std::min(round.seats, (seat + 1) * kFollowers + 1);
+    for (int follower = seat * kFollowers + 1; follower < end; ++follower) {
+      const int id = round.first_worker + follower - 1;
+      // A round that is over may name anyone.
+      if (id >= std::ssize(workers_) || workers_[id].desk.load() == nullptr) return;
+      Worker& worker = workers_[id];
+      if (!worker.is_started.load() && !worker.is_started.exchange(true)) start(id);
+      worker.waiter.wake();
+    }
+  }
 
   // Workers inherit a mask that blocks the signals from outside, so that Ctrl-C interrupts a thread
   // that can act on it.
-  void start_workers(int threads) {
-    if (started_ >= threads) return;
+  void start(int id) {
     sigset_t blocked;
     sigset_t previous;
     sigemptyset(&blocked);
     for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGALRM, SIGCHLD})
       sigaddset(&blocked, signal);
     pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-    for (; started_ < threads; ++started_) {
-      try {
-        std::thread([this, thread = started_] { serve(thread); }).detach();
-      } catch (const std::exception&) {
-        continue;  // the other threads take the tasks of one that the system refuses
-      }
+    try {
+      std::thread([this, id] { serve(id); }).detach();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the others take its tasks
     }
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   }
 
+  bool should_sleep(int id, const Desk& desk, Clock::duration idle) const {
+    // Long enough to bridge the Python between two kernels, or a plan's steps for few threads.
+    constexpr microseconds kPatience{1'000};
+    constexpr microseconds kPatienceInPlans{10'000};
+    const int callers = Callers{callers_.load(std::memory_order_relaxed)}.count();
+    if (id >= threads_in_use() - callers) return true;  // a caller has its core
+    return idle > (desk.is_kept.load(std::memory_order_relaxed) ? kPatienceInPlans : kPatience);
+  }
+
   // A worker offers its core to other processes while it holds no task, so that they seldom take it
   // while it holds one, which would keep the caller waiting.
-  [[noreturn]] void serve(int thread) {
-    Seat& seat = seats_[thread];
-    Clock::time_point last_offer = Clock::now();
-    const auto offer_core = [&last_offer] {
-      std::this_thread::yield();
-      last_offer = Clock::now();
+  [[noreturn]] void serve(int id) {
+    constexpr microseconds kLongestStint{500};
+    this_thread_role.is_in_task = true;
+    Worker& self = workers_[id];
+    Desk* desk = self.desk.load();
+    Team::Round round;
+    int seat = 0;  // in that round, while it may have tasks left
+    Clock::time_point last_work = Clock::now();
+    Clock::time_point last_offer = last_work;
+    const auto has_news = [&] {
+      return self.desk.load() != desk || desk->team.round_number() != round.number;
     };
     while (true) {
-      seat.waiter.wait(
-          kWorkerPatience, [&seat] { return seat.tasks.has_tasks(); }, offer_core);
-      work(thread);
-      if (Clock::now() - last_offer > kLongestStint) offer_core();
+      if (spin_until(has_news)) {
+        desk = self.desk.load();
+        round = desk->team.round();
+        seat = id - round.first_worker + 1;
+        if (seat < 1 || seat >= round.seats) seat = 0;
+        if (seat != 0) {
+          rouse_followers(round, seat);
+          desk->team.work(round, seat);
+        }
+        const Clock::time_point now = Clock::now();
+        if (seat != 0) last_work = now;
+        if (now - last_offer < kLongestStint) continue;
+      } else if (seat != 0 && round.seats > 3) {  // with fewer, `work` has seen every run
+        desk->team.sweep(round, std::exchange(seat, 0));
+        last_work = Clock::now();
+      }
+      if (should_sleep(id, *desk, Clock::now() - last_work)) {
+        self.waiter.sleep_unless(has_news);
+      } else {
+        std::this_thread::yield();
+      }
+      last_offer = Clock::now();
     }
   }
 
-  void run_task(const Job& job, int64_t task, int thread) {
-    try {
-      job.function(job.context, task, thread);
-    } catch (...) {
-      if (!has_failed_.exchange(true)) failure_ = std::current_exception();
-    }
-  }
-
-  // A worker may read `job_` only while it holds tasks that it has not reported as finished.
-  void work(int thread) {
-    std::optional<int64_t> task = seats_[thread].tasks.claim(true);
-    if (!task && thread > 0) return;
-    const Job job = job_;
-    if (thread > 0) set_flush_bits(job.flush_bits);
-
-    int64_t finished = 0;
-    for (int step = 0; step < job.threads; ++step) {
-      TaskRun& run = seats_[(thread + step) % job.threads].tasks;
-      if (step > 0) task = run.claim(false);
-      for (; task; task = run.claim(step == 0), ++finished) run_task(job, *task, thread);
-    }
-    if (unfinished_.fetch_sub(finished) == finished && thread > 0) seats_[0].waiter.wake();
-  }
-
-  std::vector<Seat> seats_;  // the caller's is the first
-  alignas(kCacheLine) std::atomic<bool> is_busy_ = false;
-  int started_ = 1;
-  std::atomic<bool> has_failed_ = false;
-  std::exception_ptr failure_;
-  alignas(kCacheLine) Job job_{};
-  std::atomic<int64_t> unfinished_ = 0;
+  std::vector<Worker> workers_;
+  std::vector<Desk> desks_;
+  alignas(kCacheLinePair) std::atomic<uint64_t> callers_ = 0;
+  std::atomic<uint64_t> moves_ = 0;  // how often workers have been taken from other desks
 };
 
 // These are not local statics, whose guard a forked child could inherit while it is held.
@@ -270,8 +250,10 @@ std::atomic<Pool*> current_pool = nullptr;
 
 // A pool that has run is never destroyed: workers outlive `main`, and a forked child, which has
 // none of its parent's threads, cannot take the old pool apart.
-[[maybe_unused]] const int kForkHandler =
-    pthread_atfork(nullptr, nullptr, [] { current_pool = nullptr; });
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] {
+  current_pool = nullptr;
+  this_thread_role = {};
+});
 
 Pool& pool() {
   Pool* known = current_pool.load();
@@ -279,6 +261,36 @@ Pool& pool() {
   auto fresh = std::make_unique<Pool>(thread_count());
   return current_pool.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
 }
+
+// Returns whether that changed anything.
+bool become_caller(Role& role) {
+  if (role.is_caller || role.is_in_task || threads_in_use() == 1) return false;
+  role.desk = pool().enter();
+  role.is_caller = true;
+  return true;
+}
+
+void cease_calling(Role& role) {
+  if (std::exchange(role.is_caller, false)) pool().leave(std::exchange(role.desk, nullptr));
+}
+
+// One call of `run_tasks` that is not inside another.
+class Call {
+ public:
+  explicit Call(Role& role) : role_(role), is_outermost_(become_caller(role)) {
+    role.is_in_task = true;
+  }
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call() {
+    role_.is_in_task = false;
+    if (is_outermost_) cease_calling(role_);
+  }
+
+ private:
+  Role& role_;
+  bool is_outermost_;
+};
 
 }  // namespace
 
@@ -296,14 +308,30 @@ int threads_in_use() {
 void use_share_of_cores(double share) { most_threads_in_use = choose_thread_count(share); }
 
 void detail::run_tasks(int64_t count, TaskFunction function, const void* context) {
-  const bool is_worth_sharing = count > 1 && count <= TaskRun::kMostTasks && threads_in_use() > 1;
-  if (is_worth_sharing && pool().try_run(count, function, context)) return;
-  for (int64_t task = 0; task < count; ++task) function(context, task, 0);
+  const auto run_alone = [&] {
+    for (int64_t task = 0; task < count; ++task) function(context, task, 0);
+  };
+  Role& role = this_thread_role;
+  if (count < 2 || role.is_in_task) return run_alone();
+  const Call call(role);
+  const profiler::Scope timed(profiler::kTasks, [count] { return std::to_string(count); });
+  const bool may_share = role.desk != nullptr && !profiler::is_on(profiler::kTasks);
+  if (!may_share || !pool().try_run(*role.desk, count, function, context)) run_alone();
 }
 
-FlushDenormals::FlushDenormals() : previous_mode_(float_mode() & kFlushBits) {
-  set_flush_bits(kFlushBits);
+TeamScope::TeamScope() : is_outermost_(become_caller(this_thread_role)) {
+  Desk* desk = this_thread_role.desk;
+  if (is_outermost_ && desk != nullptr) desk->is_kept.store(true, std::memory_order_relaxed);
 }
+
+TeamScope::~TeamScope() {
+  if (!is_outermost_) return;
+  Role& role = this_thread_role;
+  if (role.desk != nullptr) role.desk->is_kept.store(false, std::memory_order_relaxed);
+  cease_calling(role);
+}
+
+FlushDenormals::FlushDenormals() : previous_mode_(flush_bits()) { set_flush_bits(kFlushBits); }
 
 FlushDenormals::~FlushDenormals() { set_flush_bits(previous_mode_); }
 

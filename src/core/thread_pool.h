@@ -1,5 +1,6 @@
-// The one pool of threads. Tasks are claimed from a counter and the caller works too, so it never
-// waits for a worker that has claimed nothing. Results must not depend on who claimed what.
+// The one pool of threads. Tasks are claimed one by one and the caller works too, so it never
+// waits for a worker that has claimed nothing. Callers that overlap divide the workers among them.
+// Results must not depend on who claimed what, nor on how many took part.
 #pragma once
 
 #include <algorithm>
@@ -18,8 +19,8 @@ void run_tasks(int64_t count, TaskFunction function, const void* context);
 
 // Calls `body(task, thread)` for each task below `count`, with denormals flushed to zero in workers
 // if they are in the caller. `thread` is below `thread_count()`, and no two running tasks of one
-// call share it. A nested call, or one that finds the pool busy, runs on its own thread. If tasks
-// throw, the caller gets one of the exceptions, once no task is running.
+// call share it. A nested call runs on its own thread. If tasks throw, the caller gets one of the
+// exceptions, once no task is running.
 template <class Body>
 void parallel_tasks(int64_t count, const Body& body) {
   if (count == 1) return body(int64_t{0}, 0);
@@ -43,6 +44,19 @@ void parallel_for(int64_t count, int64_t grain, const Body& body) {
     body(grains * task / tasks * grain, std::min(count, grains * (task + 1) / tasks * grain));
   });
 }
+
+// Keeps this thread's share of the workers awake and with it, for a run of kernels. It also counts
+// as the user of a core between them.
+class TeamScope {
+ public:
+  TeamScope();
+  TeamScope(const TeamScope&) = delete;
+  TeamScope& operator=(const TeamScope&) = delete;
+  ~TeamScope();
+
+ private:
+  bool is_outermost_;
+};
 
 // Flushes denormals to zero on this thread until the end of the scope. Published weights contain
 // them, and they slow arithmetic a hundredfold on some processors.

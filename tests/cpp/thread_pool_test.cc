@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <latch>
 #include <limits>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -39,6 +41,57 @@ TEST(ThreadPool, AllowsNestedAndConcurrentCalls) {
   nest();
   other.join();
   EXPECT_EQ(failures, 0);
+}
+
+TEST(ThreadPool, RunsEachOfVeryManyTasksOnce) {
+  for (const int64_t count : {255 * thread_count(), 255 * thread_count() + 1, 100'003}) {
+    EXPECT_TRUE(runs_each_task_once(count)) << count;
+  }
+}
+
+// Plain memory, so that ThreadSanitizer checks that each round follows the last.
+TEST(ThreadPool, CallersThatComeAndGoGetTheirOwnResults) {
+  std::atomic<int> failures = 0;
+  const auto call = [&](int caller) {
+    std::vector<int64_t> sums(40);
+    for (int turn = 0; turn < 40; ++turn) {
+      std::optional<TeamScope> team;
+      if ((turn + caller) % 2 == 0) team.emplace();
+      const int64_t count = 2 + (7 * turn + caller) % 39;
+      std::ranges::fill(sums, 0);
+      for (int64_t round = 0; round < 10; ++round) {
+        parallel_tasks(count, [&](int64_t task, int) { sums[(task + round) % count] += round; });
+      }
+      failures += std::ranges::count(sums, 45) == count ? 0 : 1;
+      team.reset();
+      if (turn % 8 == caller) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
+  };
+  for (const int count : {2, 3, thread_count() + 2}) {
+    std::vector<std::thread> callers;
+    for (int caller = 0; caller < count; ++caller) callers.emplace_back(call, caller);
+    for (std::thread& caller : callers) caller.join();
+  }
+  EXPECT_EQ(failures, 0);
+}
+
+// Each caller's two tasks wait for each other, which they can only do with a worker.
+TEST(ThreadPool, GivesEachOfTwoCallersAWorker) {
+  if (thread_count() < 4) GTEST_SKIP() << "needs OMP_NUM_THREADS=4";
+  std::latch both_have_called(2);
+  std::latch all_are_running(4);
+  const auto call = [&] {
+    const TeamScope team;
+    both_have_called.arrive_and_wait();
+    // Any share that was worked out for a larger crowd lapses.
+    parallel_tasks(2, [](int64_t, int) {});
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    parallel_tasks(2, [&](int64_t, int) { all_are_running.arrive_and_wait(); });
+  };
+  std::thread other(call);
+  call();
+  other.join();
+  EXPECT_TRUE(all_are_running.try_wait());
 }
 
 TEST(ThreadPool, WorksInAForkedChild) {
