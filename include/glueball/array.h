@@ -94,10 +94,9 @@ class Array {
   Annotations& annotations() const { return state_->annotations; }
 
   // The first element, to be read by `layout()`.
-  const void* data() const {
-    if (is_abstract() || !state_->storage->buffer) make_dense();
-    return state_->storage->base + state_->offset;
-  }
+  const void* data() const;
+  // How many bytes into `buffer()` it lies.
+  int64_t buffer_offset() const;
   const Ref<Buffer>& buffer() const;
   const SparseForm* sparse_form() const {
     return is_abstract() ? nullptr : state_->storage->sparse_form.get();

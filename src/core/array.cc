@@ -138,6 +138,16 @@ const Ref<Buffer>& Array::buffer() const {
   return state_->storage->buffer;
 }
 
+const void* Array::data() const {
+  static_cast<void>(buffer()->data());  // which brings back elements that it has shed
+  return state_->storage->base + state_->offset;
+}
+
+int64_t Array::buffer_offset() const {
+  const std::byte* origin = buffer()->origin();
+  return state_->storage->base + state_->offset - origin;
+}
+
 void Array::to_host(void* elements) const {
   if (size() == 0) return;
   if (layout().is_row_major()) {
@@ -230,6 +240,7 @@ void* Array::expose() const {
   if (!layout().is_row_major()) take_memory_of(copy(Layout::row_major(shape(), dtype())));
   if (device().kind == DeviceKind::kCpuShared && !buffer()->is_exposed()) {
     Storage& storage = *state_->storage;
+    static_cast<void>(data());
     Ref<Buffer> shared = make_shared_buffer(storage.bytes, device());
     if (storage.bytes != 0) std::memcpy(shared->data(), storage.base, storage.bytes);
     storage.base = shared->data();

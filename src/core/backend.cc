@@ -61,6 +61,10 @@ void set_warning_handler(void (*handler)(const std::string&)) { warning_handler 
 
 void BlockingScope::set_hooks(Hooks hooks) { blocking_hooks = hooks; }
 
+bool BlockingScope::excludes_others() {
+  return blocking_hooks.is_locked != nullptr && blocking_hooks.is_locked();
+}
+
 BlockingScope::BlockingScope()
     : state_(blocking_hooks.enter != nullptr && !UninterruptedScope::is_open()
                  ? blocking_hooks.enter()

@@ -11,6 +11,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "glueball/device.h"
 #include "glueball/layout.h"
@@ -57,6 +58,13 @@ struct Packing {
   std::string format;
 };
 
+// Where a packed copy keeps the elements of its input. Take the input's memory as a row-major
+// matrix: the bytes of element (i, j) lie `rows[i] + columns[j]` bytes into the copy.
+struct Placement {
+  std::vector<int64_t> rows;
+  std::vector<int64_t> columns;
+};
+
 // Immutable once prepared: many threads may run one kernel at once.
 class Kernel : public Pooled {
  public:
@@ -74,6 +82,8 @@ class Kernel : public Pooled {
   // Only for inputs that the request marked constant.
   virtual std::span<const Packing> packings() const { return {}; }
   virtual void pack(const Packing& /*packing*/, const void* /*input*/, void* /*packed*/) const {}
+  // If the packed copy has every element unchanged, the engine need not keep the input as well.
+  virtual Placement placement(const Packing& /*packing*/) const { return {}; }
 };
 
 // A kernel with no needs beyond a function of its arguments.
@@ -132,8 +142,11 @@ class BlockingScope {
   struct Hooks {
     void* (*enter)() = nullptr;
     void (*leave)(void* state) = nullptr;
+    bool (*is_locked)() = nullptr;
   };
   static void set_hooks(Hooks hooks);
+  // Whether this thread has Python's lock. Others then use only Buffers that they hold a `Ref` to.
+  static bool excludes_others();
 
   BlockingScope();
   BlockingScope(const BlockingScope&) = delete;

@@ -10,6 +10,10 @@
 namespace glueball {
 
 // A block of memory on one device, and what has been derived from its present contents.
+//
+// A weight that kernels read only packed would be in memory twice. So a Buffer *sheds* its pages
+// when a packed copy has all its elements, and fills them again, at the same address, when someone
+// asks for `data()`. It never sheds while an address that it has *lent* may still be in use.
 class Buffer final : public RefCounted {
  public:
   // Up to this size, host elements lie inside the Buffer, aligned only to 16 bytes.
@@ -20,7 +24,14 @@ class Buffer final : public RefCounted {
   Buffer(void* data, size_t bytes, Device device, std::function<void()> release);
   ~Buffer() override;
 
-  std::byte* data() const { return data_; }
+  std::byte* data() const {
+    if (presence_.load(std::memory_order_acquire) != Presence::kLent) [[unlikely]] {
+      lend();
+    }
+    return data_;
+  }
+  // The same place, to count from but not to read.
+  std::byte* origin() const { return data_; }
   size_t bytes() const { return bytes_; }
 
   // Writes to exposed memory go unseen, so it is never shared lazily and nothing is derived from
@@ -37,6 +48,11 @@ class Buffer final : public RefCounted {
 
   // `array`, which lies in this Buffer, as `kernel` wants it packed. Kept until the next write.
   Ref<Buffer> packed(const Array& array, const Kernel& kernel, const Packing& packing);
+  // Says that nobody still uses an address from `data()`, nor asks for one meanwhile.
+  void end_loans();
+  // The same from one who has no use for `data()`, and says so on each use of a packed copy. After
+  // enough of those in a row, it sheds again.
+  void note_packed_use();
 
   // How many elements are in use, if it has been appended to: see `primitives/append.h`.
   std::atomic<int64_t>& filled_elements() { return filled_elements_; }
@@ -46,11 +62,18 @@ class Buffer final : public RefCounted {
 
  private:
   struct Extras;  // what few Buffers need
+  enum class Presence : uint8_t { kLent, kUnlent, kShed };
+
+  void lend() const;
+  // With the lock.
+  void restore() const;
+  void shed();
 
   std::byte* data_;
   size_t bytes_;
   Device device_;
   bool is_exposed_ = false;
+  mutable std::atomic<Presence> presence_ = Presence::kLent;
   mutable std::atomic<uint64_t> version_{0};  // 0 until someone asks
   Extras* extras_ = nullptr;
   std::atomic<int64_t> filled_elements_{0};

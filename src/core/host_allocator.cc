@@ -26,8 +26,6 @@ namespace {
 using AllocatorLock = Lock<struct AllocatorState, LockLevel::kInner>;
 
 constexpr size_t kAlignment = 64;
-// From this size, blocks are mapped, so that freeing one really returns it to the system.
-constexpr size_t kMappedBytes = size_t{128} << 10;
 constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kMostCached = size_t{1} << 30;
 constexpr int64_t kFirstPatience = 256;
@@ -85,47 +83,100 @@ void return_to_system(void* memory, size_t bytes) {
   munmap(memory, bytes);
 }
 
+// A kept block holds its own bookkeeping, so that freeing never allocates.
+struct FreeBlock;
+struct Links {
+  FreeBlock* newer = nullptr;
+  FreeBlock* older = nullptr;
+};
+struct FreeBlock {
+  SizeClass size;
+  IdleClock::Moment idle_since;
+  Links same_size;
+  Links any_size;
+};
+static_assert(sizeof(FreeBlock) <= kAlignment);
+
+// The allocator's lock. Blocks go back to the system once it is released, since that is slow.
+class Transaction {
+ public:
+  Transaction() { lock_.emplace(); }
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+  ~Transaction() {
+    lock_.reset();
+    while (unwanted_ != nullptr) {
+      FreeBlock* block = std::exchange(unwanted_, unwanted_->any_size.older);
+      return_to_system(block, block->size.bytes);
+    }
+  }
+
+  void give_back(FreeBlock* block) { block->any_size.older = std::exchange(unwanted_, block); }
+
+ private:
+  std::optional<AllocatorLock> lock_;
+  FreeBlock* unwanted_ = nullptr;
+};
+
+// It neither maps nor unmaps memory while it holds its lock.
 class Allocator {
  public:
   void* allocate(size_t request) {
     const SizeClass size(request);
+    {
+      const AllocatorLock lock;
+      clock_.count_request();
+      if (void* memory = take_cached(size)) return memory;
+    }
+    reserve(request, size);
+    void* memory = request_from_system(size.bytes);
+    if (memory == nullptr) {
+      drop_all();
+      memory = request_from_system(size.bytes);
+    }
     const AllocatorLock lock;
-    clock_.count_request();
-    void* memory = take_cached(size);
-    if (memory == nullptr && has_room_for(request)) memory = take_new(size);
+    reserved_ -= size.bytes;
     if (memory == nullptr) refuse(request);
-    usage_.in_use += size.bytes;
-    usage_.peak_in_use = std::max(usage_.peak_in_use, usage_.in_use);
+    count_as_used(size.bytes);
     return memory;
   }
 
   void free(void* memory, size_t request) {
     const SizeClass size(request);
-    const AllocatorLock lock;
+    auto* block = new (memory) FreeBlock{size};
+    Transaction transaction;
     usage_.in_use -= size.bytes;
-    if (size.bytes > kMostCached) return return_to_system(memory, size.bytes);
+    if (size.bytes > kMostCached) return transaction.give_back(block);
     usage_.cached += size.bytes;
-    auto* block = new (memory) FreeBlock{size, clock_.now()};
+    block->idle_since = clock_.now();
     by_size_[size.index].push(block, &FreeBlock::same_size);
     by_age_.push(block, &FreeBlock::any_size);
     if (usage_.cached <= kHarmlessIdleBytes) return;
-    shrink_cache_to(kMostCached);
-    drop_stale_blocks();
+    shrink_cache_to(kMostCached, transaction);
+    drop_stale_blocks(transaction);
   }
 
   void check_room_for(size_t request) {
-    const AllocatorLock lock;
-    if (!has_room_for(request)) refuse(request);
+    const std::optional<size_t> limit = limit_for(request);
+    Transaction transaction;
+    make_room_for(request, limit, transaction);
   }
 
   void drop_stale() {
-    const AllocatorLock lock;
-    drop_stale_blocks();
+    Transaction transaction;
+    drop_stale_blocks(transaction);
   }
 
   void drop_all() {
+    Transaction transaction;
+    shrink_cache_to(0, transaction);
+  }
+
+  void count_pages(size_t request, bool are_present) {
+    const size_t bytes = SizeClass(request).bytes;
     const AllocatorLock lock;
-    shrink_cache_to(0);
+    if (are_present) return count_as_used(bytes);
+    usage_.in_use -= bytes;
   }
 
   HostMemory usage() {
@@ -138,20 +189,6 @@ class Allocator {
     fail(ErrorKind::kMemory, "out of memory: cannot allocate {} bytes, with {} in use", request,
          usage_.in_use);
   }
-
-  // A kept block holds its own bookkeeping, so that freeing never allocates.
-  struct FreeBlock;
-  struct Links {
-    FreeBlock* newer = nullptr;
-    FreeBlock* older = nullptr;
-  };
-  struct FreeBlock {
-    SizeClass size;
-    IdleClock::Moment idle_since;
-    Links same_size;
-    Links any_size;
-  };
-  static_assert(sizeof(FreeBlock) <= kAlignment);
 
   struct List {
     FreeBlock* newest = nullptr;
@@ -175,43 +212,54 @@ class Allocator {
     usage_.cached -= block->size.bytes;
   }
 
+  void count_as_used(size_t bytes) {
+    usage_.in_use += bytes;
+    usage_.peak_in_use = std::max(usage_.peak_in_use, usage_.in_use);
+  }
+
   void* take_cached(SizeClass size) {
     FreeBlock* block = by_size_[size.index].newest;  // the likeliest to be in the processor's cache
-    if (block != nullptr) unlink(block);
+    if (block == nullptr) return nullptr;
+    unlink(block);
+    count_as_used(size.bytes);
     return block;
   }
 
   // The limit is read only for large requests, and each time, since a container's can change.
-  bool has_room_for(size_t request) {
+  static std::optional<size_t> limit_for(size_t request) {
     constexpr size_t kCheckedBytes = size_t{256} << 20;
-    if (request < kCheckedBytes) return true;
-    const size_t limit = memory_limit();
-    if (request > limit || usage_.in_use > limit - request) return false;
-    shrink_cache_to(limit - request - usage_.in_use);
-    return true;
+    return request < kCheckedBytes ? std::nullopt : std::optional(memory_limit());
   }
 
-  void* take_new(SizeClass size) {
+  void make_room_for(size_t request, std::optional<size_t> limit, Transaction& transaction) {
+    if (!limit) return;
+    const size_t taken = usage_.in_use + reserved_;
+    if (request > *limit || taken > *limit - request) refuse(request);
+    shrink_cache_to(*limit - request - taken, transaction);
+  }
+
+  // So that threads which ask the system at the same time do not count on the same room.
+  void reserve(size_t request, SizeClass size) {
+    const std::optional<size_t> limit = limit_for(request);
+    Transaction transaction;
+    make_room_for(request, limit, transaction);
     if (const auto since = std::exchange(dropped_since_[size.index], {})) clock_.regret(*since);
-    const size_t bytes = size.bytes;
+    reserved_ += size.bytes;
     // A loop's blocks of different sizes are not all in use at once, so allow half as much again.
-    const size_t in_use = usage_.in_use + bytes;
+    const size_t in_use = usage_.in_use + reserved_;
     const size_t peak = std::max(usage_.peak_in_use, in_use);
-    shrink_cache_to(peak + peak / 2 + kHarmlessIdleBytes - in_use);
-    if (void* memory = request_from_system(bytes)) return memory;
-    shrink_cache_to(0);
-    return request_from_system(bytes);
+    shrink_cache_to(peak + peak / 2 + kHarmlessIdleBytes - in_use, transaction);
   }
 
-  void shrink_cache_to(size_t bytes) {
+  void shrink_cache_to(size_t bytes, Transaction& transaction) {
     while (usage_.cached > bytes) {
       FreeBlock* block = by_age_.oldest;
       unlink(block);
-      return_to_system(block, block->size.bytes);
+      transaction.give_back(block);
     }
   }
 
-  void drop_stale_blocks() {
+  void drop_stale_blocks(Transaction& transaction) {
     while (usage_.cached > kHarmlessIdleBytes) {
       FreeBlock* block = by_age_.oldest;
       if (!clock_.is_stale(block->idle_since)) return watch_idle_memory();
@@ -219,7 +267,7 @@ class Allocator {
       auto& since = dropped_since_[block->size.index];
       if (!since && block->size.bytes >= kMappedBytes) since = block->idle_since;
       unlink(block);
-      return_to_system(block, block->size.bytes);
+      transaction.give_back(block);
     }
   }
 
@@ -229,6 +277,7 @@ class Allocator {
   List by_size_[SizeClass::kCount];
   List by_age_;
   HostMemory usage_;
+  size_t reserved_ = 0;  // for requests that the system has yet to answer
 };
 
 // Neither constructed nor destroyed at run time, so arrays in static storage can rely on it.
@@ -250,6 +299,17 @@ void* allocate_host(size_t bytes) {
 
 void free_host(void* memory, size_t bytes) noexcept {
   allocator.free(memory, bytes);
+  report_use();
+}
+
+void drop_host_pages(void* memory, size_t bytes) noexcept {
+  madvise(memory, SizeClass(bytes).bytes, MADV_DONTNEED);
+  allocator.count_pages(bytes, false);
+  report_use();
+}
+
+void retake_host_pages(size_t bytes) noexcept {
+  allocator.count_pages(bytes, true);
   report_use();
 }
 

@@ -7,9 +7,16 @@
 
 namespace glueball {
 
+// From this size, blocks are mapped, so that freeing one really returns it to the system.
+inline constexpr size_t kMappedBytes = size_t{128} << 10;
+
 // 64-byte aligned. Throws if there is no room.
 void* allocate_host(size_t bytes);
 void free_host(void* memory, size_t bytes) noexcept;
+// Gives a mapped block's pages to the system, and keeps its addresses. Call the second before
+// filling it again, or freeing it.
+void drop_host_pages(void* memory, size_t bytes) noexcept;
+void retake_host_pages(size_t bytes) noexcept;
 // Throws as `allocate_host` would, for memory that comes from elsewhere.
 void check_room_on_host(size_t bytes);
 

@@ -33,21 +33,24 @@ bool Launch::is_supported() const {
 void Launch::run(void* const* outputs) const {
   if (output_elements_ == 0) return;
   int64_t elements = output_elements_;
-  SmallVector<const void*, 8> inputs;
   for (const Array& input : inputs_) {
-    inputs.push_back(input.data());
     const int64_t size = input.size();
     if (size >= kBlockingElements) check_not_endless(input.layout());
     elements += size;
   }
   const std::unique_ptr<Kernel> kernel = factory_->prepare(spec_, request());
   SmallVector<Ref<Buffer>, 8> held;
+  SmallVector<const void*, 8> inputs;
+  inputs.resize(inputs_.size(), nullptr);
   if (constant_inputs_ != 0) {
     for (const Packing& packing : kernel->packings()) {
       const Array& input = inputs_[packing.input];
       held.push_back(input.buffer()->packed(input, *kernel, packing));
       inputs[packing.input] = held.back()->data();
     }
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i] == nullptr) inputs[i] = inputs_[i].data();
   }
   KernelArguments arguments{inputs.data(), outputs, nullptr};
   if (const size_t bytes = kernel->scratch_bytes(); bytes != 0) {

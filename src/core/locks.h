@@ -9,6 +9,7 @@
 //   the thread that has Python's lock may be waiting for the mutex.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <mutex>
 
@@ -48,6 +49,26 @@ class Lock {
   // A constant at first, so that the initialisers of other files can use it.
   static inline constinit detail::PaddedMutex padded;
   static inline const bool kIsRegistered = detail::hold_during_fork(padded, kLevel);
+};
+
+// The same for state that many objects each have. They are spread over many mutexes by their
+// addresses, so threads seldom meet. A thread holds one of them at a time.
+template <class State, LockLevel kLevel>
+class ObjectLock {
+ public:
+  explicit ObjectLock(const void* object)
+      : lock_(padded[(reinterpret_cast<uintptr_t>(object) / 32) % padded.size()].mutex) {
+    static_cast<void>(&kIsRegistered);
+  }
+
+ private:
+  static inline constinit std::array<detail::PaddedMutex, 31> padded;
+  static inline const bool kIsRegistered = [] {
+    for (detail::PaddedMutex& each : padded) detail::hold_during_fork(each, kLevel);
+    return true;
+  }();
+
+  std::lock_guard<std::mutex> lock_;
 };
 
 // Inside it a `BlockingScope` does nothing, so no other Python thread runs. Whatever changes an

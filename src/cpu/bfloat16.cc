@@ -8,7 +8,6 @@
 #include "core/specs/layers.h"
 #include "core/specs/products.h"
 #include "core/specs/reduce.h"
-#include "cpu/products/convolution.h"
 
 namespace glueball::cpu {
 namespace {
@@ -70,12 +69,7 @@ class WideningKernel final : public Kernel {
         inputs_.push_back(in_scratch(std::move(cast)));
         continue;
       }
-      if (const Packing* own = inner_packing(i); own == nullptr) {
-        packings_.push_back({i, cast.wide_bytes, "float32"});
-      } else if (refers_to_its_source(*own)) {
-        cast.offset = round_up(static_cast<int64_t>(own->bytes), kAlignment);
-        packings_[own - inner_->packings().data()].bytes = cast.offset + cast.wide_bytes;
-      }
+      if (inner_packing(i) == nullptr) packings_.push_back({i, cast.wide_bytes, "float32"});
       constants_.push_back(std::move(cast));
     }
     for (size_t i = 0; i < output_count_; ++i) {
@@ -113,11 +107,8 @@ class WideningKernel final : public Kernel {
                                    [&](const Cast& each) { return each.operand == packing.input; });
     if (cast == constants_.end()) return inner_->pack(*own, input, packed);
     const size_t scratch_lines = divide_up(cast->kernel->scratch_bytes(), kAlignment);
-    const bool keeps_wide = own == nullptr || refers_to_its_source(*own);
-    std::vector<Line> room(scratch_lines +
-                           (keeps_wide ? 0 : divide_up(cast->wide_bytes, kAlignment)));
-    void* wide = keeps_wide ? static_cast<std::byte*>(packed) + cast->offset
-                            : static_cast<void*>(room.data() + scratch_lines);
+    std::vector<Line> room(scratch_lines + (own ? divide_up(cast->wide_bytes, kAlignment) : 0));
+    void* wide = own != nullptr ? room.data() + scratch_lines : packed;
     cast->run(input, wide, room.data());
     if (own != nullptr) inner_->pack(*own, wide, packed);
   }
@@ -134,7 +125,7 @@ class WideningKernel final : public Kernel {
     size_t operand;
     std::unique_ptr<Kernel> kernel;  // null for an empty operand
     size_t wide_bytes;
-    size_t offset = 0;  // of the wide copy, in scratch or in the packed constant
+    size_t offset = 0;
   };
 
   static Cast make_cast(size_t operand, const Layout& from, const Layout& to) {

@@ -378,7 +378,7 @@ std::unique_ptr<Kernel> prepare(const spec::Pool& pool, const KernelRequest& req
   for (int axis = 0; axis < last_axis; ++axis) {
     stencil.rows = stencil.rows.times(Links::along(pool, axis, source, image[axis + 2], backward));
   }
-  constexpr int64_t kVectorsPerTask = 4096;
+  constexpr int64_t kVectorsPerTask = 2048;
   const int64_t row_count = image[0] * stencil.rows.targets();
   const int64_t vectors_per_row = divide_up(stencil.rows.size(), stencil.rows.targets()) *
                                   stencil.columns.size() * divide_up(image[1], 16);

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <system_error>
 
+#include "core/buffer.h"
 #include "core/check.h"
 #include "core/limits.h"
 
@@ -78,6 +79,7 @@ Array Reader::read_array(const Layout& layout) {
   if (layout.dtype == DType::kBool) {  // kernels rely on 0 and 1
     std::transform(bytes, bytes + layout.bytes(), bytes, [](uint8_t byte) { return byte != 0; });
   }
+  array.buffer()->end_loans();
   return array;
 }
 

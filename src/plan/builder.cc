@@ -26,6 +26,7 @@ class Builder {
     plan_.arena_size_ = place_blocks(blocks_);
     write_steps();
     write_outputs();
+    find_bases_read();
     find_state_steps();
     if (!plan_.device_.is_host()) {
       add_replayer(Stage::kForward);
@@ -239,6 +240,13 @@ class Builder {
       plan_.random_keys_.emplace_back(graph_.values[key].device, address(key).offset);
     }
     if (!graph_.outputs.empty()) plan_.device_ = graph_.values[graph_.outputs[0]].device;
+  }
+
+  void find_bases_read() {
+    for (Plan::Direction& each : plan_.directions_) {
+      each.reads_base.resize(plan_.base_count_);
+      for (const Plan::Address& operand : each.addresses) each.reads_base[operand.base] = true;
+    }
   }
 
   void find_state_steps() {

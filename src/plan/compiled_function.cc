@@ -194,6 +194,8 @@ class CompiledFunction::Cache {
     // Without the lock, since the function may call others. Two threads may then compile the same.
     Entry entry{signature, nullptr, signature.size() * sizeof(int64_t)};
     compile(arguments, entry);
+    write_signature(arguments, signature);  // which other threads may have changed meanwhile
+    if (signature != entry.signature) return plan_for(arguments);
     std::list<Entry> evicted;  // freed after the lock is released
     const PlansLock lock;
     ++compilations_;
@@ -254,7 +256,6 @@ class CompiledFunction::Cache {
   }
 
   void compile(Arrays arguments, Entry& entry) {
-    const UninterruptedScope uninterrupted;  // so that the arguments keep their signature
     const auto share = [&](std::shared_ptr<Prologue>& prologue) {
       const PlansLock lock;
       for (const Entry& other : entries_) {
@@ -267,6 +268,7 @@ class CompiledFunction::Cache {
     };
     try {
       Program program = plan::lower(*function_, arguments);
+      const BlockingScope blocking;
       plan::optimize(program);
       entry.plan = std::make_shared<const Plan>(std::move(program), share);
       entry.bytes += entry.plan->step_count() * kBytesPerStep;

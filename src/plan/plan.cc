@@ -7,6 +7,7 @@
 #include "core/interrupts.h"
 #include "core/launch.h"
 #include "core/profiler.h"
+#include "core/thread_pool.h"
 
 namespace glueball::plan {
 namespace {
@@ -71,11 +72,32 @@ Array Plan::array_at(const Place& place, const Frame& frame, Arrays inputs) cons
   return whole.view(place.layout, place.address.offset / element_bytes);
 }
 
+void Plan::bind_packed(const Direction& direction, Frame& frame, Arrays inputs) const {
+  for (const PackedInput& packed : direction.packed_inputs) {
+    const auto& [address, layout] = packed.source;
+    const bool is_input = address.base < first_constant_;
+    Array source = is_input ? inputs[address.base] : Array();
+    if (!source || address.offset != 0 || source.layout() != layout) {
+      const BorrowingScope borrowing;  // a packed copy hangs on its source's Buffer
+      source = array_at(packed.source, frame, inputs);
+    }
+    frame.held.push_back(source.buffer()->packed(source, *packed.kernel, *packed.packing));
+    frame.bases[packed.base] = frame.held.back()->data();
+    source = {};
+    if (!is_input || direction.reads_base[address.base]) continue;
+    Buffer& weight = *inputs[address.base].buffer();
+    if (!weight.is_shared() && BlockingScope::excludes_others()) weight.note_packed_use();
+  }
+}
+
 void Plan::bind_bases(const Direction& direction, Frame& frame, Arrays inputs) const {
   frame.bases.resize(base_count_);
+  // First, since it ends the loan of any address that was taken before.
+  bind_packed(direction, frame, inputs);
   const auto bind = [&](Arrays arrays, int32_t first_base) {
     for (size_t i = 0; i < arrays.size(); ++i) {
-      if (arrays[i]) frame.bases[first_base + i] = base_of(arrays[i]);
+      const size_t base = first_base + i;
+      if (arrays[i] && direction.reads_base[base]) frame.bases[base] = base_of(arrays[i]);
     }
   };
   for (const auto& [index, layout] : direction.allocations) {
@@ -84,16 +106,6 @@ void Plan::bind_bases(const Direction& direction, Frame& frame, Arrays inputs) c
   bind(inputs, 0);
   bind(*frame.constants, first_constant_);
   bind(frame.returned, first_returned_);
-  for (const PackedInput& packed : direction.packed_inputs) {
-    const auto& [address, layout] = packed.source;
-    Array source = address.base < first_constant_ ? inputs[address.base] : Array();
-    if (!source || address.offset != 0 || source.layout() != layout) {
-      const BorrowingScope borrowing;  // a packed copy hangs on its source's Buffer
-      source = array_at(packed.source, frame, inputs);
-    }
-    frame.held.push_back(source.buffer()->packed(source, *packed.kernel, *packed.packing));
-    frame.bases[packed.base] = frame.held.back()->data();
-  }
 }
 
 inline void Plan::resolve_addresses(const Direction& direction, Frame& frame,
@@ -131,11 +143,13 @@ ArrayList Plan::run(const Direction& direction, Frame& frame, Arrays inputs,
   ArrayList outputs = bind(direction, frame, inputs, arena);
   {
     std::optional<BlockingScope> blocking;
+    std::optional<TeamScope> team;
     if (direction.elements >= kBlockingElements) {
       for (const Array& input : inputs) {
         if (input) frame.held.push_back(input.buffer());
       }
       blocking.emplace();
+      if (device_.is_host()) team.emplace();
     }
     const auto run_all = [&](Replayer::Bases bases) {
       resolve_addresses(direction, frame, bases);
@@ -185,6 +199,7 @@ ArrayList Plan::run_in_stages(const Direction& direction, Frame& frame, Arrays i
   for (const auto& [count, output] : outputs_by_steps) {
     if (count > done) {
       const BlockingScope blocking;
+      const TeamScope team;
       run_steps(std::span(direction.steps).subspan(done, count - done), frame);
       done = count;
     }

@@ -90,6 +90,7 @@ class Plan {
     std::vector<Step> steps;
     std::vector<Address> addresses;
     std::vector<PackedInput> packed_inputs;
+    std::vector<bool> reads_base;  // by address, and so not just through a packed copy
     std::vector<std::pair<size_t, Layout>> allocations;  // of `Frame::returned`
     std::vector<Place> outputs;
     int64_t elements = 0;                // read and written
@@ -105,6 +106,7 @@ class Plan {
                  const Buffer& arena) const;
   static void resolve_addresses(const Direction& direction, Frame& frame, Replayer::Bases bases);
   static void run_steps(std::span<const Step> steps, const Frame& frame);
+  void bind_packed(const Direction& direction, Frame& frame, Arrays inputs) const;
   void bind_bases(const Direction& direction, Frame& frame, Arrays inputs) const;
   Array array_at(const Place& place, const Frame& frame, Arrays inputs) const;
 

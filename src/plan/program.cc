@@ -112,6 +112,7 @@ Program lower(const CompiledFunction::Function& function, Arrays arguments) {
     inputs.push_back(is_recorded && is_tracked(argument) ? track(input) : input);
     program.is_constant.push_back(is_constant_argument(argument));
   }
+  const BlockingScope blocking;  // it has finished with the arguments
   WriteWatcher watcher(tracer, inputs);
 
   std::vector<RandomKey> no_keys;

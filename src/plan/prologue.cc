@@ -4,6 +4,7 @@
 
 #include "core/borrowing.h"
 #include "core/buffer.h"
+#include "core/host_allocator.h"
 #include "core/locks.h"
 #include "plan/program.h"
 
@@ -25,6 +26,14 @@ bool are_equal_values(const Graph::Value& a, const Graph::Value& b) {
          a.layout == b.layout && (!a.constant || are_equal_constants(a.constant, b.constant));
 }
 
+// Whether it is large, and nobody else can reach its memory.
+bool may_shed(const Array& result, const Graph& graph, Arrays arguments) {
+  const auto is_same = [&](const Array& other) { return other && other.is_alias_of(result); };
+  return result.buffer()->bytes() >= kMappedBytes && !result.buffer()->is_shared() &&
+         std::ranges::none_of(arguments, is_same) &&
+         std::ranges::none_of(graph.values, is_same, &Graph::Value::constant);
+}
+
 }  // namespace
 
 Prologue::Prologue(Graph graph, std::vector<ValueId> outputs) : graph_(std::move(graph)) {
@@ -38,7 +47,7 @@ Prologue::Prologue(Graph graph, std::vector<ValueId> outputs) : graph_(std::move
 }
 
 Prologue::Version Prologue::version_of(const Array& array) {
-  return {array.buffer()->version(), array.data()};
+  return {array.buffer()->version(), array.buffer_offset()};
 }
 
 std::shared_ptr<const ArrayList> Prologue::results(Arrays arguments) {
@@ -64,6 +73,11 @@ std::shared_ptr<const ArrayList> Prologue::results(Arrays arguments) {
   auto results = std::make_shared<const ArrayList>(interpret(graph_, arguments));
 
   const ProloguesLock lock;
+  if (!results_) {  // any later ones are of weights that change, and not worth shedding
+    for (const Array& result : *results) {
+      if (may_shed(result, graph_, arguments)) result.buffer()->end_loans();
+    }
+  }
   versions_ = std::move(versions);
   return results_ = std::move(results);
 }

@@ -22,7 +22,7 @@ class Prologue {
  private:
   struct Version {
     uint64_t contents;
-    const void* first_element;
+    int64_t offset;
     bool operator==(const Version&) const = default;
   };
   static Version version_of(const Array& array);

@@ -23,7 +23,9 @@
 namespace glueball::python {
 namespace {
 
-void* release_gil() { return PyGILState_Check() != 0 ? PyEval_SaveThread() : nullptr; }
+bool holds_gil() { return PyGILState_Check() != 0; }
+
+void* release_gil() { return holds_gil() ? PyEval_SaveThread() : nullptr; }
 
 void acquire_gil(void* state) {
   ExitBarrier barrier;
@@ -32,7 +34,7 @@ void acquire_gil(void* state) {
 }
 
 void check_signals() {
-  if (PyGILState_Check() == 0) {
+  if (!holds_gil()) {
     // One of Python's threads in a `BlockingScope`, or else one of the engine's own.
     PyThreadState* state = PyGILState_GetThisThreadState();
     if (state == nullptr) return;
@@ -166,11 +168,14 @@ void bind_profiler(nb::module_& module) {
     profiler::recorded_subjects = operators * profiler::kOperator |
                                   plan_steps * profiler::kPlanStep | memory * profiler::kMemory;
   });
+  module.def("profile_tasks",
+             [] { profiler::recorded_subjects = profiler::kPlanStep | profiler::kTasks; });
   module.def("take_profile", [] {
     nb::list rows;
     for (const profiler::Event& event : profiler::take_events()) {
       const char* subject = event.subject == profiler::kOperator   ? "operator"
                             : event.subject == profiler::kPlanStep ? "plan"
+                            : event.subject == profiler::kTasks    ? "tasks"
                                                                    : "memory";
       rows.append(
           nb::make_tuple(subject, event.name.c_str(), event.thread, event.start, event.amount));
@@ -193,7 +198,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace glueball::python;
   nb::set_leak_warnings(false);  // the native types last as long as the process
   initialize_conversions();
-  glueball::BlockingScope::set_hooks({release_gil, acquire_gil});
+  glueball::BlockingScope::set_hooks({release_gil, acquire_gil, holds_gil});
   glueball::set_interrupt_check(check_signals);
   bind_arrays(module);
   bind_operators(module);

@@ -27,8 +27,6 @@ bool allows_winograd();  // unless the user has turned it off
 // applies and should beat the direct one.
 std::optional<int> best_winograd_tile(const ConvolutionProblem& problem);
 std::unique_ptr<Kernel> winograd_convolution(const ConvolutionProblem& problem, int tile);
-// Whether the array that it is packed from must outlive it, as for Winograd's repairs.
-bool refers_to_its_source(const Packing& packing);
 
 // An input gradient with few channels.
 bool suits_scattering(const ConvolutionProblem& problem);

@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "core/thread_pool.h"
 #include "cpu/products/convolution.h"
+#include "cpu/products/placement.h"
 #include "cpu/products/product.h"
 
 namespace glueball::cpu {
@@ -167,6 +168,16 @@ class PanelKernel : public ImageKernel {
                          width_, tap_offsets_.data());
       }
     });
+  }
+
+  Placement placement(const Packing& /*packing*/) const final {
+    std::vector<int64_t> taps;
+    for (const int64_t offset : tap_offsets_) taps.push_back(offset * int64_t{sizeof(float)});
+    std::vector<int64_t> filters = panel_places(targets_, width_, panel_floats());
+    std::vector<int64_t> channels = places_of({{sources_, width_}}, sizeof(float));
+    if (problem_.is_backward()) std::swap(filters, channels);
+    return {nested_places(places_of({{problem_.groups, group_floats()}}, sizeof(float)), filters),
+            nested_places(channels, taps)};
   }
 
   int64_t sources_;  // channels in a group

@@ -3,6 +3,7 @@
 
 #include "core/thread_pool.h"
 #include "cpu/products/float64.h"
+#include "cpu/products/placement.h"
 #include "cpu/products/product.h"
 #include "cpu/products/reference.h"
 #include "cpu/registry.h"
@@ -129,6 +130,13 @@ class TiledProduct final : public Kernel {
   void pack(const Packing& /*packing*/, const void* input, void* packed) const override {
     pack_panels(kernels_, at(b_, static_cast<const float*>(input)), extents_.depth,
                 extents_.columns, static_cast<float*>(packed));
+  }
+  Placement placement(const Packing& /*packing*/) const override {
+    const int64_t width = kernels_.panel_width(extents_.columns);
+    Placement places{places_of({{extents_.depth, width}}, sizeof(float)),
+                     panel_places(extents_.columns, width, extents_.depth * width)};
+    if (b_.column_stride != 1) std::swap(places.rows, places.columns);
+    return places;
   }
 
  private:

@@ -14,6 +14,12 @@ constexpr int64_t kMostColumns = 1024;
 constexpr int64_t kFewRows = 2 * kTileRows;
 constexpr int64_t kStreamedDepth = 16;
 
+// Moving an element costs as much as several multiplications, which matters to thin products.
+int64_t cost_of(int64_t items, ProductExtents extents) {
+  constexpr int64_t kMoveCost = 8;
+  return items * (extents.rows + kMoveCost) * (extents.depth + kMoveCost) * extents.columns;
+}
+
 }  // namespace
 
 int64_t task_count_for(int64_t multiplications) {
@@ -37,17 +43,23 @@ Product::Product(ProductShape shape, const TileKernels& kernels)
       rows_(shape_.a_rows.size()),
       depth_(shape_.a_depths.size()),
       width_(kernels.panel_width(shape_.columns)),
+      packed_width_(width_),
       panels_(divide_up(shape_.columns, width_)) {
   divide_work();
+  // With too few pieces for the threads, packed panels are cut lengthwise.
+  while (is_packed() && piece_count() < thread_count() && width_ % (2 * kernels.lanes) == 0 &&
+         piece_count() < task_count_for(cost_of(items_, {rows_, shape_.columns, depth_}))) {
+    width_ /= 2;
+    panels_ = divide_up(shape_.columns, width_);
+    divide_work();
+  }
   gathers_a_ = shape_.a_run > 0 && (shape_.a_run >= rows_ || shape_.a_run % kLineFloats == 0) &&
                shape_.columns >= kWidestPanel * panel_groups_;
 }
 
 void Product::divide_work() {
   const int64_t columns = panels_ * width_;
-  // Moving an element costs as much as several multiplications, which matters to thin products.
-  constexpr int64_t kMoveCost = 8;
-  tasks_ = task_count_for(items_ * (rows_ + kMoveCost) * (depth_ + kMoveCost) * columns);
+  tasks_ = task_count_for(cost_of(items_, {rows_, columns, depth_}));
   row_blocks_ = divide_up(rows_, kMostRows);
   panel_groups_ = divide_up(columns, kMostColumns);
   if (tasks_ == 1) return;
@@ -128,8 +140,15 @@ Product::Piece Product::piece(int64_t number) const {
   return piece;
 }
 
+int64_t Product::packed_offset(int64_t panel, int64_t k) const {
+  if (width_ == packed_width_) return panel * shape_.b_panel_stride + k * width_;
+  const int64_t column = panel * width_;
+  return column / packed_width_ * shape_.b_panel_stride + k * packed_width_ +
+         column % packed_width_;
+}
+
 const float* Product::first_panel(const Piece& piece, const float* b) const {
-  return b + shape_.b_batch[piece.item] + piece.panels.begin * shape_.b_panel_stride;
+  return b + shape_.b_batch[piece.item] + packed_offset(piece.panels.begin, 0);
 }
 
 // Points the block and its tables at a copy of its part of `a`.
@@ -203,11 +222,12 @@ void Product::compute(int64_t number, const Operands& operands, float* strip) co
       block.b_stride = width_;
       block.upcoming = nullptr;
       if (is_packed()) {
-        block.b = b.data + panel * shape_.b_panel_stride + k * width_;
+        block.b = b.data + packed_offset(panel, k);
+        block.b_stride = packed_width_;
         if (panel + 1 < own.panels.end) {
-          block.upcoming = block.b + shape_.b_panel_stride;
+          block.upcoming = b.data + packed_offset(panel + 1, k);
         } else if (!is_last) {
-          block.upcoming = first_panel(own, operands.b) + (k + block.depth) * width_;
+          block.upcoming = first_panel(own, operands.b) + (k + block.depth) * packed_width_;
         } else if (number + 1 < piece_count()) {
           block.upcoming = first_panel(piece(number + 1), operands.b);
         }

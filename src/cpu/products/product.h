@@ -73,6 +73,7 @@ class Product {
   void gather_rows(int64_t first_row, PanelProduct& block, int64_t* a_rows, int64_t* a_depths,
                    float* buffer) const;
   Piece piece(int64_t number) const;
+  int64_t packed_offset(int64_t panel, int64_t k) const;
   const float* first_panel(const Piece& piece, const float* b) const;
   void compute(int64_t number, const Operands& operands, float* strip) const;
   void add_partial_sums(const Operands& operands) const;
@@ -83,6 +84,7 @@ class Product {
   int64_t rows_;
   int64_t depth_;
   int64_t width_;
+  int64_t packed_width_;  // a multiple of that
   int64_t panels_;
   int64_t tasks_ = 1;
   int64_t splits_ = 1;  // of the depth, each with partial sums of its own

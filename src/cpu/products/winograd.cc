@@ -7,8 +7,10 @@
 #include <numeric>
 #include <vector>
 
+#include "core/check.h"
 #include "core/thread_pool.h"
 #include "cpu/products/convolution.h"
+#include "cpu/products/placement.h"
 #include "cpu/products/product.h"
 #include "cpu/products/winograd_repairs.h"
 #include "cpu/products/winograd_transforms.h"
@@ -37,29 +39,27 @@ int64_t even_part(int64_t total, int64_t most) { return divide_up(total, divide_
 
 // The forward pass and the input gradient. A task makes one panel's channels of a chunk of tiles.
 // Each thread transforms a chunk's patches for itself, and keeps them while its tasks stay on that
-// chunk: passing them between cores would cost more than that. A large weight that is not constant
-// is transformed piecemeal, just before each use.
-//
-// The packed weight is [panel][point][source channel][target channel], and then the address of the
-// weight itself, for repairs. A packed copy serves only the weight at the address it was made from.
+// chunk: passing them between cores would cost more than that.
 class WinogradKernel final : public ImageKernel {
  public:
   WinogradKernel(const ConvolutionProblem& problem, int tile)
       : ImageKernel(problem),
         transforms_(winograd_transforms(tile)),
-        repairer_(problem, source_weight_stride(), target_weight_stride()),
         source_(source_grid(problem, tile)),
         target_(target_grid(problem, tile)),
         points_(point_count(tile)),
-        tiles_(tile_count(problem, tile)) {
+        tiles_(tile_count(problem, tile)),
+        form_(choose_form()),
+        width_(choose_width()),
+        repairer_(problem, form_ == Form::kWindows
+                               ? PixelRepairer::WeightStrides{kTaps * width_, width_, 1}
+                               : PixelRepairer::WeightStrides{source_weight_stride(), 1,
+                                                              target_weight_stride()}) {
     const int64_t threads = thread_count();
-    const int64_t weight_floats = points_ * source_.channels * target_.channels;
-    const bool is_small = weight_floats <= kSmallWeight;
-    is_piecemeal_ = !is_small && !problem.has_constant_weight;
-    width_ = kernels_.panel_width(target_.channels);
-    if (is_piecemeal_) width_ = std::min(width_, 2 * kernels_.lanes);
+    const bool is_small = has_small_weight();
     panels_ = divide_up(target_.channels, width_);
-    depth_ = is_piecemeal_ ? even_part(source_.channels, kPiecemealDepth) : source_.channels;
+    depth_ = form_ == Form::kTransformed ? source_.channels
+                                         : even_part(source_.channels, kPiecemealDepth);
     weight_stride_ = staggered(depth_ * width_);
 
     chunks_ = divide_up(tiles_, is_small ? kTilesForSmallWeight : kTilesForLargeWeight);
@@ -83,29 +83,82 @@ class WinogradKernel final : public ImageKernel {
     blank_floats_ = floats_for<int32_t>(chunk);
     guard_floats_ = blank_floats_ + floats_for<Doubt>(chunk * tile * tile);
     guards_ = scratch_.reserve(threads * guard_floats_);
-    if (is_piecemeal_) {
-      pieces_ = scratch_.reserve(threads * panel_floats());
-    } else {
-      use_packed_weight(panels_ * panel_floats() + floats_for<const float*>(1),
-                        tile == 2 ? "Winograd 2" : "Winograd 4");
+    if (form_ == Form::kTransformed) {
+      const int64_t plain_floats =
+          problem.has_constant_weight ? plain_weight_floats() : floats_for<const float*>(1);
+      use_packed_weight(panels_ * panel_floats() + plain_floats,
+                        text("Winograd {} by {}", tile, width_));
+      return;
     }
+    pieces_ = scratch_.reserve(threads * panel_floats());
+    if (form_ == Form::kWindows)
+      use_packed_weight(panels_ * window_floats(), text("windows by {}", width_));
+  }
+
+  Placement placement(const Packing& /*packing*/) const override {
+    if (form_ == Form::kWindows) {
+      return {panel_places(target_.channels, width_, window_floats()),
+              places_of({{source_.channels * kTaps, width_}}, sizeof(float))};
+    }
+    const int64_t filter_floats = problem_.channels * kTaps;
+    return {nested_places({panels_ * panel_floats() * int64_t{sizeof(float)}},
+                          places_of({{problem_.filters, filter_floats}}, sizeof(float))),
+            places_of({{filter_floats, 1}}, sizeof(float))};
   }
 
  private:
+  // How `compute` gets the weight. The last two are transformed piecemeal, just before each use.
+  enum class Form : uint8_t {
+    // [panel][point][source channel][target channel]. Then, for repairs, the weight as it was, or
+    // its address if this copy lasts only for one run.
+    kTransformed,
+    // [panel][source channel][tap][target channel]. With few tiles, fetching the transformed weight
+    // from memory would take as long as making it, and it is up to four times as large.
+    kWindows,
+    kPlain,
+  };
+
   static constexpr int64_t kSmallWeight = 1 << 20;  // floats, once transformed
   static constexpr int64_t kTilesForSmallWeight = 5 * kTileRows;
   static constexpr int64_t kTilesForLargeWeight = 12 * kTileRows;
+  static constexpr int64_t kFewTiles = 3 * kTileRows;
   static constexpr int64_t kPiecemealDepth = 64;
 
+  bool has_small_weight() const {
+    return points_ * source_.channels * target_.channels <= kSmallWeight;
+  }
+  Form choose_form() const {
+    if (has_small_weight()) return Form::kTransformed;
+    if (!problem_.has_constant_weight) return Form::kPlain;
+    return problem_.is_backward() || tiles_ > kFewTiles ? Form::kTransformed : Form::kWindows;
+  }
+  // Narrower, if there would be too few tasks for the threads.
+  int64_t choose_width() const {
+    const int64_t lanes = kernels_.lanes;
+    int64_t width = kernels_.panel_width(target_.channels);
+    const bool has_large_pieces =
+        form_ == Form::kPlain || (form_ == Form::kWindows && points_ == point_count(4));
+    if (has_large_pieces) width = std::min(width, 2 * lanes);
+    const int64_t most_chunks = divide_up(tiles_, kTileRows);
+    while (width > lanes && most_chunks * divide_up(target_.channels, width) < thread_count()) {
+      width = round_up(width / 2, lanes);
+    }
+    return width;
+  }
+
   int64_t panel_floats() const { return points_ * weight_stride_; }
+  int64_t window_floats() const { return source_.channels * kTaps * width_; }  // of a panel
+  int64_t plain_weight_floats() const { return source_.channels * target_.channels * kTaps; }
   int64_t weight_offset(int64_t panel, int64_t source) const {
+    if (form_ == Form::kWindows) return panel * window_floats() + source * kTaps * width_;
     return panel * width_ * target_weight_stride() + source * source_weight_stride();
   }
 
-  const float* plain_weight(const Operands& operands) const {
-    const float* weight = operands.weight;
-    if (!is_piecemeal_) {
-      std::memcpy(static_cast<void*>(&weight), weight + panels_ * panel_floats(), sizeof(weight));
+  const float* untransformed_weight(const Operands& operands) const {
+    if (form_ != Form::kTransformed) return operands.weight;
+    const float* weight = operands.weight + panels_ * panel_floats();
+    if (!problem_.has_constant_weight) {
+      std::memcpy(static_cast<void*>(&weight), weight, sizeof(weight));
     }
     return weight;
   }
@@ -135,8 +188,20 @@ class WinogradKernel final : public ImageKernel {
   }
 
   void pack_weight(const float* weight, float* packed) const override {
-    std::memcpy(packed + panels_ * panel_floats(), static_cast<const void*>(&weight),
-                sizeof(weight));
+    if (form_ == Form::kWindows) {
+      const int64_t depth = source_.channels * kTaps;
+      return parallel_tasks(panels_, [&](int64_t panel, int /*thread*/) {
+        kernels_.transpose({weight + panel * width_ * depth,
+                            std::min(width_, target_.channels - panel * width_), depth, depth,
+                            packed + panel * window_floats(), width_});
+      });
+    }
+    float* end = packed + panels_ * panel_floats();
+    if (problem_.has_constant_weight) {
+      std::copy_n(weight, plain_weight_floats(), end);
+    } else {
+      std::memcpy(end, static_cast<const void*>(&weight), sizeof(weight));
+    }
     constexpr int64_t kSources = 32;
     const int64_t steps = divide_up(source_.channels, kSources);
     parallel_tasks(panels_ * steps, [&](int64_t task, int /*thread*/) {
@@ -147,6 +212,20 @@ class WinogradKernel final : public ImageKernel {
       transform_weight(weight, panel, first, count,
                        packed + panel * panel_floats() + first * width_);
     });
+  }
+
+  // The transformed weight for `count` source channels of a panel, from `first` on.
+  const float* weight_for(const Operands& operands, int64_t panel, int64_t first, int64_t count,
+                          int thread) const {
+    if (form_ == Form::kTransformed) return operands.weight + panel * panel_floats();
+    float* piece = operands.scratch + pieces_ + thread * panel_floats();
+    if (form_ == Form::kPlain) {
+      transform_weight(operands.weight, panel, first, count, piece);
+    } else {
+      transforms_.of_windows(operands.weight + weight_offset(panel, first), count, width_,
+                             {piece, weight_stride_, width_});
+    }
+    return piece;
   }
 
   // Makes one panel's channels of `count` tiles, from their transformed patches.
@@ -163,25 +242,20 @@ class WinogradKernel final : public ImageKernel {
                        .c_rows = sum_rows_.data()};
     for (int64_t k = 0; k < source_.channels; k += depth_) {
       block.depth = std::min(depth_, source_.channels - k);
-      const float* weight = nullptr;
-      if (is_piecemeal_) {
-        float* piece = operands.scratch + pieces_ + thread * panel_floats();
-        transform_weight(operands.weight, panel, k, block.depth, piece);
-        weight = piece;
-      } else {
-        weight = operands.weight + panel * panel_floats();
-      }
+      const float* weight = weight_for(operands, panel, k, block.depth, thread);
       const bool is_last = k + depth_ >= source_.channels;
-      const int64_t next_piece =
-          is_last ? weight_offset(panel + 1, 0) : weight_offset(panel, k + depth_);
+      const float* next_piece = operands.weight + (is_last ? weight_offset(panel + 1, 0)
+                                                           : weight_offset(panel, k + depth_));
       for (int64_t point = 0; point < points_; ++point) {
-        if (is_piecemeal_)
-          prefetch_weight(operands.weight + next_piece, depth_, width_, point, points_);
+        if (form_ == Form::kPlain) prefetch_weight(next_piece, depth_, width_, point, points_);
         block.a = patches + point * patch_stride_ + k;
         block.b = weight + point * weight_stride_;
         block.c = sums + point * sum_stride_;
         block.epilogue.residual = k > 0 ? block.c : nullptr;
-        block.upcoming = is_piecemeal_ ? nullptr : block.b + weight_stride_;
+        if (form_ == Form::kTransformed) block.upcoming = block.b + weight_stride_;
+        if (form_ == Form::kWindows) {
+          block.upcoming = next_piece + point * kTaps / points_ * depth_ * width_;
+        }
         kernels_.multiply(block);
       }
     }
@@ -190,9 +264,10 @@ class WinogradKernel final : public ImageKernel {
         transforms_.to_tiles({sums, sum_stride_, width_}, channels, target_, first, count, guard,
                              epilogue, operands.target + channel);
     if (doubts == 0) return;
-    repairer_.repair({guard.doubts, doubts}, {operands.source, sums, channels,
-                                              plain_weight(operands) + weight_offset(panel, 0),
-                                              epilogue, operands.target + channel});
+    repairer_.repair(
+        {guard.doubts, doubts},
+        {operands.source, sums, channels, untransformed_weight(operands) + weight_offset(panel, 0),
+         epilogue, operands.target + channel});
   }
 
   void compute(const Operands& operands) const override {
@@ -215,14 +290,14 @@ class WinogradKernel final : public ImageKernel {
   }
 
   const WinogradTransforms& transforms_;
-  PixelRepairer repairer_;
   TileGrid source_;
   TileGrid target_;
   int64_t points_;
   int64_t tiles_;
-  bool is_piecemeal_;
-
+  Form form_;
   int64_t width_;
+  PixelRepairer repairer_;
+
   int64_t panels_;
   int64_t depth_;
   int64_t chunks_;
@@ -519,7 +594,5 @@ std::unique_ptr<Kernel> winograd_convolution(const ConvolutionProblem& problem, 
   }
   return std::make_unique<WinogradKernel>(problem, tile);
 }
-
-bool refers_to_its_source(const Packing& packing) { return packing.format.starts_with("Winograd"); }
 
 }  // namespace glueball::cpu

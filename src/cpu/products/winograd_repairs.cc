@@ -15,12 +15,8 @@ constexpr int64_t kPixelsTogether = 32 * kTileRows;
 
 }  // namespace
 
-PixelRepairer::PixelRepairer(const ConvolutionProblem& problem, int64_t source_weight_stride,
-                             int64_t target_weight_stride)
-    : problem_(problem),
-      source_weight_stride_(source_weight_stride),
-      target_weight_stride_(target_weight_stride),
-      padding_(problem.source_channels()) {}
+PixelRepairer::PixelRepairer(const ConvolutionProblem& problem, WeightStrides strides)
+    : problem_(problem), strides_(strides), padding_(problem.source_channels()) {}
 
 PixelRepairer::Window PixelRepairer::window_of(const Doubt& doubt, const float* source) const {
   const int64_t pixel = doubt.offset / problem_.target_channels();
@@ -50,12 +46,12 @@ void PixelRepairer::sum_one(const Window& window, const float* weight, float err
   constexpr float kLargeTerms = 1024;  // times the error, in all
   float total = 0;
   float magnitude = 0;
-  for (int64_t c = 0; c < problem_.source_channels(); ++c, weight += source_weight_stride_) {
+  for (int64_t c = 0; c < problem_.source_channels(); ++c, weight += strides_.source) {
     float own_total = 0;
     float own_magnitude = 0;
 #pragma GCC unroll 9
     for (int64_t tap = 0; tap < kTaps; ++tap) {
-      const float term = window[tap][c] * weight[tap];
+      const float term = window[tap][c] * weight[tap * strides_.tap];
       own_total += term;
       own_magnitude += std::abs(term);
     }
@@ -94,16 +90,21 @@ void PixelRepairer::sum_together(std::span<const Doubt> doubts, const Panel& pan
 
   for (int64_t source = 0; source < problem_.source_channels(); source += kSources) {
     const int64_t sources = std::min(kSources, problem_.source_channels() - source);
-    kernels_.transpose({.source = panel.weight + first_channel * target_weight_stride_ +
-                                  source * source_weight_stride_,
-                        .rows = channels,
-                        .row_stride = target_weight_stride_,
-                        .columns = kTaps,
-                        .target = weights,
-                        .column_stride = width,
-                        .groups = sources,
-                        .source_group_stride = source_weight_stride_,
-                        .target_group_stride = kTaps * width});
+    const float* part = panel.weight + first_channel * strides_.target + source * strides_.source;
+    if (strides_.target == 1) {
+      block.b = part;
+      block.b_stride = strides_.tap;
+    } else {
+      kernels_.transpose({.source = part,
+                          .rows = channels,
+                          .row_stride = strides_.target,
+                          .columns = kTaps,
+                          .target = weights,
+                          .column_stride = width,
+                          .groups = sources,
+                          .source_group_stride = strides_.source,
+                          .target_group_stride = kTaps * width});
+    }
     block.depth = sources * kTaps;
     block.epilogue.residual = source > 0 ? block.c : nullptr;
     for (int64_t first = 0; first < std::ssize(doubts); first += kRows) {
@@ -147,7 +148,7 @@ void PixelRepairer::repair(std::span<const Doubt> doubts, const Panel& panel) co
       const Window window = window_of(doubt, panel.source);
       for (uint64_t rest = doubt.channels; rest != 0; rest &= rest - 1) {
         const int channel = std::countr_zero(rest);
-        sum_one(window, panel.weight + channel * target_weight_stride_, doubt.error,
+        sum_one(window, panel.weight + channel * strides_.target, doubt.error,
                 panel.sums[doubt.sums + channel]);
       }
     }

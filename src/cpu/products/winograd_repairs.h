@@ -19,13 +19,20 @@ class PixelRepairer {
     const float* source;
     float* sums;
     int64_t channels;
-    const float* weight;  // not packed
+    const float* weight;  // not transformed
     FloatEpilogue epilogue;
     float* target;
   };
 
-  PixelRepairer(const ConvolutionProblem& problem, int64_t source_weight_stride,
-                int64_t target_weight_stride);
+  // Either the taps or the target channels of the weight lie side by side. If it is the channels,
+  // they are there in whole vectors.
+  struct WeightStrides {
+    int64_t source;
+    int64_t tap;
+    int64_t target;
+  };
+
+  PixelRepairer(const ConvolutionProblem& problem, WeightStrides strides);
 
   // Mends the sums, and puts them through the epilogue.
   void repair(std::span<const Doubt> doubts, const Panel& panel) const;
@@ -40,8 +47,7 @@ class PixelRepairer {
 
   const TileKernels& kernels_ = tile_kernels();
   ConvolutionProblem problem_;
-  int64_t source_weight_stride_;
-  int64_t target_weight_stride_;
+  WeightStrides strides_;
   std::vector<float> padding_;  // a pixel of zeros
 };
 

@@ -5,6 +5,7 @@
 #include "cpu/products/narrow/algorithms.h"
 #include "cpu/products/narrow/canvas.h"
 #include "cpu/products/narrow/narrow_kernel.h"
+#include "cpu/products/narrow/placement.h"
 #include "cpu/products/narrow/window_pairs.h"
 
 namespace glueball::cpu {
@@ -61,6 +62,16 @@ class DirectKernel final : public DotProduct {
                     kernels.words(extents.depth), is_reversed ? ", reversed" : "");
     }
     declare_product(format, canvas_ ? canvas_->bytes(most_rows()) : most_rows() * row_bytes_);
+  }
+
+  Placement placement(const Packing& /*packing*/) const override {
+    if (is_reversed_ || bundles_.groups_in_each != 1) return {};
+    const std::vector<int64_t> depths = depth_places(kernels_, extents_.depth);
+    std::vector<int64_t> in_filter;
+    for (int64_t channel = 0; channel < bundles_.channels; ++channel) {
+      for (const int64_t tap : tap_places_) in_filter.push_back(depths[tap + channel]);
+    }
+    return {column_places(kernels_, extents_.items, extents_.columns, extents_.depth), in_filter};
   }
 
  private:

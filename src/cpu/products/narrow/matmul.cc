@@ -2,6 +2,7 @@
 #include "core/accelerator.h"
 #include "cpu/products/narrow/algorithms.h"
 #include "cpu/products/narrow/narrow_kernel.h"
+#include "cpu/products/narrow/placement.h"
 #include "cpu/products/walk.h"
 
 namespace glueball::cpu {
@@ -66,6 +67,13 @@ class MatrixProduct final : public DotProduct {
     const bool is_kept = request.is_constant(1) && extents.items == 1;
     declare_product(is_kept ? std::optional<std::string>("") : std::nullopt,
                     has_words_ ? 0 : most_rows() * row_bytes_);
+  }
+
+  Placement placement(const Packing& /*packing*/) const override {
+    Placement places{column_places(kernels_, 1, extents_.columns, extents_.depth),
+                     depth_places(kernels_, extents_.depth)};
+    if (right_.line_stride < right_.depth_stride) std::swap(places.rows, places.columns);
+    return places;
   }
 
  private:
