@@ -57,6 +57,9 @@ CONTENDERS_BY_KIND = {
     "bfloat16": ("glueball-float32", "glueball", "openvino"),
     "bfloat16_training": ("glueball-float32", "glueball"),
     "decoding": ("glueball", "glueball-eager", "mxnet", "torch"),
+    "serving": ("glueball", "openvino"),
+    "record_iterator": ("glueball", "mxnet"),
+    "data_loader": ("glueball", "mxnet"),
     "new_shapes": ("glueball", "glueball-eager", "mxnet"),
     "first_result": ("glueball", "mxnet", "onnxruntime", "openvino"),
 }
@@ -118,6 +121,11 @@ def _training(network: str, shape: tuple[int, ...], target: float) -> Case:
     return Case(f"train/{network}", "training", network, shape, targets, tolerance=5e-3)
 
 
+def _input(name: str, kind: str) -> Case:
+    shape, targets = (32, 3, 224, 224), {"mxnet": 1.5}
+    return Case(f"input/{name}", kind, name, shape, targets, tolerance=0.25, module="input")
+
+
 _IMAGE = (1, 3, 224, 224)
 CASES = (
     *(_call(expression, 2.0) for expression in ("tile", "trace", "transpose")),
@@ -147,6 +155,12 @@ CASES = (
     ),
     Case("transformer/long", "inference", "transformer", (1, 2048, 256), {"fastest": 1.5}),
     Case("transformer/decode", "decoding", "decoder", (300, 1, 1, 768), {"fastest": 1.5}),
+    *(
+        Case(f"serve/{network}", "serving", network, _IMAGE, {"openvino": 1.3})
+        for network in ("resnet18", "resnet50", "mobilenetv2")
+    ),
+    _input("ImageRecordIter", "record_iterator"),
+    _input("DataLoader", "data_loader"),
     Case("busy/resnet18", "inference", "resnet18", _IMAGE, with_busy_core=True),
     Case("shapes/mtcnn_det1", "new_shapes", "mtcnn_det1", (1, 3, 160, 160), {"glueball-eager": 1}),
     Case("load/resnet50", "first_result", "resnet50", _IMAGE, {"onnxruntime": 1.0}),

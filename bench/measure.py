@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import signal
 import statistics
 import subprocess
@@ -63,17 +64,19 @@ class Worker:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
+                preexec_fn=os.setpgrp,  # so that signals reach a loader's workers too
             )
         self.first_reply = self._read_reply()
         self.output = np.load(output)
 
     def time_round(self, seconds: float) -> dict[str, Any]:
-        self._process.send_signal(signal.SIGCONT)
+        os.killpg(self._process.pid, signal.SIGCONT)
         print(seconds, file=self._process.stdin, flush=True)
         return self._read_reply()
 
     def close(self) -> None:
-        self._process.kill()
+        if self._process.returncode is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
         self._process.communicate()
 
     def _read_reply(self) -> dict[str, Any]:
@@ -81,7 +84,7 @@ class Worker:
         if not line:
             self.close()
             raise Unavailable(self._log.read_text().strip().rpartition("\n")[2] or "it crashed")
-        self._process.send_signal(signal.SIGSTOP)
+        os.killpg(self._process.pid, signal.SIGSTOP)
         return json.loads(line)
 
 

@@ -98,6 +98,8 @@ def _other_figures(results: list[Result]) -> Iterator[tuple[str, float | None, s
         if result.case.kind == "inference" and not result.case.with_busy_core:
             yield f"{name}: hybridized over Module", _speed_up(result, "glueball-module"), "≥ 0.98"
             yield f"{name}: hybridized over not", _speed_up(result, "glueball-eager"), "≥ 1"
+        if name == "infer/resnet50" and "torch" in timings:
+            yield f"{name}: peak memory against PyTorch's", _memory_ratio(result, "torch"), "≤ 1"
         if name == "train/resnet18" and "torch-channels-last" in timings:
             ratio = _memory_ratio(result, "torch-channels-last")
             yield f"{name}: peak memory against PyTorch's", ratio, "≤ 0.6"

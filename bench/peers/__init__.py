@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 THREADS = int(os.environ["OMP_NUM_THREADS"])
+REQUESTS = 8 * THREADS  # in one run of a server
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import networks
 from cases import ADAM_LEARNING_RATE, LEARNING_RATE, MOMENTUM, Case
 from mxnet import autograd, gluon
 from mxnet.contrib import amp, quantization
-from peers import Workload
+from peers import REQUESTS, THREADS, Workload
 from peers.numpy_peer import SMALL_CALLS, copy_into, large_expressions, small_call
 
 _NEW_SHAPES = 400  # more than a block keeps plans for, so that every call meets an unknown shape
@@ -81,6 +82,13 @@ def inference(case: Case, mode: str, folder: Path) -> Workload:
         return _module_inference(data, folder)
     net = _prepared(networks.load(case, folder), mode)
     return Workload(lambda: _finished(net(data)), _to_numpy, facts=lambda: _plan_facts(net))
+
+
+def serving(case: Case, mode: str, folder: Path) -> Workload:
+    """As many threads as cores call one block."""
+    net, callers = _prepared(networks.load(case, folder), mode), ThreadPoolExecutor(THREADS)
+    requests = [mx.nd.array(case.data())] * REQUESTS
+    return Workload(lambda: list(callers.map(net, requests)), _to_numpy, calls_per_run=REQUESTS)
 
 
 def training(case: Case, mode: str, folder: Path, store: Any = None) -> Workload:

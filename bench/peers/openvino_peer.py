@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cases import Case
-from peers import THREADS, Workload
+from peers import REQUESTS, THREADS, Workload
 
 sys.modules["openvino_telemetry"] = None  # or importing OpenVINO reports its use over the network
 import openvino  # noqa: E402
@@ -24,6 +24,24 @@ def _load(path: Path, **precision: str) -> Callable[[Any], tuple[Any, ...]]:
 
 def inference(case: Case, mode: str, folder: Path) -> Workload:
     return Workload(partial(_load(folder / "model.onnx", **_FLOAT32), case.data()))
+
+
+def serving(case: Case, mode: str, folder: Path) -> Workload:
+    settings = _SETTINGS | _FLOAT32 | {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": THREADS}
+    model = openvino.Core().compile_model(folder / "model.onnx", "CPU", settings)
+    queue, data, results = openvino.AsyncInferQueue(model), case.data(), [None] * REQUESTS
+
+    def keep(request: Any, index: int) -> None:
+        results[index] = request.get_output_tensor().data.copy()
+
+    def run() -> list[Any]:
+        for index in range(REQUESTS):
+            queue.start_async([data], index, share_inputs=True)
+        queue.wait_all()
+        return results
+
+    queue.set_callback(keep)
+    return Workload(run, calls_per_run=REQUESTS)
 
 
 def bfloat16(case: Case, mode: str, folder: Path) -> Workload:

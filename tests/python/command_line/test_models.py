@@ -1,5 +1,6 @@
 """The commands that take a model."""
 
+import json
 import os
 import subprocess
 import sys
@@ -113,6 +114,16 @@ def test_bench_lists_steps_even_without_weights(glueball, digits):
         ]
         assert sum(step["share"] for step in report["steps"]) == pytest.approx(1)
     assert "random weights" in glueball("bench bare --shape 1,1,9,9 --seconds 0")
+
+
+def test_bench_takes_counts_of_threads_and_callers(glueball, digits):
+    line = "bench models --shape 64,1,28,28 --seconds 0 --threads 5 --callers 3 --json"
+    command = [sys.executable, "-m", "glueball", *line.split()]
+    report = json.loads(subprocess.check_output(command))
+    assert (report["threads"], report["callers"]) == (5, 3)
+    assert report["runs"] >= 3 and report["calls_per_second"] > 0
+    if mx.runtime.Features().is_enabled("PROFILER"):
+        assert 0 < report["undivided_share"] < 1
 
 
 def test_onnx_has_a_dynamic_batch_unless_told_otherwise(glueball, digits):
