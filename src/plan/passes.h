@@ -19,6 +19,8 @@ void open_integer_products(Program& program);
 void fuse_epilogues(Program& program);
 // Makes integer kernels of the products, pooling and sums between `dequantize` and `quantize`.
 void fuse_quantization(Program& program);
+// Takes a large batch of images through runs of integer steps a few at a time.
+void split_batches(Program& program);
 // Joins pointwise, depthwise and pointwise convolutions, so that the images between are not stored.
 void fuse_inverted_residuals(Program& program);
 // Joins the elementwise operations that remain, so that each group passes over memory once.
@@ -33,6 +35,7 @@ inline void optimize(Program& program) {
   open_integer_products(program);
   fuse_epilogues(program);
   fuse_quantization(program);
+  split_batches(program);
   fuse_inverted_residuals(program);
   fuse_maps(program);
   fuse_casts(program);
