@@ -64,6 +64,16 @@ HWY_BEFORE_NAMESPACE();
 namespace glueball::cpu::HWY_NAMESPACE {
 namespace {
 
+// The share of a part that falls to one vector of `T`.
+template <class T, class Part>
+HWY_INLINE Part part_of(Part part, [[maybe_unused]] int64_t vector) {
+  if constexpr (std::is_same_v<Part, Whole>) {
+    return part;
+  } else {
+    return std::clamp<int64_t>(part - vector * kLanesOf<T>, 0, kLanesOf<T>);
+  }
+}
+
 // These take four vectors' worth of channels from each pixel of a window.
 
 template <class Code>
@@ -74,9 +84,17 @@ class Maximum {
   HWY_INLINE Maximum() {
     GLUEBALL_UNROLL for (Vec<Code>& best : best_) best = splat(std::numeric_limits<Code>::min());
   }
-  HWY_INLINE void add(const Code* codes) {
+  template <class Part>
+  HWY_INLINE void add(const Code* codes, Part part) {
     GLUEBALL_UNROLL for (int64_t i = 0; i < kCount; ++i) {
-      best_[i] = hn::Max(best_[i], load(codes + i * kLanesOf<Code>));
+      best_[i] = hn::Max(
+          best_[i], load_lanes(Tag<Code>(), codes + i * kLanesOf<Code>, part_of<Code>(part, i)));
+    }
+  }
+  template <class Part>
+  HWY_INLINE void copy(Code* target, Part part) const {
+    GLUEBALL_UNROLL for (int64_t i = 0; i < kCount; ++i) {
+      store_lanes(best_[i], Tag<Code>(), target + i * kLanesOf<Code>, part_of<Code>(part, i));
     }
   }
   HWY_INLINE void finish(float /*divisor*/, FloatVec (&values)[4]) const {
@@ -91,28 +109,37 @@ class Maximum {
   Vec<Code> best_[kCount];
 };
 
-template <class Code>
+template <class Code, class Sum>
 class Total {
  public:
   using Source = Code;
 
-  HWY_INLINE Total() { GLUEBALL_UNROLL for (Vec<int32_t>& sum : sums_) sum = splat(0); }
-  HWY_INLINE void add(const Code* codes) {
-    const Tag<int32_t> tag;
-    GLUEBALL_UNROLL for (int64_t i = 0; i < 4; ++i) {
-      sums_[i] +=
-          hn::PromoteTo(tag, hn::LoadU(hn::Rebind<Code, Tag<int32_t>>(), codes + i * kLanes));
+  HWY_INLINE Total() { GLUEBALL_UNROLL for (Vec<Sum>& sum : sums_) sum = splat(Sum{0}); }
+  template <class Part>
+  HWY_INLINE void add(const Code* codes, Part part) {
+    const hn::Rebind<Code, Tag<Sum>> tag;
+    GLUEBALL_UNROLL for (int64_t i = 0; i < kCount; ++i) {
+      sums_[i] += hn::PromoteTo(Tag<Sum>(),
+                                load_lanes(tag, codes + i * kLanesOf<Sum>, part_of<Sum>(part, i)));
     }
   }
   HWY_INLINE void finish(float divisor, FloatVec (&values)[4]) const {
+    Sum sums[4 * kLanes];
+    GLUEBALL_UNROLL for (int64_t i = 0; i < kCount; ++i) store(sums_[i], sums + i * kLanesOf<Sum>);
     GLUEBALL_UNROLL for (int64_t i = 0; i < 4; ++i) {
-      values[i] = hn::ConvertTo(Tag<float>(), sums_[i]) / splat(divisor);
+      values[i] = load_real(sums + i * kLanes) / splat(divisor);
     }
   }
 
  private:
-  Vec<int32_t> sums_[4];
+  static constexpr int64_t kCount = 4 * kLanes / kLanesOf<Sum>;
+  Vec<Sum> sums_[kCount];
 };
+
+template <class Code>
+using SmallTotal = Total<Code, int16_t>;
+template <class Code>
+using LargeTotal = Total<Code, int32_t>;
 
 template <class Accumulator, class Target>
 void pool_lines(const PoolProblem& given, const KernelArguments& arguments, float factor,
@@ -138,19 +165,21 @@ void pool_lines(const PoolProblem& given, const KernelArguments& arguments, floa
       for_each_four(0, channels, [&](int64_t channel, auto part) HWY_ATTR {
         Accumulator accumulator;
         const Source* corner = lines + x.first * channels + channel;
-        for (int64_t i = 0; i < z.count; ++i) {
+        for (int64_t i = 0; i < z.count; ++i, corner += plane_stride) {
+          if (y.count == 3 && x.count == 3) {
+            GLUEBALL_UNROLL for (int64_t tap = 0; tap < 9; ++tap) {
+              accumulator.add(corner + tap / 3 * line_stride + tap % 3 * channels, part);
+            }
+            continue;
+          }
           for (int64_t j = 0; j < y.count; ++j) {
             for (int64_t k = 0; k < x.count; ++k) {
-              const Source* codes = corner + i * plane_stride + j * line_stride + k * channels;
-              if constexpr (std::is_same_v<decltype(part), Whole>) {
-                accumulator.add(codes);
-              } else {
-                Source few[4 * kLanes] = {};
-                copy_few_bytes<sizeof(few)>(codes, few, part);
-                accumulator.add(few);
-              }
+              accumulator.add(corner + j * line_stride + k * channels, part);
             }
           }
+        }
+        if constexpr (std::is_same_v<Accumulator, Maximum<Target>>) {
+          if (factor == 1) return accumulator.copy(target + channel, part);
         }
         FloatVec values[4];
         accumulator.finish(divisor, values);
@@ -171,9 +200,11 @@ PoolLines pool_lines_for(DType source, DType target) {
                                 : pool_lines<Accumulator<uint8_t>, uint8_t>;
 }
 
-PoolLines find_pool_lines(bool is_maximum, DType source, DType target) {
-  return is_maximum ? pool_lines_for<Maximum>(source, target)
-                    : pool_lines_for<Total>(source, target);
+PoolLines find_pool_lines(bool is_maximum, int64_t taps, DType source, DType target) {
+  if (is_maximum) return pool_lines_for<Maximum>(source, target);
+  return taps * 255 <= std::numeric_limits<int16_t>::max()
+             ? pool_lines_for<SmallTotal>(source, target)
+             : pool_lines_for<LargeTotal>(source, target);
 }
 
 }  // namespace
@@ -217,8 +248,8 @@ std::unique_ptr<Kernel> prepare(const spec::IntegerPool& spec, const KernelReque
   constexpr int64_t kCodesPerTask = 128 << 10;
   const Layout& image = request.input(0);
   const PoolProblem problem = problem_of(spec, image.shape);
-  const PoolLines function =
-      HWY_DYNAMIC_DISPATCH(find_pool_lines)(spec.kind == PoolKind::kMax, image.dtype, spec.codes);
+  const PoolLines function = HWY_DYNAMIC_DISPATCH(find_pool_lines)(
+      spec.kind == PoolKind::kMax, element_count(spec.windows.extent), image.dtype, spec.codes);
   const int64_t line_codes = problem.axes[2].output * problem.channels;
   const int64_t lines = request.output().size() / line_codes;
   const int64_t grain = kCodesPerTask / line_codes / element_count(spec.windows.extent);

@@ -73,8 +73,9 @@ class Chain {
       : rewriter_(rewriter),
         product_(product),
         end_(product.outputs[0]),
-        is_cpu_float_(!may_be_quantized && layout().dtype == DType::kFloat32 &&
+        is_cpu_float_(layout().dtype == DType::kFloat32 &&
                       rewriter.graph().values[end_].device.is_host()),
+        takes_center_(is_cpu_float_ && !may_be_quantized),
         channels_(is_matmul() ? layout().shape.back() : layout().shape[1]),
         dtype_(layout().dtype),
         result_dtype_(dtype_),
@@ -272,7 +273,7 @@ class Chain {
         epilogue.bias = epilogue.bias ? epilogue.bias + vector() : vector();
         break;
       case Action::Kind::kCenter:
-        if (is_cpu_float_ && !epilogue.center && !epilogue.scale) {
+        if (takes_center_ && !epilogue.center && !epilogue.scale) {
           epilogue.center = epilogue.bias ? vector() - epilogue.bias : vector();
           epilogue.bias = {};
         } else {
@@ -304,7 +305,8 @@ class Chain {
   const Rewriter& rewriter_;
   const Graph::Node& product_;
   ValueId end_;
-  bool is_cpu_float_;  // those kernels alone take a center, and every gate
+  bool is_cpu_float_;  // those kernels, and those for codes, alone take every gate
+  bool takes_center_;
   int64_t channels_;
   DType dtype_;
   DType result_dtype_;

@@ -153,6 +153,8 @@ class Narrower {
     epilogue.activation = given.activation;
     epilogue.low = given.low;
     epilogue.high = given.high;
+    epilogue.slope = given.slope;
+    epilogue.intercept = given.intercept;
     if (matmul != nullptr) return integer_matmul(data->data, weight->data, after);
     return integer_convolution(data->data, weight->data, convolution->geometry, after);
   }

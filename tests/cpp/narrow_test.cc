@@ -5,6 +5,7 @@
 #include "arrays.h"
 #include "core/check.h"
 #include "core/element_types.h"
+#include "core/thread_pool.h"
 #include "cpu/products/narrow/instructions.h"
 #include "glueball/compiled_function.h"
 #include "primitives/copies.h"
@@ -89,7 +90,13 @@ const std::vector<Layer>& layers() {
       {{2, 4, 4, 5, 6}, {6, 2, 2, 3, 2}, {{1, 2, 1}, {1, 1, 1}, {2, 1, 1}, 2}},
       {{1, 24, 4, 4}, {40, 12, 1, 1}, {{1, 1}, {0, 0}, {1, 1}, 2}},
       {{1, 6, 5, 5}, {12, 1, 3, 3}, {{1, 1}, {1, 1}, {1, 1}, 6}},
+      // These are their own canvas, or span several, or have runs that take several stages.
+      {{2, 8, 9, 8}, {20, 4, 2, 3}, {{2, 1}, {0, 0}, {1, 1}, 2}},
+      {{2, 32, 7, 6}, {36, 16, 2, 2}, {{1, 3}, {0, 0}, {2, 1}, 2}},
+      {{3, 3, 29, 31}, {5, 3, 3, 3}, {{2, 2}, {1, 2}, {1, 1}}},
+      {{1, 420, 2, 3}, {17, 420, 2, 4}, {{1, 1}, {1, 1}, {1, 1}}},
       // These suit Winograd.
+      {{1, 48, 22, 23}, {70, 48, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
       {{2, 35, 15, 13}, {21, 35, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
       {{1, 32, 24, 21}, {32, 4, 3, 3}, {{1, 1}, {0, 3}, {1, 1}, 8}},
       {{1, 70, 7, 5}, {75, 70, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
@@ -97,6 +104,9 @@ const std::vector<Layer>& layers() {
       // Depthwise.
       {{2, 37, 23, 33}, {37, 1, 3, 3}, {{1, 1}, {1, 1}, {1, 1}, 37}},
       {{1, 144, 15, 35}, {144, 1, 3, 3}, {{2, 2}, {1, 1}, {1, 1}, 144}},
+      {{2, 70, 9, 8}, {70, 1, 5, 5}, {{1, 1}, {2, 2}, {1, 1}, 70}},
+      {{1, 19, 11, 12}, {19, 1, 5, 5}, {{3, 2}, {6, 0}, {2, 1}, 19}},
+      {{1, 64, 4, 2}, {64, 1, 3, 3}, {{1, 2}, {0, 5}, {1, 1}, 64}},
       {{1, 16, 9, 12}, {16, 1, 5, 2}, {{1, 3}, {9, 6}, {2, 2}, 16}},
       {{1, 4, 9, 30}, {4, 1, 2, 2}, {{1, 6}, {0, 0}, {1, 1}, 4}},
   };
@@ -183,9 +193,11 @@ TEST(Codes, EveryRouteFinishesWithTheSameBits) {
     if (activation == Activation::kLeaky)
       real = map(ElementOp::kLeakyRelu, {real, exactly(slopes)});
     if (activation == Activation::kGelu) real = map(ElementOp::kGelu, {real});
+    if (activation == Activation::kSwish) real = real * map(ElementOp::kSigmoid, {real * 0.25});
+    if (activation == Activation::kHardSwish) real = real * clip(real * 0.25 + 0.5, 0, 1);
     const Requantization after{output,
                                {scale, bias, residual, activation, -0.5, 6,
-                                activation == Activation::kLeaky ? slopes : Array()},
+                                activation == Activation::kLeaky ? slopes : Array(), 0.25, 0.5},
                                number(0.015625),
                                number(factor)};
     const Array first = integer_matmul(a, b, after);
@@ -199,11 +211,31 @@ TEST(Codes, EveryRouteFinishesWithTheSameBits) {
   };
   for (const Array& residual : residuals) {
     for (const Activation activation :
-         {Activation::kNone, Activation::kClip, Activation::kLeaky, Activation::kGelu}) {
+         {Activation::kNone, Activation::kClip, Activation::kLeaky, Activation::kGelu,
+          Activation::kSwish, Activation::kHardSwish}) {
       for (const DType output : {kFloat, kSigned, kUnsigned})
         check(residual, activation, output, 20);
     }
     check(residual, Activation::kNone, kSigned, 2e9);
+  }
+}
+
+TEST(Codes, ConvolutionsFinishWithTheSameBits) {
+  for (const Layer& layer : layers()) {
+    const Array input = random_codes(layer.input, kUnsigned, 1);
+    const Array weight = random_codes(layer.weight, kSigned, 2);
+    SCOPED_TRACE(to_string(input) + " by " + to_string(weight));
+    const Array sums = exactly(integer_convolution(input, weight, layer.geometry));
+    const Array scale = random_floats({layer.weight[0]}, 3) * 1e-3;
+    const Array residual = random_codes(sums.shape(), kSigned, 4);
+    const Array real = sums * along_axis(exactly(scale), 1, sums.rank()) + exactly(residual) * 0.5;
+    const Requantization after{
+        kSigned, {scale, {}, residual, Activation::kClip, -50, 45}, number(0.5), number(2)};
+    const Array first = integer_convolution(input, weight, layer.geometry, after);
+    expect_within(first, clip(real * 2, -100, 90), 0.501);
+    on_every_route([&] {
+      expect_within(integer_convolution(input, weight, layer.geometry, after), first, 0);
+    });
   }
 }
 
@@ -250,18 +282,25 @@ TEST(Codes, RescalingAndSumsMatchFloats) {
 
 TEST(Codes, PoolingMatchesFloats) {
   using Kind = spec::Pool::Kind;
-  const spec::Windows windows{{3, 2}, {2, 1}, {1, 1}, {1, 1}, {5, 8}};
-  for (const Kind kind : {Kind::kMax, Kind::kSum, Kind::kMean, Kind::kMeanOfImage}) {
+  const spec::Windows all_windows[] = {{{3, 2}, {2, 1}, {1, 1}, {1, 1}, {7, 13}},
+                                       {{3, 3}, {2, 2}, {1, 1}, {1, 1}, {7, 6}},
+                                       {{13, 11}, {1, 1}, {0, 0}, {1, 1}, {1, 2}}};
+  const auto check = [](const Array& image, const spec::IntegerPool& spec, double scale) {
+    const int lowest = spec.codes == kSigned ? -128 : 0;
+    const Array expected =
+        clip(pool(exactly(image), spec.kind, spec.windows) * (scale / 4), lowest, lowest + 255);
+    on_every_simd_target([&] {
+      expect_within(integer_pool({image, number(0.25)}, number(scale), spec), expected, 0.5001);
+    });
+  };
+  for (const spec::Windows& windows : all_windows) {
     for (const DType from : {kSigned, kUnsigned}) {
+      const Array image = random_codes({2, 75, 13, 12}, from, 1);
       for (const DType to : {kSigned, kUnsigned}) {
-        const Array image = random_codes({2, 75, 8, 7}, from, 1);
-        const int lowest = to == kSigned ? -128 : 0;
-        const Array expected =
-            clip(pool(exactly(image), kind, windows) * 0.75, lowest, lowest + 255);
-        on_every_simd_target([&] {
-          expect_within(integer_pool({image, number(0.25)}, number(3), {kind, windows, to}),
-                        expected, 0.5001);
-        });
+        for (const Kind kind : {Kind::kMax, Kind::kSum, Kind::kMean, Kind::kMeanOfImage}) {
+          check(image, {kind, windows, to}, 3);
+        }
+        check(image, {Kind::kMax, windows, to}, 4);  // which leaves codes as they are
       }
     }
   }
@@ -302,6 +341,42 @@ TEST(QuantizedPlan, AResidualBlockIsOneStep) {
     return {codes(relu(convolved(in) * (vector * 300) + vector + real(in[0])))};
   };
   expect_plan(block, block_inputs(), {"integer_convolution+residual+relu"});
+}
+
+TEST(QuantizedPlan, SwishesJoinTheProduct) {
+  const auto block = [](Arrays in) -> ArrayList {
+    const Array x = convolved(in);
+    const Array y = convolved(ArrayList{codes(x * map(ElementOp::kSigmoid, {x})), in[1], in[2]});
+    return {codes(y * clip(y + 3, 0, 6) / 6)};
+  };
+  expect_plan(block, block_inputs(),
+              {"integer_convolution+swish", "integer_convolution+hard_swish"});
+}
+
+TEST(QuantizedPlan, ALargeBatchGoesThroughInShares) {
+  // The second result is read inside the run too.
+  const auto block = [](Arrays in) -> ArrayList {
+    const Array image = codes(in[0]);
+    const Array wide = codes(relu(convolved(ArrayList{image, in[1], in[2]})));
+    const Array both = codes(concatenate({real(wide), real(image)}, 1));
+    const spec::Windows windows{{8, 8}, {8, 8}, {0, 0}, {1, 1}, {8, 8}};
+    return {codes(pool(real(both), spec::Pool::Kind::kMax, windows)), image};
+  };
+  const int64_t batch = 9 * thread_count() + 1;
+  const ArrayList inputs = {random_floats({batch, 2, 64, 64}, 1) * 9,
+                            as_parameter(random_codes({64, 2, 3, 3}, kSigned, 2)),
+                            as_parameter(random_floats({64}, 3) * 0.01)};
+  const CompiledFunction compiled(block);
+  const ArrayList results = compiled(inputs);
+  const std::string listing = compiled.describe();
+  EXPECT_EQ(listing.find(text("({}, 64, 64, 64)", batch)), std::string::npos) << listing;
+  for (int64_t i = 0; i < batch; ++i) {
+    const ArrayList alone =
+        compiled(ArrayList{slice_axis(inputs[0], 0, i, i + 1), inputs[1], inputs[2]});
+    for (size_t j = 0; j < results.size(); ++j) {
+      expect_within(slice_axis(results[j], 0, i, i + 1), alone[j], 0);
+    }
+  }
 }
 
 TEST(QuantizedPlan, AProductWithOtherReadersGivesFloats) {

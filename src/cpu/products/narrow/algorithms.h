@@ -43,6 +43,10 @@ bool suits_narrow_depthwise(const ConvolutionProblem& problem);
 std::unique_ptr<Kernel> narrow_depthwise(const ConvolutionProblem& problem,
                                          const KernelRequest& request);
 
+// For such a problem of codes. Null unless the processor and the window suit it.
+std::unique_ptr<Kernel> dot_depthwise(const ConvolutionProblem& problem,
+                                      const KernelRequest& request);
+
 // The side of the output tile with which Winograd's algorithm should be quickest, if it is exact
 // and should beat `dot_convolution` on the `direct` kernels.
 std::optional<int> best_integer_winograd_tile(const ConvolutionProblem& problem,

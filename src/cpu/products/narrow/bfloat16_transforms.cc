@@ -62,11 +62,12 @@ void transform_input(const InputTiles& given) {
 void transform_output(const OutputTiles& given) {
   const OutputTiles tiles = given;
   for (int64_t tile = 0; tile < tiles.count; ++tile) {
-    for (int64_t column = 0; column < tiles.width; column += kLanes) {
-      const auto* sums = reinterpret_cast<const float*>(tiles.sums) + tile * tiles.width + column;
+    for (int64_t column = 0; column < tiles.columns; column += kLanes) {
+      const auto* sums =
+          reinterpret_cast<const float*>(tiles.sums) + tile * tiles.tile_stride + column;
       auto* results = reinterpret_cast<float*>(tiles.results) + 2 * tile * tiles.width + column;
       transform_square<4, 2, RulesOf2::to_tile>(
-          [&](int i) HWY_ATTR { return load(sums + i * tiles.point_stride); },
+          [&](int i) HWY_ATTR { return load(sums + i * tiles.width); },
           [&](int i, FloatVec x)
               HWY_ATTR { store(x, results + i / 2 * tiles.line_stride + i % 2 * tiles.width); });
     }

@@ -69,19 +69,22 @@ class Tile {
       const std::byte* b = stage.b;
       uintptr_t upcoming = stage.upcoming;
       const uintptr_t step = stage.upcoming_step;
-      for (int64_t k : stage.a.runs) {
-        const int64_t end = k + (stage.words & -kTurn) * kWordBytes;
-        for (; k != end; k += kTurn * kWordBytes) {
+      // If a loop might make no turn, GCC keeps a second copy of the sums in memory.
+      const int64_t* run = stage.a.runs.data();
+      do {
+        const int64_t last = *run + (stage.words - 1) * kWordBytes;
+        int64_t k = *run;
+        do {
           __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);
           upcoming += step;
-          GLUEBALL_UNROLL for (int64_t i = 0; i < kTurn; ++i) {
-            take_word(a, k + i * kWordBytes, b, sums);
+          take_word(a, k, b, sums);
+          if constexpr (kTurn == 2) {
+            if (HWY_UNLIKELY(k == last)) break;
+            take_word(a, k + kWordBytes, b, sums);
           }
-        }
-        if constexpr (kTurn == 2) {
-          if ((stage.words & 1) != 0) take_word(a, k, b, sums);
-        }
-      }
+          k += kTurn * kWordBytes;
+        } while (k <= last);
+      } while (++run != std::to_address(stage.a.runs.end()));
       stage.upcoming = upcoming;
 #if GLUEBALL_AVX
       if constexpr (Panels<Dot>::kCanFinish) {

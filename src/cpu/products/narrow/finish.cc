@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <tuple>
 
 #include "core/axes.h"
@@ -58,6 +59,22 @@ HWY_INLINE FloatVec gelu(FloatVec x) {
   tail *= tail;
   tail *= tail;
   return fused_multiply_add(hn::Neg(a), tail * tail, at_least(x, splat(0.0f)));
+}
+
+// x / (1 + 2^(rate * x)), by the steps of `swish` in a form that rounds alike on every target.
+HWY_INLINE FloatVec exact_swish(FloatVec x, FloatVec rate) {
+  const FloatVec rounder = splat(0x1.8p23f + 127);
+  const FloatVec exponent = clamp(x * rate, splat(-126.0f), splat(128.0f));
+  const FloatVec rounded = exponent + rounder;
+  const FloatVec f = exponent - (rounded - rounder);
+  FloatVec fraction = splat(0.0013264717f);
+  GLUEBALL_UNROLL for (const float term :
+                       {0.009671513f, 0.05550734f, 0.24022242f, 0.693147f, 1.0f}) {
+    fraction = fused_multiply_add(fraction, f, splat(term));
+  }
+  const FloatVec power =
+      hn::BitCast(Tag<float>(), hn::ShiftLeft<23>(hn::BitCast(Tag<uint32_t>(), rounded)));
+  return x / fused_multiply_add(fraction, power, splat(1.0f));
 }
 
 template <class Real>
@@ -136,6 +153,11 @@ void finish_sums(const Finish& given, const Sums& given_sums) {
           } else if (finish.activation == Activation::kLeaky) {
             const FloatVec slopes = load(finish.slopes + channel + vector * kLanes);
             x = hn::IfThenElse(x > splat(0.0f), x, x * slopes);
+          } else if (finish.activation == Activation::kSwish) {
+            x = exact_swish(x, splat(-std::numbers::log2e_v<float> * finish.slope));
+          } else if (finish.activation == Activation::kHardSwish) {
+            x *= clamp(fused_multiply_add(x, splat(finish.slope), splat(finish.intercept)),
+                       splat(0.0f), splat(1.0f));
           }
           if constexpr (kGivesCodes) x = writer.tame(x * splat(finish.output_scale));
         } else if constexpr (!std::is_same_v<Residual, NoResidual>) {
@@ -235,9 +257,7 @@ Finisher::Finisher(const spec::Epilogue& epilogue, const KernelRequest& request,
   for (const Layout* input : request.inputs) inputs_.push_back(input->dtype);
 }
 
-bool Finisher::supports(const spec::Epilogue& epilogue) {
-  return !epilogue.has_center && epilogue.activation <= spec::Epilogue::Activation::kGelu;
-}
+bool Finisher::supports(const spec::Epilogue& epilogue) { return !epilogue.has_center; }
 
 bool Finisher::can_overwrite(size_t input) const { return is_residual(epilogue_, input); }
 
@@ -246,8 +266,11 @@ size_t Finisher::scratch_bytes() const { return 3 * padded(channels_) * sizeof(f
 Finish Finisher::bind(const KernelArguments& arguments, void* scratch) const {
   using Activation = spec::Epilogue::Activation;
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  Finish finish{
-      .output = arguments.outputs[0], .output_dtype = output_, .activation = epilogue_.activation};
+  Finish finish{.output = arguments.outputs[0],
+                .output_dtype = output_,
+                .activation = epilogue_.activation,
+                .slope = epilogue_.slope,
+                .intercept = epilogue_.intercept};
   if (output_ == DType::kInt32) {
     finish.function = functions_->choose(finish, true, true);
     return finish;

@@ -34,6 +34,8 @@ struct Finish {
   spec::Epilogue::Activation activation = spec::Epilogue::Activation::kNone;
   float residual_step = 1;
   float output_scale = 1;
+  float slope = 0;  // of the two swishes
+  float intercept = 0;
   float low = 0;  // for an output of codes, these are whole numbers in its range
   float high = 0;
   // Whether it is tame, from codes to codes, with at most a clip and a residual of codes.

@@ -20,7 +20,10 @@ std::unique_ptr<Kernel> prepare_convolution(const spec::IntegerConvolution& spec
                                             request.input(0).shape, request.input(1).shape);
   problem.epilogue = spec.requantization.epilogue;
   problem.has_constant_weight = request.is_constant(1);
-  if (suits_narrow_depthwise(problem)) return narrow_depthwise(problem, request);
+  if (suits_narrow_depthwise(problem)) {
+    std::unique_ptr<Kernel> kernel = dot_depthwise(problem, request);
+    return kernel != nullptr ? std::move(kernel) : narrow_depthwise(problem, request);
+  }
   const DotKernels& kernels = code_dot_kernels(request.input(1).dtype, problem.has_constant_weight);
   // Winograd needs pairs of int16, which take Arm four instructions where `sdot` takes half of one.
   if (kernels.left != DType::kInt8) {

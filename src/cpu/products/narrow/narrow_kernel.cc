@@ -90,7 +90,7 @@ void NarrowKernel::run(const KernelArguments& arguments) const {
   });
 }
 
-Division::Division(Extents extents, int64_t most_rows)
+Division::Division(Extents extents, int64_t most_rows, int64_t least_rows)
     : extents_(extents), row_blocks_(divide_up(extents.rows, most_rows)) {
   // Moving an element costs as much as several multiplications, which take half the time of floats.
   constexpr int64_t kMoveCost = 8;
@@ -101,7 +101,7 @@ Division::Division(Extents extents, int64_t most_rows)
   // Pieces side by side may each make the same rows; pieces one above the other read the same
   // panels. So the larger operand is the one to divide.
   const int64_t wanted = divide_up(tasks_, extents.items);
-  const int64_t most_blocks = std::max(row_blocks_, divide_up(extents.rows, 3 * kDotRows));
+  const int64_t most_blocks = std::max(row_blocks_, divide_up(extents.rows, least_rows));
   const auto divide_rows = [&] {
     row_blocks_ = std::max(row_blocks_, std::min(most_blocks, divide_up(wanted, column_groups_)));
   };

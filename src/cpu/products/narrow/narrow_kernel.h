@@ -78,7 +78,8 @@ class Division {
   };
 
   // No piece has more rows than `most_rows`, which is a multiple of `kDotRows`.
-  Division(Extents extents, int64_t most_rows);
+  // Threads share rows in blocks of about `least_rows` or more.
+  Division(Extents extents, int64_t most_rows, int64_t least_rows = 3 * kDotRows);
 
   int64_t pieces() const { return extents_.items * row_blocks_ * column_groups_; }
   int64_t tasks() const { return tasks_; }

@@ -111,19 +111,19 @@ void transform_output(const OutputTiles& given) {
   constexpr int kSpan = kSide + 2;
   constexpr uint32_t kNinth = 0x38e38e39;  // modulo 2^32
   const OutputTiles tiles = given;
-  for (int64_t column = 0; column < tiles.width; column += kLanes) {
-    const Words middle = load(tiles.weight_sums + column) * splat(tiles.middle_code);
-    const auto unscale = [&](Words x) HWY_ATTR {
-      if constexpr (kSide == 2) return shift_signed<2>(x);
-      return shift_signed<6>(x * splat(kNinth) - hn::ShiftLeft<6>(middle)) + middle;
-    };
-    for (int64_t tile = 0; tile < tiles.count; ++tile) {
-      const uint32_t* sums = tiles.sums + tile * tiles.width + column;
+  for (int64_t tile = 0; tile < tiles.count; ++tile) {
+    for (int64_t column = 0; column < tiles.columns; column += kLanes) {
+      const Words middle = load(tiles.middles + column);
+      const auto unscale = [&](Words x) HWY_ATTR {
+        if constexpr (kSide == 2) return shift_signed<2>(x);
+        return shift_signed<6>(x * splat(kNinth)) + middle;
+      };
+      const uint32_t* sums = tiles.sums + tile * tiles.tile_stride + column;
       Words columns[kSide][kSpan];
       GLUEBALL_UNROLL for (int i = 0; i < kSpan; ++i) {
         Words points[kSpan];
         GLUEBALL_UNROLL for (Words& point : points) {
-          point = load(std::exchange(sums, sums + tiles.point_stride));
+          point = load(std::exchange(sums, sums + tiles.width));
         }
         Words line[kSide];
         gather(points, line);
@@ -194,7 +194,7 @@ void transform_filter(int64_t side, const int8_t* taps, int16_t* points, int64_t
 }
 
 // A part of the packed weight is the panels of some filters, one for each point, and then
-// the sums of their weights.
+// the middles of their sums.
 class WinogradKernel final : public NarrowKernel {
  public:
   WinogradKernel(const ConvolutionProblem& problem, const KernelRequest& request, int64_t side,
@@ -215,19 +215,19 @@ class WinogradKernel final : public NarrowKernel {
         row_bytes_(WordMaker::row_bytes(kernels_, bundles_.channels)),
         division_({bundles_.count, tile_count(problem, side), bundles_.filters,
                    points_ * bundles_.channels},
-                  most_tiles()),
+                  most_tiles(), least_tiles()),
         point_bytes_(division_.most_rows() * row_bytes_ | kLineBytes),
-        point_sums_(division_.most_rows() * kernels_.width | kLineBytes / kWordBytes) {
+        tile_sums_(points_ * kernels_.width | kLineBytes / kWordBytes) {
     const std::string format =
-        text("narrow Winograd {}, {} wide, {} groups{}", side, kernels_.width, problem.groups,
-             pairs && pairs->is_backward() ? ", reversed" : "");
-    declare({.parts = bundles_.count * panels_,
-             .part_bytes = part_bytes(),
-             .kept_format = problem.has_constant_weight ? std::optional(format) : std::nullopt,
-             .pieces = division_.pieces(),
-             .tasks = division_.tasks(),
-             .thread_bytes =
-                 points_ * point_bytes_ + (points_ + side * side) * point_sums_ * kWordBytes});
+        text("narrow Winograd {}, {} wide, {} groups, middle {}{}", side, kernels_.width,
+             problem.groups, middle_code_, pairs && pairs->is_backward() ? ", reversed" : "");
+    declare(
+        {.parts = bundles_.count * panels_,
+         .part_bytes = part_bytes(),
+         .kept_format = problem.has_constant_weight ? std::optional(format) : std::nullopt,
+         .pieces = division_.pieces(),
+         .tasks = division_.tasks(),
+         .thread_bytes = points_ * point_bytes_ + division_.most_rows() * tile_sums_ * kWordBytes});
   }
 
  private:
@@ -242,12 +242,15 @@ class WinogradKernel final : public NarrowKernel {
 
   int64_t part_bytes() const { return points_ * panel_bytes_ + kernels_.width * kWordBytes; }
 
-  // Their transforms stay in the second-level cache, and their sums in the first.
+  bool has_wide_code_panels() const { return !pairs_ && kernels_.width == kWidestDots; }
+  // Enough for the next panel to be fetched meanwhile.
+  int64_t least_tiles() const { return (has_wide_code_panels() ? 5 : 3) * kDotRows; }
+  // Their transforms stay in the second-level cache, and the sums of a narrow panel in the first.
   int64_t most_tiles() const {
-    constexpr int64_t kBlockBytes = 256 << 10;
-    return std::clamp<int64_t>(kBlockBytes / (points_ * row_bytes_ * kDotRows), 3,
-                               side_ == 2 ? 5 : 3) *
-           kDotRows;
+    const int64_t block_bytes = has_wide_code_panels() ? 512 << 10 : 256 << 10;
+    const int64_t most = has_wide_code_panels() ? 8 : side_ == 2 ? 5 : 3;
+    return std::clamp(block_bytes / (points_ * row_bytes_ * kDotRows) * kDotRows, least_tiles(),
+                      most * kDotRows);
   }
 
   template <class Body>
@@ -299,9 +302,12 @@ class WinogradKernel final : public NarrowKernel {
     const auto* filters = reinterpret_cast<const int8_t*>(weight) +
                           (part / panels_ * bundles_.filters + column) * channels * 9;
     auto* words = reinterpret_cast<int16_t*>(packed + width * kWordBytes);
-    auto* sums = reinterpret_cast<int32_t*>(packed + points_ * panel_bytes_);
+    auto* middles = reinterpret_cast<uint32_t*>(packed + points_ * panel_bytes_);
+    // The second point of the second line is added once to each pixel of a tile.
+    auto* first_sums = reinterpret_cast<uint32_t*>(packed + (side_ + 3) * panel_bytes_);
     for (int64_t j = 0; j < columns; ++j) {
-      sums[j] = std::accumulate(filters, filters + channels * 9, 0);
+      middles[j] = middle_code_ * std::accumulate(filters, filters + channels * 9, 0);
+      if (side_ == 4) first_sums[j] = -576 * middles[j];
       const int64_t first = (column + j) / problem_.group_filters() * channels;
       for (int64_t k = first; k < first + channels; ++k, filters += 9) {
         transform_filter(side_, filters, words + (k / 2 * width + j) * 2 + k % 2, panel_bytes_ / 2);
@@ -340,10 +346,7 @@ class WinogradKernel final : public NarrowKernel {
       transform_input(operands.left, piece, workspace.bytes);
     }
     auto* sums = reinterpret_cast<uint32_t*>(workspace.bytes + points_ * point_bytes_);
-    uint32_t* results = sums + points_ * point_sums_;
     const int64_t width = kernels_.width;
-    const int64_t lines = problem_.axes[1].output;
-    const int64_t line_pixels = problem_.axes[2].output;
     const std::byte* panel =
         operands.packed + (piece.item * panels_ + piece.column / width) * part_bytes();
     for (int64_t column = piece.column; column < piece.end_column; column += width) {
@@ -353,22 +356,44 @@ class WinogradKernel final : public NarrowKernel {
         block.a = {workspace.bytes + point * point_bytes_, row_bytes_};
         block.rows = piece.rows;
         block.columns = columns;
-        block.sums = sums + point * point_sums_;
-        block.stride = width;
+        block.sums = sums + point * width;
+        block.stride = tile_sums_;
         kernels_.multiply(block);
       }
-      transforms_.output({sums, point_sums_, piece.rows, width, results, side_ * point_sums_,
-                          reinterpret_cast<const uint32_t*>(panel), middle_code_});
+      const OutputTiles tiles{.sums = sums,
+                              .tile_stride = tile_sums_,
+                              .columns = columns,
+                              .width = width,
+                              .middles = reinterpret_cast<const uint32_t*>(panel)};
       panel += width * kWordBytes;
-      const int64_t channel = piece.item * bundles_.filters + column;
       for_each_stretch(piece, [&](const Stretch& stretch) {
-        for (int64_t i = 0; i < side_ && stretch.y + i < lines; ++i) {
-          const int64_t pixel = (stretch.image * lines + stretch.y + i) * line_pixels + stretch.x;
-          operands.finish({results + side_ * (i * point_sums_ + stretch.first * width), width,
-                           std::min(side_ * stretch.count, line_pixels - stretch.x), columns,
-                           channel, pixel * problem_.filters + channel, problem_.filters});
-        }
+        finish_tiles(tiles, stretch, piece.item * bundles_.filters + column, operands.finish);
       });
+    }
+  }
+
+  // A few at a time, so that their results stay in the first-level cache.
+  void finish_tiles(OutputTiles tiles, const Stretch& stretch, int64_t channel,
+                    const Finish& finish) const {
+    constexpr int64_t kLineResults = 16 * kWidestDots;
+    alignas(kLineBytes) uint32_t results[kLargestSide * kLineResults + kWidestDots];
+    const int64_t lines = problem_.axes[1].output;
+    const int64_t line_pixels = problem_.axes[2].output;
+    const int64_t most_tiles = kLineResults / (side_ * tiles.width);
+    tiles.sums += stretch.first * tile_sums_;
+    tiles.results = results;
+    tiles.line_stride = kLineResults;
+    for (int64_t done = 0; done < stretch.count; done += tiles.count) {
+      tiles.count = std::min(most_tiles, stretch.count - done);
+      transforms_.output(tiles);
+      tiles.sums += tiles.count * tile_sums_;
+      const int64_t x = stretch.x + side_ * done;
+      for (int64_t i = 0; i < side_ && stretch.y + i < lines; ++i) {
+        const int64_t pixel = (stretch.image * lines + stretch.y + i) * line_pixels + x;
+        finish({results + i * kLineResults, tiles.width,
+                std::min(side_ * tiles.count, line_pixels - x), tiles.columns, channel,
+                pixel * problem_.filters + channel, problem_.filters});
+      }
     }
   }
 
@@ -386,7 +411,7 @@ class WinogradKernel final : public NarrowKernel {
   int64_t row_bytes_;
   Division division_;
   int64_t point_bytes_;  // between the transforms at two points
-  int64_t point_sums_;   // and between their sums
+  int64_t tile_sums_;    // and between the sums of two tiles
 };
 
 }  // namespace
@@ -403,7 +428,7 @@ std::optional<int> best_integer_winograd_tile(const ConvolutionProblem& problem,
   }
   // In multiplications of int16. The transformed weight is larger too, so it has to serve several
   // tiles.
-  constexpr int64_t kTransformCost = 10;
+  const int64_t transform_cost = direct.word_elements == 4 ? 40 : 10;
   constexpr int64_t kLeastLargeTiles = 32;  // theirs takes eight bytes for each of the weight
   const int64_t weight_cost = problem.has_constant_weight ? 4 : 64;
   const int64_t channels = Bundles(problem, request.input(0).dtype).channels;
@@ -412,7 +437,7 @@ std::optional<int> best_integer_winograd_tile(const ConvolutionProblem& problem,
   std::optional<int> best;
   for (const int side : {2, 4}) {
     const int64_t cost =
-        (tile_count(problem, side) + weight_cost) * points_of(side) * (channels + kTransformCost);
+        (tile_count(problem, side) + weight_cost) * points_of(side) * (channels + transform_cost);
     if (cost >= least_cost || problem.group_channels() > most_channels(side)) continue;
     if (side == 2 && direct.word_elements == 4) continue;  // it would save a ninth
     if (side == 4 && tile_count(problem, side) < kLeastLargeTiles) continue;

@@ -22,16 +22,16 @@ struct InputTiles {
   int64_t point_bytes;
 };
 
-// From sums[point][tile][column] to results[line][pixel][column].
+// From sums[tile][point][column] to results[line][pixel][column].
 struct OutputTiles {
   const uint32_t* sums;
-  int64_t point_stride;
+  int64_t tile_stride;
   int64_t count;
+  int64_t columns;
   int64_t width;
   uint32_t* results;
   int64_t line_stride;
-  const uint32_t* weight_sums;  // of each column, for codes
-  uint32_t middle_code;
+  const uint32_t* middles;  // of the range of each column's sums, for codes
 };
 
 struct Transforms {
