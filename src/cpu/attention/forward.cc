@@ -139,9 +139,13 @@ class DotProducts {
 
   void score(const Piece& piece) const {
     for (int64_t key = 0; key < piece.keys; key += dots_.width) {
-      dots_.multiply({queries_.data, queries_.row_stride * 2, piece.rows, key_width_ / 2,
+      dots_.multiply({{queries_.data, queries_.row_stride * 2},
+                      piece.rows,
+                      key_width_ / 2,
                       bytes(keys_ + (piece.first_key + key) * key_width_ / 2),
-                      std::min(dots_.width, piece.keys - key), kZeros, words(piece.scores + key),
+                      std::min(dots_.width, piece.keys - key),
+                      kZeros,
+                      words(piece.scores + key),
                       piece.stride});
     }
   }
@@ -159,10 +163,14 @@ class DotProducts {
     const bool is_first = piece.first_key == 0;
     for (int64_t column = 0; column < value_width_; column += dots_.width) {
       const int64_t count = std::min(dots_.width, value_width_ - column);
-      dots_.multiply(
-          {bytes(weights), kWeightWords * kWordBytes, piece.rows, divide_up(piece.keys, 2),
-           bytes(values_ + column * key_pairs_ + piece.first_key / 2 * dots_.width), count, kZeros,
-           words(is_first ? sums + column : products), is_first ? stride : kWidestDots});
+      dots_.multiply({{bytes(weights), kWeightWords * kWordBytes},
+                      piece.rows,
+                      divide_up(piece.keys, 2),
+                      bytes(values_ + column * key_pairs_ + piece.first_key / 2 * dots_.width),
+                      count,
+                      kZeros,
+                      words(is_first ? sums + column : products),
+                      is_first ? stride : kWidestDots});
       for (int64_t row = 0; row < piece.rows && !is_first; ++row) {
         products_.tiles.add(products + row * kWidestDots, count, sums + row * stride + column);
       }
