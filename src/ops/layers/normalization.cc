@@ -3,6 +3,7 @@
 #include "core/axes.h"
 #include "core/check.h"
 #include "glueball/autograd.h"
+#include "ops/layers/joint_moments.h"
 #include "ops/layers/support.h"
 #include "ops/table.h"
 #include "ops/traits.h"
@@ -60,6 +61,8 @@ struct BatchNormOptions {
   bool use_global_stats;
   Spread spread;
   int64_t axis = 1;
+  int64_t device_count = 1;  // whose batches give the statistics, which `key` brings together
+  std::string_view key;
 };
 
 // The inputs are data, gamma, beta, moving_mean and moving_var.
@@ -74,15 +77,24 @@ ArrayList batch_norm_layer(Arrays inputs, const BatchNormOptions& options) {
   Moments used = {stop_gradient(layer_vector("moving_mean", inputs[3], channels, data)),
                   stop_gradient(layer_vector("moving_var", inputs[4], channels, data))};
   Array output;
-  if (modes().training && !options.use_global_stats && data.size() > 0) {
+  const auto normalized = [&](const Moments& moments) {
+    const auto spread = [&](const Array& vector) { return along_axis(vector, axis, data.rank()); };
+    return center_and_scale(widened(data), spread(moments.mean),
+                            spread(gamma * rsqrt(moments.variance + options.eps)), spread(beta));
+  };
+  const bool measures = modes().training && !options.use_global_stats;
+  if (measures && options.device_count > 1) {
+    const Moments joint = joint_moments(widened(data), axis, options.key, options.device_count);
+    used = {stop_gradient(joint.mean), stop_gradient(joint.variance)};
+    output = move_statistics_on_backward(normalized(joint), inputs.subspan(3),
+                                         {used.mean, used.variance}, options.momentum);
+  } else if (measures && data.size() > 0) {
     const NormalizedBatch batch = batch_norm(data, gamma, beta, axis, options.eps);
     used = batch.moments;
     output = move_statistics_on_backward(batch.output, inputs.subspan(3),
                                          {used.mean, used.variance}, options.momentum);
   } else {
-    const auto spread = [&](const Array& vector) { return along_axis(vector, axis, data.rank()); };
-    output = center_and_scale(widened(data), spread(used.mean),
-                              spread(gamma * rsqrt(used.variance + options.eps)), spread(beta));
+    output = normalized(used);
   }
   output = cast(output, data.dtype());
   if (options.spread == Spread::kNone) return {output};
@@ -295,17 +307,17 @@ void define_batch_norms(Table& table) {
       infer_channel_vectors);
 
   as_batch_norm(
-      table.define("_contrib_SyncBatchNorm", common + ", ndev=1, ~key",
-                   "`BatchNorm_v1` with statistics over `ndev` devices, of which there may be one.",
+      table.define("_contrib_SyncBatchNorm", common + ", ndev=1, key=None",
+                   "`BatchNorm_v1` with statistics over `ndev` devices, whose calls have one `key` "
+                   "and come from a thread each.",
                    [](const Array& data, const Array& gamma, const Array& beta, const Array& mean,
                       const Array& variance, double eps, double momentum, bool fix_gamma,
-                      bool use_global_stats, bool output_mean_var, int64_t ndev) {
-                     if (ndev > 1 && modes().training && !use_global_stats) {
-                       fail(ErrorKind::kNotImplemented,
-                            "training across ndev={} devices is not supported", ndev);
-                     }
-                     return batch_norm_v1(data, gamma, beta, mean, variance, eps, momentum,
-                                          fix_gamma, use_global_stats, output_mean_var);
+                      bool use_global_stats, bool output_mean_var, int64_t ndev,
+                      const std::optional<std::string>& key) {
+                     const Spread spread = output_mean_var ? Spread::kVariance : Spread::kNone;
+                     return batch_norm_layer({data, gamma, beta, mean, variance},
+                                             {eps, momentum, fix_gamma, use_global_stats, spread, 1,
+                                              ndev, key.value_or("")});
                    }),
       infer_channel_vectors);
 }
@@ -347,12 +359,19 @@ void define_normalization_layers(Table& table) {
   with_statistics(
       table.define("GroupNorm", "data, gamma, beta, num_groups=1, eps=1e-05, output_mean_var=False",
                    "Normalises each group of channels of each sample. There is one gamma and one "
-                   "beta for each group.",
-                   group_norm),
+                   "beta for each group, or for each channel.",
+                   [](const Array& data, const Array& gamma, const Array& beta, int64_t num_groups,
+                      double eps, bool output_mean_var) {
+                     const bool is_by_channel = data.rank() >= 2 && gamma.size() != num_groups &&
+                                                gamma.size() == data.extent(1);
+                     return (is_by_channel ? group_norm_by_channel : group_norm)(
+                         data, gamma, beta, num_groups, eps, output_mean_var);
+                   }),
       "output, mean, std")
       .infer_shapes([](Inference& inference) {
         shape_of_first_input(inference);
         for (PartialArray& vector : inference.inputs.subspan(1)) {
+          if (vector.shape && vector.shape->size() == 1 && (*vector.shape)[0] >= 0) continue;
           vector.refine({inference.attributes.get<int64_t>("num_groups")});
         }
       });

@@ -204,7 +204,10 @@ class GroupNorm(_Norm):
 
 
 class SyncBatchNorm(BatchNorm):
-    """`BatchNorm` whose statistics span the batches of `num_devices` devices: by default, all."""
+    """`BatchNorm` whose statistics span the batches of `num_devices` devices: by default, all.
+
+    In training, each device's call waits for the others, so each must come from its own thread.
+    """
 
     def __init__(
         self, in_channels: int = 0, num_devices: int | None = None, *args: Any, **kwargs: Any
