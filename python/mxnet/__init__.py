@@ -13,12 +13,15 @@ from .base import MXNetError
 from .context import Context, cpu, cpu_pinned, current_context, gpu
 from .util import (
     is_np_array,
+    is_np_default_dtype,
     is_np_shape,
     np_array,
+    np_default_dtype,
     np_shape,
     set_np_shape,
     use_np,
     use_np_array,
+    use_np_default_dtype,
     use_np_shape,
 )
 
@@ -41,12 +44,15 @@ __all__ = [
     "current_context",
     "gpu",
     "is_np_array",
+    "is_np_default_dtype",
     "is_np_shape",
     "np_array",
+    "np_default_dtype",
     "np_shape",
     "set_np_shape",
     "use_np",
     "use_np_array",
+    "use_np_default_dtype",
     "use_np_shape",
 ]
 

@@ -23,8 +23,28 @@ HINT = _either(". If the program is for MXNet 2.0, set GLUEBALL_API=2.0", "")
 
 # ---- Arrays
 STARTS_IN_NUMPY_MODE = _either(False, True)
-# Otherwise it would have to pass gradients on, which the tape cannot.
+# Otherwise a recorded result keeps its gradient, and passes it on.
 ATTACH_GRAD_CUTS_GRAPH = _either(True, False)
+# Otherwise `x **= y` makes a new `mx.np` array.
+POWER_WORKS_IN_PLACE = _either(False, True)
+# Otherwise any `mx.np` array of one integer is.
+ONLY_SCALARS_ARE_INDICES = _either(False, True)
+# Whether `set_np_default_dtype` can choose float64. See `numpy/default_dtype.py`.
+HAS_DEFAULT_DTYPE_SWITCH = _either(False, True)
+# Otherwise `nd.load` gives a list for an npz file whose arrays were saved without names.
+NPZ_ALWAYS_LOADS_AS_DICT = _either(False, True)
+# Whether `nd.random.multinomial` counts the outcomes of trials, or gives each trial's outcome.
+MULTINOMIAL_COUNTS = _either(False, True)
+# Whether an executor lists the gradient array of an argument whose `grad_req` is "null".
+LISTS_UNUSED_GRADIENTS = _either(True, False)
+# What works under either API, but this one's own lists of choices and functions do not name.
+UNLISTED: frozenset[str] = _either(
+    frozenset(
+        """log_sigmoid mish cross cumprod floor_divide fmax fmin fmod gcd kron logaddexp logical_and
+        logical_or logical_xor median nanstd nansum nanvar triu""".split()  # noqa: SIM905
+    ),
+    frozenset(),
+)
 # Functions whose arguments come in another order, or as `name in 2.0:name in 1.9`.
 REORDERED: dict[str, str] = _either(
     {},
@@ -52,8 +72,10 @@ REORDERED: dict[str, str] = _either(
 REDEFINED: tuple[str, ...] = _either(
     (),
     (
-        *("np.argsort", "np.array", "np.asarray", "np.full", "np.indices", "np.repeat", "np.sort"),
-        *("npx.activation", "npx.fully_connected", "npx.load", "npx.save"),
+        *("np.argsort", "np.array", "np.asarray", "np.full", "np.indices", "np.sort"),
+        *("np.bitwise_left_shift", "np.bitwise_right_shift"),
+        *("np.interp", "np.result_type", "np.linalg.lstsq", "np.linalg.matrix_rank"),
+        *("npx.activation", "npx.deconvolution", "npx.fully_connected", "npx.load", "npx.save"),
     ),
 )
 
@@ -62,6 +84,16 @@ REDEFINED: tuple[str, ...] = _either(
 TRACES_FORWARD = _either(False, True)
 # `collect_params` gives "0.weight" for "dense0_weight", and a parameter's own name has no prefix.
 NAMES_PARAMETERS_BY_PATH = _either(False, True)
+# Whether a sequence of blocks spreads a tuple or list that one gives over the next one's arguments.
+SEQUENCES_SPREAD_RESULTS = _either(False, True)
+# `rnn_param`, in place of `l0_i2h_weight` and so on.
+RECURRENT_LAYERS_HAVE_ONE_PARAMETER = _either(False, True)
+# Whether `CenterCrop` and `RandomResizedCrop` are hybrid blocks, and draw from `mx.random`.
+CROPS_ARE_OPERATORS = _either(False, True)
+# Whether programs take `_children` to hold references, and so call a child to get it.
+CHILDREN_ARE_REFERENCES = _either(False, True)
+# Whether the built-in layers make `mx.np` parameters outside NumPy mode too.
+LAYERS_ARE_ALWAYS_NUMPY = _either(False, True)
 HYBRID_LAMBDA_TAKES_F = _either(True, False)
 GROUP_NORM_HAS_GAMMA_PER_CHANNEL = _either(False, True)
 # The reduction of each sample's elements in KLDivLoss and SDMLLoss.
@@ -72,6 +104,8 @@ ALL_LOSSES_ARE_VECTORS = _either(False, True)
 # ---- Training
 # With `param_idx2name`, only the weights whose names end so are decayed.
 DECAYED_NAMES: tuple[str, ...] = _either(("_weight", "_gamma"), ("",))
+# The default of what GroupAdaGrad adds to the root, in place of `eps` under it.
+GROUP_ADAGRAD_EPSILON: float | None = _either(None, 1e-6)
 # Optimizers that have other defaults or formulas. See `optimizer/second_generation.py`.
 REDEFINED_OPTIMIZERS: tuple[str, ...] = _either(
     (),

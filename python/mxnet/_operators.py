@@ -85,7 +85,10 @@ def submodule(package: str, name: str) -> ModuleType:
 def call_with_numbers(name: str, *numbers: Any) -> Any:
     """What a mathematical function gives when no operand is an array: a number."""
     function = getattr(numpy, _NUMPY_NAMES.get(name, name), None)
-    return NotImplemented if function is None else function(*numbers)
+    try:
+        return NotImplemented if function is None else function(*numbers)
+    except TypeError:  # NumPy's needs an array too
+        return NotImplemented
 
 
 def warn_of_no_effect(path: str, keyword: str, stacklevel: int = 2) -> None:

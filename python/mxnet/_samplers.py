@@ -166,6 +166,8 @@ class Samplers:
         kwargs["get_prob"] = self._symbolic if get_prob is None else get_prob
         return self._operators["_sample_multinomial"](data, shape, out=out, dtype=dtype, **kwargs)
 
+    categorical = multinomial
+
     def shuffle(self, data: Any, **kwargs: Any) -> Any:
         """A copy with the first axis in a random order."""
         return self._operators["_shuffle"](data, **kwargs)

@@ -35,3 +35,8 @@ class AttrScope(metaclass=HasCurrent):
 
 
 AttrScope._current = ThreadScope(AttrScope)
+
+
+def current() -> AttrScope:
+    """The innermost scope on this thread."""
+    return AttrScope._current.value

@@ -26,6 +26,10 @@ class _Scopes(threading.local):
     def value(self, context: Context) -> None:
         _core.set_default_device(context)
 
+    # In MXNet 2.0 it is a context variable.
+    get = staticmethod(_core.default_device)
+    set = staticmethod(_core.set_default_device)
+
 
 class _ContextType(type):
     @property

@@ -5,3 +5,5 @@ from .context import cpu, cpu_pinned, gpu, gpu_memory_info, num_gpus
 from .context import current_context as current_device
 
 __all__ = ["Device", "cpu", "cpu_pinned", "current_device", "gpu", "gpu_memory_info", "num_gpus"]
+
+_current = Device._default_ctx

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy
 
-from . import _core
+from . import _api, _core
 from . import ndarray as nd
 from .base import MXNetError, _as_list
 from .context import Context
@@ -85,7 +85,10 @@ def bind(
     args = _in_order("args", args, binder.arg_names)
     states = _in_order("aux_states", states, binder.aux_names)
     grads = _in_order("args_grad", args_grad, binder.arg_names, optional=True)
-    engine = binder.bind(_checked(ctx), args, grads, _request_numbers(binder, grad_req), states)
+    requests = _request_numbers(binder, grad_req)
+    if not _api.LISTS_UNUSED_GRADIENTS:
+        grads = [grad if request else None for grad, request in zip(grads, requests)]
+    engine = binder.bind(_checked(ctx), args, grads, requests, states)
     executor = Executor(symbol, binder, engine, ctx)
     executor.arg_arrays, executor.grad_arrays, executor.aux_arrays = args, grads, states
     return executor
@@ -130,6 +133,7 @@ class Executor:
         self, symbol: Any, binder: _core.SymbolBinder, engine: _core.Executor, ctx: Context
     ) -> None:
         self._symbol, self._binder, self._engine, self._ctx = symbol, binder, engine, ctx
+        self._device = ctx  # its name in MXNet 2.0
         self._monitor: Any = None
         self._is_numpy = isinstance(symbol, symbol._numpy_class)
         arrays = engine.arrays(self._is_numpy)

@@ -14,6 +14,7 @@ import numpy as np
 
 from . import ndarray as nd
 from . import registry
+from ._recurrence import FusedLayers
 from .ndarray import NDArray
 from .util import is_np_array
 
@@ -404,6 +405,50 @@ class FusedRNN(Initializer):
                 init(InitDesc(piece_name, global_init=model_init), piece)
             arr[start : start + piece.size] = piece.reshape((-1,))
             start += piece.size
+
+
+@register
+class RNNFused(Initializer):
+    """Fills the flat parameter vector of the RNN operator, one matrix or bias at a time.
+
+    Weights without an initializer of their own take the model's, and such biases are zeros.
+    """
+
+    def __init__(
+        self,
+        mode: str,
+        num_layers: int,
+        state_size: int,
+        bidirectional: bool = False,
+        projection_size: int | None = None,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = None,
+        h2h_bias_initializer: Any = None,
+        h2r_weight_initializer: Any = None,
+    ) -> None:
+        self._layers = FusedLayers(mode, num_layers, state_size, bidirectional, projection_size)
+        self._rules = {
+            "i2h_weight": i2h_weight_initializer,
+            "h2h_weight": h2h_weight_initializer,
+            "i2h_bias": i2h_bias_initializer or "zeros",
+            "h2h_bias": h2h_bias_initializer or "zeros",
+            "h2r_weight": h2r_weight_initializer,
+        }
+        spelled = {
+            f"{kind}_initializer": rule.dumps() if isinstance(rule, Initializer) else rule
+            for kind, rule in self._rules.items()
+        }
+        names = ("mode", "num_layers", "state_size", "bidirectional", "projection_size")
+        super().__init__(**dict(zip(names, self._layers)), **spelled)
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        model_init = getattr(name, "global_init", None)
+        overall = Uniform() if model_init is None or model_init is self else model_init
+        for part_name, part in self._layers.split(arr.as_nd_ndarray()).items():
+            rule = self._rules[part_name.partition("_")[2]] or overall
+            values = part if type(arr) is NDArray else part.as_np_ndarray()
+            overall(InitDesc(part_name, {"__init__": rule}), values)
 
 
 class Load:

@@ -65,6 +65,11 @@ class NameManager(metaclass=HasCurrent):
 NameManager._current = ThreadScope(NameManager)
 
 
+def current() -> NameManager:
+    """The innermost manager on this thread."""
+    return NameManager._current.value
+
+
 class Prefix(NameManager):
     """Puts a prefix before the name of every operator, whether given or automatic."""
 

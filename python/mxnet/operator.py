@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from . import _core, _operators
+from . import _api, _core, _operators
 from ._core import NDArray
 
 # Monitors in scripts for MXNet get `ctypes` and the handle's type by importing * from here.
@@ -210,6 +210,17 @@ def get_all_registered_operators() -> list[str]:
     return sorted(_core.operator_names())
 
 
+def get_all_registered_operators_grouped() -> dict[str, list[str]]:
+    """All the names of each built-in operator, by the first of them."""
+    functions = _operators.functions("nd", True) | _operators.functions("nd._internal", True)
+    groups: dict[str, list[str]] = {}
+    for name in get_all_registered_operators():
+        described = hasattr(functions.get(name), "_description")
+        first = _operators.describe(functions[name]).operator if described else name
+        groups.setdefault(first, []).append(name)
+    return groups
+
+
 def get_operator_arguments(op_name: str) -> OperatorArguments:
     """The arguments of a built-in operator."""
     namespace = "nd._internal" if op_name.startswith("_") else "nd"
@@ -224,4 +235,5 @@ def _type_of(slot: _operators.Slot) -> str:
     if slot.type in ("array", "arrays"):
         return "NDArray-or-Symbol" + "[]" * (slot.type == "arrays")
     presence = f"optional, default={slot.default!r}" if slot.has_default else "required"
-    return f"{slot.kind}, {presence}"
+    listed = [choice for choice in slot.choices if choice not in _api.UNLISTED]
+    return f"{slot._replace(choices=listed).kind}, {presence}"

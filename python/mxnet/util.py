@@ -7,12 +7,15 @@ With NumPy arrays, Gluon's blocks and parameters use `mx.np.ndarray` in place of
 import functools
 import os
 import threading
+import warnings
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, NoReturn, TypeVar
 
-from . import _core
-from ._operators import check_ufunc_option
+import numpy
+
+from . import _api, _core
+from ._operators import check_ufunc_option, submodule
 from .context import Context, gpu_memory_info, num_gpus
 
 _Decorated = TypeVar("_Decorated")
@@ -20,6 +23,7 @@ _Decorated = TypeVar("_Decorated")
 
 class _ArrayMode(threading.local):
     is_numpy = False
+    has_wide_default = False
 
 
 _array_mode = _ArrayMode()
@@ -63,15 +67,16 @@ def _set_np_array(active: bool) -> bool:
 
 
 def is_np_default_dtype() -> bool:
-    """Whether `mx.np` makes float64 by default, as MXNet 2.0 can. It never does."""
-    return False
+    """Whether `mx.np` makes float64 by default, as NumPy does, and not float32."""
+    return _array_mode.has_wide_default
 
 
 def set_np_default_dtype(is_np_default_dtype: bool = True) -> bool:
-    """Refuses float64 as the default dtype."""
-    if is_np_default_dtype:
-        raise NotImplementedError("the default dtype is always float32: pass dtype='float64'")
-    return False
+    """Makes float64 the default dtype of `mx.np`, or float32. Returns whether it was float64."""
+    if is_np_default_dtype and not _api.HAS_DEFAULT_DTYPE_SWITCH:
+        raise NotImplementedError(f"the default dtype is float32: pass dtype='float64'{_api.HINT}")
+    previous, _array_mode.has_wide_default = _array_mode.has_wide_default, bool(is_np_default_dtype)
+    return previous
 
 
 def set_np(shape: bool = True, array: bool = True, dtype: bool = False) -> None:
@@ -157,6 +162,39 @@ def np_default_dtype(active: bool = True) -> _Switched:
 def use_np_default_dtype(func: _Decorated) -> _Decorated:
     """Decorates a function or a class to run within `np_default_dtype`."""
     return _run_within(np_default_dtype, func)
+
+
+def default_array(source_array: Any, device: Context | None = None, dtype: Any = None) -> Any:
+    """`mx.np.array` in NumPy mode, and otherwise `mx.nd.array`."""
+    front_end = submodule("mxnet", "numpy" if is_np_array() else "ndarray")
+    return front_end.array(source_array, ctx=device, dtype=dtype)
+
+
+def dtype_from_number(number: Any) -> Any:
+    """The dtype of an array of this number: the default float, unless that would lose its units."""
+    if isinstance(number, float):
+        is_wide = is_np_default_dtype() or abs(number) > 2**24
+        return numpy.float64 if is_wide else numpy.float32
+    if isinstance(number, int):
+        return numpy.int64 if number < 2**63 else type(numpy.uint64(number))
+    return number.dtype
+
+
+def numpy_fallback(func: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorates a function of NumPy's arrays to take and give those of `mx.np`, on copies."""
+
+    @functools.wraps(func)
+    def on_copies(*args: Any, **kwargs: Any) -> Any:
+        return submodule("mxnet.numpy", "dispatch").call_in_numpy(func, args, kwargs)
+
+    return on_copies
+
+
+def set_flush_denorms(value: bool) -> bool:
+    """Changes nothing, and gives False: products always flush denormals, and nothing else does."""
+    if value:
+        warnings.warn("only products flush denormals, whatever is set", stacklevel=2)
+    return False
 
 
 def get_rtc_compile_opts(*args: Any) -> NoReturn:

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "autograd/kept_gradients.h"
 #include "core/check.h"
 #include "core/interrupts.h"
 #include "core/locks.h"
@@ -30,6 +31,7 @@ class VariableNode final : public TapeNode {
   Array gradient;
   GradReq request;
   bool is_fresh = false;
+  std::optional<int32_t> kept_output;  // of the node that is tied to it
 };
 
 class RuleNode final : public TapeNode {
@@ -47,7 +49,19 @@ class RuleNode final : public TapeNode {
   GradientRule rule_;
 };
 
+// Stands for a result whose gradient is kept. The node that made the result is tied to `variable`.
+class KeptResultNode final : public TapeNode {
+ public:
+  explicit KeptResultNode(Ref<VariableNode> variable) : variable(std::move(variable)) {}
+  void differentiate(Backward& backward, bool /*is_last_use*/) override {
+    backward.set(0, backward.gradient());
+  }
+
+  Ref<VariableNode> variable;
+};
+
 VariableNode* variable_of(const Array& array) {
+  if (auto* kept = dynamic_cast<KeptResultNode*>(node_of(array))) return kept->variable.get();
   return dynamic_cast<VariableNode*>(node_of(array));
 }
 
@@ -116,6 +130,8 @@ class Pass {
         visit.variable = dynamic_cast<VariableNode*>(visit.node.get());
         visit.is_wanted = visit.variable != nullptr;
       }
+    }
+    for (Visit& visit : visits_) {
       visit.leads_on = std::any_of(visit.node->edges.begin(), visit.node->edges.end(),
                                    [&](const TapeEdge& edge) { return is_needed(edge); });
     }
@@ -146,7 +162,10 @@ class Pass {
       if (!visit->leads_on) continue;
       if (visit->node->effect != Effect::kNone)
         visit->gradients.resize(visit->node->outputs.size());
-      if (!visit->gradients.empty()) differentiate(*visit);
+      if (!visit->gradients.empty()) {
+        keep_gradients(*visit);
+        differentiate(*visit);
+      }
       if (!visit->is_wanted) visit->gradients.clear();
       // Other results may share a view that an operator made of its input, such as transposed
       // weights.
@@ -268,6 +287,16 @@ class Pass {
     } else {
       const bool stays_sparse = !options_.create_graph && holds_rows(total) && holds_rows(gradient);
       total = stays_sparse ? add_rows({total, gradient}) : total + gradient;
+    }
+  }
+
+  void keep_gradients(const Visit& visit) {
+    const TapeNode& node = *visit.node;
+    for (size_t i = node.inputs.size(); i < node.edges.size(); ++i) {
+      const Visit* tied = find(node.edges[i].node.get());
+      if (tied == nullptr || tied->variable == nullptr || !tied->variable->kept_output) continue;
+      const Array& gradient = visit.gradients[*tied->variable->kept_output];
+      if (gradient) accumulate(node.edges[i], gradient);
     }
   }
 
@@ -483,6 +512,18 @@ void mark_variable(const Array& variable, const Array& gradient, GradReq request
   require(gradient && gradient.shape() == variable.shape(),
           "expected a gradient array of shape {}, got {}", variable.shape(), gradient);
   attach(variable, {make_ref<VariableNode>(gradient, request), 0});
+}
+
+void keep_gradient(const Array& result, const Array& gradient, GradReq request) {
+  if (!is_tracked(result) || dynamic_cast<VariableNode*>(node_of(result)) != nullptr) {
+    return mark_variable(result, gradient, request);
+  }
+  if (auto* kept = dynamic_cast<KeptResultNode*>(node_of(result))) kept->variable = {};
+  if (request == GradReq::kNull) return;
+  const auto variable = make_ref<VariableNode>(gradient, request);
+  variable->kept_output = result.annotations().tape_output;
+  node_of(result)->edges.push_back({variable, 0});
+  record(make_ref<KeptResultNode>(variable), {result}, {result}, Saves::kNothing);
 }
 
 Array gradient_of(const Array& variable) {

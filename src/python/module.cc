@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "autograd/kept_gradients.h"
 #include "autograd/tape.h"
 #include "core/backend.h"
 #include "core/check.h"
@@ -122,6 +123,9 @@ void bind_autograd(nb::module_& module) {
   module.def("mark_variable", [](const Array& variable, const Array& gradient, nb::handle request) {
     mark_variable(variable, gradient, to_grad_req(request));
     variable.annotations().call_result = 0;  // a recorded graph starts here too
+  });
+  module.def("keep_gradient", [](const Array& result, const Array& gradient, nb::handle request) {
+    keep_gradient(result, gradient, to_grad_req(request));
   });
   module.def("backward", [](const ArrayList& heads, const nb::list& head_gradients,
                             bool retain_graph, bool training) {

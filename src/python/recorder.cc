@@ -44,6 +44,7 @@ void bind_recorder(nb::module_& module) {
         CallRecorder::Recording recording = self.recording_of(results);
         return std::pair(std::move(recording.symbol), std::move(recording.variables));
       });
+  module.def("is_recording_calls", [] { return CallRecorder::current() != nullptr; });
   module.def("call_as_operator", call_as_operator);
   module.def("note_own_gradient", [](const ArrayList& results) {
     if (CallRecorder* recorder = CallRecorder::current()) {

@@ -137,9 +137,10 @@ class Signature::Parser {
       return;
     }
     if (slot.parameter == signature_.list_parameter_) {
-      // As in NumPy, `stack(x)` takes an array for the sequence of its rows.
+      // As in NumPy, `stack(x)` takes an array for the sequence of its rows, or an iterator.
       const bool is_rows =
-          calling_.flavor == Flavor::kNumpy && !slot.is_variadic && calling_.is_operand(value);
+          calling_.flavor == Flavor::kNumpy && !slot.is_variadic &&
+          (calling_.is_operand(value) || (!calling_.is_symbolic && PyIter_Check(value.ptr()) != 0));
       return is_rows ? add_to_list(nb::list(value)) : add_to_list(value);
     }
     if ((given_ & bit(slot.parameter)) != 0) [[unlikely]] {
@@ -469,6 +470,23 @@ nb::object Signature::parse_and_call(const PythonArguments& arguments) const {
   return calling_.is_symbolic ? parser.make_node() : parser.run();
 }
 
+// If one of two operands is NumPy's array and the other `mx.np`'s, replaces the first by a copy,
+// which the result keeps alive.
+static nb::object converted_operand(const Calling& calling, PyObject** operands) {
+  if (calling.flavor != Flavor::kNumpy || calling.is_symbolic) return {};
+  for (const int i : {0, 1}) {
+    if (is_array(operands[i]) || !is_array(operands[1 - i]) || PyFloat_Check(operands[i]) ||
+        PyLong_Check(operands[i]) || !is_numpy_array(operands[i])) {
+      continue;
+    }
+    const Device device = array_of(operands[1 - i]).device();
+    nb::object copy = wrap(copy_from_python(operands[i], std::nullopt, device), Flavor::kNumpy);
+    operands[i] = copy.ptr();
+    return copy;
+  }
+  return {};
+}
+
 BinarySignature::BinarySignature(const Calling& calling, const BinaryFunction& function)
     : calling_(calling) {
   if (function.arrays != nullptr) arrays_.emplace(calling, *function.arrays);
@@ -497,6 +515,9 @@ nb::object BinarySignature::operate(nb::handle left, nb::handle right) const {
   PyObject* operands[] = {left.ptr(), right.ptr()};
   if (const Signature* signature = choose(operands[0], operands[1])) [[likely]] {
     return signature->call({operands, 2});
+  }
+  if (const nb::object converted = converted_operand(calling_, operands); converted.is_valid()) {
+    return operate(operands[0], operands[1]);
   }
   // NumPy's reflected operator would quietly turn the result into a NumPy array.
   if (is_numpy_array(left) || is_numpy_array(right)) {
@@ -534,6 +555,7 @@ nb::object BinarySignature::call(const PythonArguments& arguments) const {
     }
     keywords = nb::tuple(names);
   }
+  const nb::object converted = converted_operand(calling_, values.data());
   if (const Signature* signature = choose(values[0], values[1])) {
     return signature->call({values.data(), 2, keywords.ptr()});
   }

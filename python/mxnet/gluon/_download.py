@@ -51,7 +51,8 @@ def _fetch(url: str, label: str, sha1_hash: str | None, verify_ssl: bool) -> Ite
         if response.status_code != 200:
             status = f"the server answered {response.status_code} {response.reason}"
             raise requests.HTTPError(status, response=response)
-        total = response.raw.length_remaining
+        length = response.headers.get("Content-Length", "")
+        total = int(length) if length.isdecimal() else None
         with tqdm(desc=label, total=total, unit="B", unit_scale=True) as progress:
             for chunk in response.iter_content(_CHUNK_BYTES):
                 yield chunk

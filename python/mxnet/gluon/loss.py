@@ -322,10 +322,12 @@ class TripletLoss(_MarginLoss):
     """`max(0, margin + |pred - positive|**2 - |pred - negative|**2)` for each sample."""
 
     @for_both_front_ends
-    def hybrid_forward(self, F: Any, pred: Any, positive: Any, negative: Any) -> Any:
+    def hybrid_forward(
+        self, F: Any, pred: Any, positive: Any, negative: Any, sample_weight: Any = None
+    ) -> Any:
         near, far = (F.square(_reshape_like(F, x, pred) - pred) for x in (positive, negative))
         gap = F.sum(near - far, axis=self._batch_axis, exclude=True)
-        return self._weighted(F, F.relu(gap + self._margin), None)
+        return self._weighted(F, F.relu(gap + self._margin), sample_weight)
 
 
 class LogisticLoss(Loss):

@@ -11,6 +11,7 @@ from typing import Any
 
 from .. import autograd
 from .. import ndarray as nd
+from .._recurrence import FusedLayers
 from ..context import Context
 from ..ndarray import NDArray
 from ..util import is_np_array, is_np_shape
@@ -24,6 +25,7 @@ __all__ = [
     "download",
     "replace_file",
     "shape_is_known",
+    "split_rnn_params",
     "HookHandle",
     "_get_repo_url",
     "_get_repo_file_url",
@@ -100,6 +102,22 @@ def shape_is_known(shape: Sequence[int] | None) -> bool:
     if is_np_shape():
         return all(extent >= 0 for extent in shape)
     return len(shape) > 0 and all(extent > 0 for extent in shape)
+
+
+def split_rnn_params(
+    param: NDArray,
+    mode: str,
+    num_layers: int,
+    input_size: int,
+    hidden_size: int,
+    bidirectional: bool = False,
+    projection_size: int | None = None,
+) -> dict[str, NDArray]:
+    """The parts of the RNN operator's vector of parameters, by names such as "l0_i2h_weight"."""
+    layers = FusedLayers(mode, num_layers, hidden_size, bidirectional, projection_size)
+    if param.shape != (layers.size(input_size),):
+        raise ValueError(f"expected {layers.size(input_size)} parameters, got shape {param.shape}")
+    return layers.split(param)
 
 
 class HookHandle:

@@ -11,7 +11,7 @@ from ..symbol.functions import custom_node
 from .abi import Library
 from .operators import LibraryProp
 
-__all__ = ["load"]
+__all__ = ["compiled_with_gcc_cxx11_abi", "load"]
 
 
 def load(path: str | os.PathLike[str], verbose: bool = True) -> None:
@@ -27,6 +27,11 @@ def load(path: str | os.PathLike[str], verbose: bool = True) -> None:
         _publish(symbol, name, functools.partial(custom_node, name))
         if verbose:
             print(f"Loaded the operator {name} from {path}")
+
+
+def compiled_with_gcc_cxx11_abi() -> int:
+    """1: libraries are called through plain C, so they may use the present ABI of GCC's C++."""
+    return 1
 
 
 def _publish(front_end: Any, name: str, function: Callable[..., Any]) -> None:

@@ -6,6 +6,7 @@ from .. import _samplers
 from .._operators import populate
 from ..util import np_shape
 from . import _internal, random
+from ._later_optimizers import *  # noqa: F403
 from ._optimizers import *  # noqa: F403
 from .control_flow import cond, foreach, while_loop  # noqa: F401
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .. import _core
-from .._files import FilePath, load_with, local_path
+from .. import _api, _core
+from .._files import FilePath, load_with, local_path, open_binary, reading
 from . import sparse
 from .sparse import _STORAGE_TYPE_ID_TO_STR, _STORAGE_TYPE_STR_TO_ID
 
@@ -38,6 +38,23 @@ def collect(stored: list[Any], names: list[str]) -> Any:
     return dict(zip(names, arrays)) if names else arrays
 
 
+def start_of(file: FilePath) -> bytes:
+    """The first two bytes, which tell the formats apart."""
+    with reading(file), open_binary(file) as opened:
+        return opened.read(2)
+
+
+def _load(file: FilePath, is_numpy: bool) -> Any:
+    loaded = collect(*load_with(lambda path: _core.load_arrays(path, is_numpy), file))
+    if not (_api.NPZ_ALWAYS_LOADS_AS_DICT and isinstance(loaded, list) and start_of(file) == b"PK"):
+        return loaded
+    import zipfile
+
+    with reading(file), open_binary(file) as opened, zipfile.ZipFile(opened) as archive:
+        is_from_scipy = "format.npy" in archive.namelist()
+    return {"" if is_from_scipy else f"arr_{index}": each for index, each in enumerate(loaded)}
+
+
 def save(fname: FilePath, data: Any) -> None:
     """Saves an array, a list of arrays, or a dict from names to arrays.
 
@@ -62,7 +79,7 @@ def load(fname: FilePath) -> Any:
 
     It reads what any release of MXNet has saved, and npy and npz files.
     """
-    return collect(*load_with(lambda path: _core.load_arrays(path, False), fname))
+    return _load(fname, False)
 
 
 def load_frombuffer(buf: bytes) -> Any:
@@ -77,4 +94,4 @@ def save_numpy(file: FilePath, arr: Any) -> None:
 
 def load_numpy(file: FilePath) -> Any:
     """Like `nd.load`, but gives arrays of `mx.np.ndarray`."""
-    return collect(*load_with(lambda path: _core.load_arrays(path, True), file))
+    return _load(file, True)

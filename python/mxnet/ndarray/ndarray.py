@@ -196,17 +196,17 @@ class _Methods(NDArray):
 
         The gradient has the storage type `stype`, or else this array's.
         """
-        if not _api.ATTACH_GRAD_CUTS_GRAPH and self.grad is None and _core.is_tracked(self):
-            raise NotImplementedError(
-                "attach_grad cannot keep the gradient of a recorded result: use autograd.grad, or "
-                "detach() first to cut the graph"
-            )
         stype = stype or self.stype
         if stype == "default":
             gradient = _core.zeros_like(self)
         else:
             gradient = zeros(self.shape, self.context, self.dtype, stype)
-        _core.mark_variable(self, gradient, grad_req)
+        mark = _core.mark_variable if _api.ATTACH_GRAD_CUTS_GRAPH else _core.keep_gradient
+        mark(self, gradient, grad_req)
+
+    def drop_grad(self) -> None:
+        """Lets go of the gradient that `attach_grad` made. A recorded result stays in its graph."""
+        _core.keep_gradient(self, self, "null")
 
     def backward(
         self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True
@@ -311,8 +311,10 @@ class CachedOp:
     def __init__(self, sym: Any, flags: Any = ()) -> None:
         self._function = _core.CompiledSymbol(sym, sym.list_inputs())
 
-    def __call__(self, *args: NDArray, out: Any = None) -> Any:
-        return deliver(self._function(args), out)
+    def __call__(self, *args: Any, out: Any = None, default_device: Context | None = None) -> Any:
+        """A graph without inputs may be given one None, and runs on `default_device`."""
+        with default_device or contextlib.nullcontext():
+            return deliver(self._function(() if len(args) == 1 and args[0] is None else args), out)
 
 
 def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = True) -> NDArray:

@@ -35,7 +35,6 @@ from .array_api import boolean_dtypes, floating_dtypes, integer_dtypes, numeric_
 from .arrays import array, asarray, empty, ndarray
 from .creation import Creation as _Creation
 from .eager import *  # noqa: F403
-from .fallback import *  # noqa: F403
 from .routines import *  # noqa: F403
 from .selection import nan_to_num, where
 
@@ -49,6 +48,7 @@ NINF = -inf
 PZERO = 0.0
 NZERO = -0.0
 
+globals().update({name: getattr(fallback, name) for name in fallback.NAMES})
 _Creation(symbolic=False).export(globals())
 populate(globals(), "np")
 _add_synonyms(globals())
@@ -56,6 +56,11 @@ if _api.REDEFINED:
     from . import second_generation as _second_generation
 
     _second_generation.redefine(globals(), "np")
+    _second_generation.redefine(vars(linalg), "np.linalg")
+if _api.HAS_DEFAULT_DTYPE_SWITCH:
+    from .default_dtype import follow_switch as _follow_switch
+
+    _follow_switch(globals(), vars(random))
 
 # CPython does not cache look-ups in a module that has `__getattr__`, and calls here take little
 # longer than such a look-up. So submodules must be imported above.

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy
 
-_SYNONYMS = {
+SYNONYMS = {
     "acos": "arccos",
     "acosh": "arccosh",
     "asin": "arcsin",
@@ -29,4 +29,4 @@ numeric_dtypes = [*integer_dtypes, *floating_dtypes]
 
 def add_synonyms(scope: dict[str, Any]) -> None:
     """Gives the functions in a module's `globals()` their other names."""
-    scope.update({synonym: scope[name] for synonym, name in _SYNONYMS.items()})
+    scope.update({synonym: scope[name] for synonym, name in SYNONYMS.items()})

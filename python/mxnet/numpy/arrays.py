@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy
 
-from .. import _core
+from .. import _api, _core
 from .._core import NDArray, ndarray
 from .._operators import add_methods, extends, functions
-from ..base import MXNetTypeError
+from ..base import MXNetTypeError, MXNetValueError
 from ..context import Context, current_context, one_of
-from ._forms import require_default
-from .routines import take
+from ._forms import operators, require_default
+from .routines import repeat, take
 
 _functions = functions("np")
 
@@ -97,6 +98,11 @@ class _Methods(ndarray):
 
         return dispatch.call_function(function, types, args, kwargs)
 
+    def __array_namespace__(self, api_version: str | None = None) -> Any:
+        if api_version not in (None, "2021.10", "2021.12"):
+            raise MXNetValueError(f"expected the Array API of 2021, got {api_version!r}")
+        return sys.modules["mxnet.numpy"]
+
     def __round__(self, ndigits: int = 0) -> ndarray:
         return _functions["around"](self, ndigits)
 
@@ -143,6 +149,10 @@ class _Methods(ndarray):
         """A copy with the last two axes swapped."""
         return _functions["swapaxes"](self, -2, -1)
 
+    def broadcast_to(self, shape: Any) -> ndarray:
+        """Repeats along new leading axes and those of extent 1."""
+        return operators(False).broadcast_to(self, shape)
+
     def flatten(self, order: str = "C") -> ndarray:
         """A copy with one axis."""
         return self.reshape(-1, order=order)
@@ -182,6 +192,12 @@ _FUNCTION_METHODS = {
 }
 
 
+def _as_index(self: ndarray) -> int:
+    if self.ndim:
+        raise MXNetTypeError(f"only an array of shape () is an index, not one of {self.shape}")
+    return NDArray.__index__(self)
+
+
 def _operator_methods(verb: str, function: Any) -> dict[str, Any]:
     """The plain, reflected and in-place methods of an operator that has no native slot."""
 
@@ -200,7 +216,11 @@ def _operator_methods(verb: str, function: Any) -> dict[str, Any]:
 add_methods(ndarray, _operator_methods("floordiv", _functions["floor_divide"]))
 add_methods(ndarray, _operator_methods("lshift", _functions["bitwise_left_shift"]))
 add_methods(ndarray, _operator_methods("rshift", _functions["bitwise_right_shift"]))
-add_methods(ndarray, functions("ndarray") | {"take": take})
+if _api.ONLY_SCALARS_ARE_INDICES:
+    add_methods(ndarray, {"__index__": _as_index})
+if _api.POWER_WORKS_IN_PLACE:
+    add_methods(ndarray, {"__ipow__": _operator_methods("pow", _functions["power"])["__ipow__"]})
+add_methods(ndarray, functions("ndarray") | {"take": take, "repeat": repeat})
 add_methods(
     ndarray,
     {method: _functions[name] for method, name in _FUNCTION_METHODS.items() if name in _functions},

@@ -13,7 +13,7 @@ import numpy
 from .. import _core
 from .._core import NDArray, ndarray
 from .._decisions import decisions
-from ..base import MXNetValueError
+from ..base import MXNetTypeError, MXNetValueError
 
 _MODULES = {"numpy": "mxnet.numpy", "numpy.linalg": "mxnet.numpy.linalg"}
 
@@ -97,6 +97,12 @@ def call_function(function: Any, types: Any, args: tuple[Any, ...], kwargs: dict
         or isinstance(kwargs.get("out"), numpy.ndarray)
     ):
         return call_in_numpy(function, args, kwargs)
-    if any(issubclass(kind, numpy.ndarray) for kind in types):
+    asks_of_memory = function in (numpy.shares_memory, numpy.may_share_memory)
+    if not asks_of_memory and any(issubclass(kind, numpy.ndarray) for kind in types):
         args, kwargs = _map_leaves(_from_numpy, (args, kwargs))
-    return counterpart(*args, **kwargs)
+    try:
+        return counterpart(*args, **kwargs)
+    except MXNetTypeError:  # of an argument that only NumPy's function has
+        if _core.is_recording():
+            raise
+    return call_in_numpy(function, args, kwargs)

@@ -11,14 +11,19 @@ from ._forms import operators
 from .arrays import array, asarray, ndarray
 
 __all__ = [
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
     "broadcast_arrays",
     "can_cast",
     "fill_diagonal",
+    "flatnonzero",
     "from_dlpack",
     "genfromtxt",
     "meshgrid",
     "ndim",
     "nonzero",
+    "rollaxis",
     "shape",
     "size",
     "tril_indices",
@@ -48,6 +53,37 @@ def size(a: Any, axis: int | None = None) -> int:
 def nonzero(a: ndarray) -> tuple[ndarray, ...]:
     """The positions of the elements that are not zero, as an array for each axis."""
     return tuple(operators(False).nonzero(a).T)
+
+
+def _as_one_array(value: Any) -> ndarray:
+    if isinstance(value, list | tuple) and any(isinstance(item, ndarray) for item in value):
+        return operators(False).stack([_as_one_array(item) for item in value])
+    return asarray(value)
+
+
+def _with_least_rank(rank: int) -> Any:
+    operator = getattr(operators(False), f"atleast_{rank}d")
+
+    def widen(*arys: Any) -> Any:
+        """Each argument as an array, with new axes of extent 1 if it has too few."""
+        return operator(*map(_as_one_array, arys))
+
+    return widen
+
+
+atleast_1d, atleast_2d, atleast_3d = map(_with_least_rank, (1, 2, 3))
+
+
+def flatnonzero(a: Any) -> ndarray:
+    """The positions of the elements that are not zero, in the flattened array."""
+    return nonzero(asarray(a).reshape(-1))[0]
+
+
+def rollaxis(a: ndarray, axis: int, start: int = 0) -> ndarray:
+    """Moves an axis to before the one that is now at `start`."""
+    # NumPy checks and moves the axes of a stand-in whose extents are the axes' numbers.
+    stand_in = numpy.broadcast_to(False, tuple(range(ndim(a))))
+    return asarray(a).transpose(numpy.rollaxis(stand_in, axis, start).shape)
 
 
 def broadcast_arrays(*args: ndarray) -> list[ndarray]:

@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy
 
+from .. import _api
 from .dispatch import call_in_numpy
 
 _NAMES = """
     allclose alltrue apply_along_axis apply_over_axes argpartition argwhere array_equal array_equiv
-    choose compress corrcoef correlate count_nonzero cov digitize divmod extract flatnonzero
+    choose compress corrcoef correlate count_nonzero cov digitize divmod extract
     float_power frexp heaviside histogram2d histogram_bin_edges histogramdd i0 in1d interp
     intersect1d isclose isin ix_ lexsort min_scalar_type modf msort nanargmax nanargmin nancumprod
     nancumsum nanmax nanmedian nanmin nanpercentile nanprod nanquantile packbits partition piecewise
-    poly polyadd polydiv polyfit polyint polymul polysub positive promote_types ptp real result_type
-    rollaxis roots searchsorted select setdiff1d setxor1d signbit spacing take_along_axis trapz
+    poly polyadd polydiv polyfit polyint polymul polysub promote_types ptp real result_type
+    roots searchsorted select setdiff1d setxor1d signbit spacing take_along_axis trapz
     tril_indices_from trim_zeros triu_indices_from union1d unpackbits unwrap vander
     cumprod nanstd nansum nanvar
 """
@@ -46,4 +47,5 @@ def borrow(scope: dict[str, Any], source: ModuleType, names: str) -> list[str]:
     return list(wrapped)
 
 
-__all__ = borrow(globals(), numpy, _NAMES)
+NAMES = borrow(globals(), numpy, _NAMES)
+__all__ = [name for name in NAMES if name not in _api.UNLISTED]

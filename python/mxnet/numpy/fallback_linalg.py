@@ -4,4 +4,4 @@ import numpy
 
 from .fallback import borrow
 
-__all__ = borrow(globals(), numpy.linalg, "cond lstsq matrix_power matrix_rank multi_dot qr")
+__all__ = borrow(globals(), numpy.linalg, "cond lstsq matrix_power matrix_rank multi_dot")

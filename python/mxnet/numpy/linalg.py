@@ -4,14 +4,18 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
+import numpy
+
 from .._operators import functions, populate
 from ..ndarray import NDArray
 from . import routines
 from ._forms import operators_for
+from .dispatch import call_in_numpy
 from .fallback_linalg import *  # noqa: F403
 
 # How a graph says which norm it means: see src/ops/linalg/factorisations.cc.
 _NORM_OF_ALL, _NORM_BY_ORDER = -2, -1
+_FLOATS = (numpy.float32, numpy.float64)
 _NAMED_NORMS = {None: 1, "fro": 1, "f": 1, "nuc": 2}
 _OPERATORS = {symbolic: functions("np.linalg", symbolic) for symbolic in (False, True)}
 
@@ -31,8 +35,12 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     return _operator("_norm", x)(x, ord=ord, axis=axis, keepdims=keepdims, flag=flag)
 
 
-def pinv(a: Any, rcond: Any = 1e-15, hermitian: bool = False) -> Any:
-    """The pseudo-inverse. Singular values up to `rcond` times the largest count as zero."""
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
+    """The pseudo-inverse. Singular values up to `rcond` times the largest count as zero.
+
+    `rtol` is another name for that, whose default is 1e-15.
+    """
+    rcond = next(given for given in (rcond, rtol, 1e-15) if given is not None)
     name = "_pinv_scalar_rcond" if isinstance(rcond, Real) else "_pinv"
     return _operator(name, a)(a, rcond=rcond, hermitian=hermitian)
 
@@ -41,6 +49,28 @@ def cholesky(a: Any, upper: bool = False) -> Any:
     """The lower Cholesky factor, or the upper one."""
     # MXNet 1.9.1 cannot load a graph that spells out `lower`.
     return _operator("_cholesky", a)(a, False) if upper else _operator("_cholesky", a)(a)
+
+
+def _triangle(UPLO: str | bool, upper: bool) -> str:
+    """MXNet 2.0 has the flag `upper` in the place of `UPLO`."""
+    return "U" if upper or UPLO is True else UPLO or "L"
+
+
+def eigh(a: Any, UPLO: str | bool = "L", *, upper: bool = False, **kwargs: Any) -> Any:
+    """A symmetric matrix's ascending eigenvalues, and eigenvectors in columns, from a triangle."""
+    return _operator("eigh", a)(a, _triangle(UPLO, upper), **kwargs)
+
+
+def eigvalsh(a: Any, UPLO: str | bool = "L", *, upper: bool = False, **kwargs: Any) -> Any:
+    """The eigenvalues of `eigh`."""
+    return _operator("eigvalsh", a)(a, _triangle(UPLO, upper), **kwargs)
+
+
+def qr(a: Any, mode: str | None = "reduced") -> Any:
+    """Q with orthonormal columns and a triangular R. Any other `mode` runs in NumPy."""
+    if mode not in ("reduced", None) or not isinstance(a, NDArray) or a.dtype not in _FLOATS:
+        return call_in_numpy(numpy.linalg.qr, (a, mode or "reduced"), {})
+    return tuple(operators_for(a).qr(a))
 
 
 def matrix_transpose(a: Any) -> Any:

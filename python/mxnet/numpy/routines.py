@@ -32,8 +32,10 @@ __all__ = [
     "outer",
     "pad",
     "percentile",
+    "positive",
     "quantile",
     "ravel",
+    "repeat",
     "shares_memory",
     "split",
     "take",
@@ -64,6 +66,20 @@ def ravel(x: Any, order: str = "C") -> Any:
     if is_number(x):
         return numpy.reshape(x, -1)
     return operators_for(x).reshape(x, -1, order)
+
+
+def positive(x: Any, out: Any = None, **kwargs: Any) -> Any:
+    """`+x`, which is a copy."""
+    if not is_operand(x):
+        return call_in_numpy(numpy.positive, (x,), kwargs | {"out": out})
+    return operators_for(x).multiply(x, 1, out=out, **kwargs)
+
+
+def repeat(a: Any, repeats: Any, axis: int | None = None, **kwargs: Any) -> Any:
+    """Repeats each element along an axis, all equally often or as a list of counts says."""
+    operators = operators_for(a)
+    is_list = isinstance(repeats, list | tuple)
+    return (operators.repeats if is_list else operators.repeat)(a, repeats, axis, **kwargs)
 
 
 def flipud(m: Any) -> Any:
@@ -340,7 +356,11 @@ def diag_indices_from(arr: Any) -> Any:
 
 
 def shares_memory(a: Any, b: Any, max_work: int | None = None) -> Any:
-    """Whether writing to one array can change the other. The answer is exact, and takes no time."""
+    """Whether writing to one array can change the other, which may be NumPy's. It is exact."""
+    if isinstance(a, numpy.ndarray) or isinstance(b, numpy.ndarray):
+        are_on_host = all(not is_operand(x) or x.ctx.device_type != "gpu" for x in (a, b))
+        views = (numpy.from_dlpack(x) if is_operand(x) else x for x in (a, b))
+        return are_on_host and numpy.shares_memory(*views)
     shares = operators_for(a).share_memory(a, b)
     return shares if is_symbol(shares) else shares.item()
 

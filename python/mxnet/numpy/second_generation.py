@@ -1,5 +1,6 @@
 """The functions of `np` and `npx` as MXNet 2.0 means them. `_api` says when they apply."""
 
+import functools
 import io
 from collections.abc import Callable
 from typing import Any
@@ -8,13 +9,14 @@ import numpy
 
 from .. import _api
 from .._core import NDArray
-from .._files import FilePath, open_binary, reading, write_file
+from .._files import FilePath, write_file
 from .._operators import functions
+from ..base import MXNetValueError
 from ..ndarray import op
-from ..ndarray.files import load_numpy, save_numpy
+from ..ndarray.files import load_numpy, save_numpy, start_of
 from . import arrays
-from ._forms import operators
 from .creation import Creation
+from .dispatch import call_in_numpy
 
 _NP, _NPX = functions("np"), functions("npx")
 _CREATION = Creation(symbolic=False)
@@ -44,18 +46,65 @@ def indices(dimensions: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> An
     return _NP["indices"](dimensions, dtype or numpy.int64, *args, **kwargs)
 
 
-def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
-    """Repeats each element along an axis, all equally often or as a list of counts says."""
-    is_list = isinstance(repeats, list | tuple)
-    return (operators(False).repeats if is_list else _NP["repeat"])(a, repeats, axis)
+def bitwise_left_shift(x1: Any, x2: Any, out: Any = None) -> Any:
+    """`x1 << x2`. It takes none of the options of NumPy's ufuncs."""
+    return _NP["bitwise_left_shift"](x1, x2, out)
 
 
-def sort(a: Any, axis: int | None = -1, descending: bool = False, stable: bool = True) -> Any:
-    """The elements along an axis in order. Every sort is stable."""
+def bitwise_right_shift(x1: Any, x2: Any, out: Any = None) -> Any:
+    """`x1 >> x2`. It takes none of the options of NumPy's ufuncs."""
+    return _NP["bitwise_right_shift"](x1, x2, out)
+
+
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Any:
+    """The line through the points `xp, fp` at `x`, as an array also for a number."""
+    return arrays.asarray(call_in_numpy(numpy.interp, (x, xp, fp, left, right, period), {}))
+
+
+def result_type(*arrays_and_dtypes: Any) -> Any:
+    """The dtype that arithmetic on such arrays gives. An integer never widens a float."""
+    if not arrays_and_dtypes:
+        raise MXNetValueError("np.result_type: expected at least one array or dtype")
+    if any(isinstance(x, int | float) for x in arrays_and_dtypes):
+        return call_in_numpy(numpy.result_type, arrays_and_dtypes, {})
+    dtypes = (x.dtype if isinstance(x, NDArray | numpy.ndarray) else x for x in arrays_and_dtypes)
+    return functools.reduce(_NP["maximum"], (arrays.empty(0, dtype) for dtype in dtypes)).dtype
+
+
+def lstsq(a: Any, b: Any, rcond: Any = "warn") -> Any:
+    """The least-squares solution, its residuals, and the rank and singular values of `a`."""
+    results = call_in_numpy(numpy.linalg.lstsq, (a, b, -1 if rcond == "warn" else rcond), {})
+    return tuple(map(arrays.asarray, results))
+
+
+def matrix_rank(M: Any, rtol: Any = None, hermitian: bool = False) -> Any:
+    """How many singular values exceed `rtol`, which MXNet takes for an absolute bound."""
+    rank = call_in_numpy(numpy.linalg.matrix_rank, (M, rtol, hermitian), {})
+    return arrays.asarray(rank, numpy.int64)
+
+
+def sort(
+    a: Any,
+    axis: int | None = -1,
+    descending: bool = False,
+    stable: bool = True,
+    *,
+    kind: str | None = None,
+) -> Any:
+    """The elements along an axis in order. Every kind of sort gives the stable one."""
     return op.sort(a, axis, not descending).as_np_ndarray() if descending else _NP["sort"](a, axis)
 
 
-def argsort(a: Any, axis: int | None = -1, descending: bool = False, stable: bool = True) -> Any:
+def argsort(
+    a: Any,
+    axis: int | None = -1,
+    descending: bool = False,
+    stable: bool = True,
+    *,
+    kind: str | None = None,
+) -> Any:
     """The positions that `sort` takes its elements from."""
     if descending:
         return op.argsort(a, axis, False, dtype=numpy.int64).as_np_ndarray()
@@ -65,6 +114,11 @@ def argsort(a: Any, axis: int | None = -1, descending: bool = False, stable: boo
 def activation(data: Any, act_type: str = "relu", **kwargs: Any) -> Any:
     """Applies an activation function to each element."""
     return _NPX["activation"](data, act_type, **kwargs)
+
+
+def deconvolution(data: Any, weight: Any, bias: Any = None, *args: Any, **kwargs: Any) -> Any:
+    """The transpose of `convolution`. A `bias` that is given is added."""
+    return _NPX["deconvolution"](data, weight, bias, *args, **{"no_bias": bias is None} | kwargs)
 
 
 def fully_connected(
@@ -94,13 +148,7 @@ def save(file: FilePath, arr: Any) -> None:
 def load(file: FilePath) -> Any:
     """The array of an npy file, a dict of those of an npz file, or what `mx.nd.save` wrote."""
     loaded = load_numpy(file)
-    if isinstance(loaded, dict):
-        return loaded
-    with reading(file), open_binary(file) as opened:
-        start = opened.read(2)
-    if start == b"PK":
-        return {f"arr_{index}": each for index, each in enumerate(loaded)}
-    return loaded[0] if start == b"\x93N" else loaded
+    return loaded[0] if isinstance(loaded, list) and start_of(file) == b"\x93N" else loaded
 
 
 def _reordered(path: str, function: Callable[..., Any], spelling: str) -> Callable[..., Any]:
@@ -122,9 +170,9 @@ def _reordered(path: str, function: Callable[..., Any], spelling: str) -> Callab
 
 
 def redefine(scope: dict[str, Any], namespace: str) -> None:
-    """Replaces functions in the `globals()` of "np" or "npx"."""
+    """Replaces functions in the `globals()` of "np", "np.linalg" or "npx"."""
     for path in (*_api.REORDERED, *_api.REDEFINED):
-        home, _, name = path.partition(".")
+        home, _, name = path.rpartition(".")
         if home == namespace:
             order = _api.REORDERED.get(path)
             scope[name] = _reordered(path, scope[name], order) if order else globals()[name]

@@ -15,8 +15,25 @@ def from_numpy(ndarray: Any, zero_copy: bool = True) -> Any:
     return nd.from_numpy(ndarray, zero_copy).as_np_ndarray()
 
 
+def _members(name: str, array: Any) -> dict[str, Any]:
+    """The npy files of an array. A sparse one is a folder of its parts."""
+    if not isinstance(array, NDArray) or numpy.dtype(array.dtype).names:
+        raise TypeError(
+            f"npx.savez: expected an MXNet array of one of NumPy's dtypes as {name}; "
+            "npx.save takes bfloat16 ones"
+        )
+    if array.stype == "default":
+        return {name: array.asnumpy()}
+    parts = ("data", "indices", "indptr") if array.stype == "csr" else ("data", "indices")
+    return {
+        **{f"{name}/{part}": getattr(array, part).asnumpy() for part in parts},
+        f"{name}/shape": numpy.array(array.shape, numpy.int64),
+        f"{name}/format": numpy.array(array.stype.encode()),
+    }
+
+
 def savez(file: FilePath, *args: Any, **kwds: Any) -> None:
-    """Saves dense arrays as an npz file, in which `args` are named arr_0, arr_1..."""
+    """Saves arrays as an npz file, in which `args` are named arr_0, arr_1..."""
     import zipfile
 
     arrays = {f"arr_{index}": array for index, array in enumerate(args)}
@@ -25,15 +42,7 @@ def savez(file: FilePath, *args: Any, **kwds: Any) -> None:
     contents = io.BytesIO()
     with zipfile.ZipFile(contents, "w") as archive:
         for name, array in (arrays | kwds).items():
-            if (
-                not isinstance(array, NDArray)
-                or array.stype != "default"
-                or numpy.dtype(array.dtype).names
-            ):
-                raise TypeError(
-                    f"npx.savez: expected a dense MXNet array of one of NumPy's dtypes as {name}; "
-                    "npx.save takes sparse and bfloat16 ones"
-                )
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                numpy.save(member, array.asnumpy())
+            for path, values in _members(name, array).items():
+                with archive.open(f"{path}.npy", "w", force_zip64=True) as member:
+                    numpy.save(member, values)
     write_file(file, contents.getvalue())

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import ndarray as nd
 from ..ndarray import NDArray
+from ..ndarray._later_optimizers import multi_lans_update
 from .base import Arrays, Index, Optimizer, Settings, register
 from .optimizer import _Moments, _zero_states
 
@@ -74,25 +74,21 @@ class LANS(Optimizer):
         return _zero_states(weight, 2)
 
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        # It needs four norms, and a fused rule can take two.
         self._update_count(index)
-        rate, decay = self._get_lr(index), self._get_wd(index)
-        step = self._index_update_count[index]
-        values, mean, square = (array.as_nd_ndarray() for array in (weight, *state))
-        slope = grad.as_nd_ndarray().tostype("default") * self.rescale_grad
-        length = slope.norm()
-        slope = slope / (length + (length == 0))
-        if self.clip_gradient:
-            slope = slope.clip(-self.clip_gradient, self.clip_gradient)
-        nd.elemwise_add(self.beta1 * mean, (1 - self.beta1) * slope, out=mean)
-        nd.elemwise_add(self.beta2 * square, (1 - self.beta2) * slope.square(), out=square)
-
-        root = (square / (1 - self.beta2**step)).sqrt() + self.epsilon
-        slopes = mean / (1 - self.beta1**step), slope
-        directions = [each / root + decay * values for each in slopes]
-        size = values.norm()
-        bounds = {"lower_bound": self.lower_bound or -1, "upper_bound": self.upper_bound or -1}
-        for direction, share in zip(directions, (self.beta1, 1 - self.beta1)):
-            nd.lamb_update_phase2(
-                values, direction, size, direction.norm(), lr=rate * share, out=values, **bounds
-            )
+        multi_lans_update(
+            [weight],
+            [grad],
+            [state[0]],
+            [state[1]],
+            [self._index_update_count[index]],
+            [self._get_lr(index)],
+            [self._get_wd(index)],
+            out=weight,
+            beta1=self.beta1,
+            beta2=self.beta2,
+            epsilon=self.epsilon,
+            rescale_grad=self.rescale_grad,
+            lower_bound=self.lower_bound or -1,
+            upper_bound=self.upper_bound or -1,
+            clip_gradient=self.clip_gradient or -1,
+        )

@@ -172,7 +172,13 @@ class Optimizer:
 
     def step(self, indices: Any, weights: Any, grads: Any, states: Any) -> None:
         """`update`, for lists."""
-        raise NotImplementedError(f"{type(self).__name__} must define update or step")
+        if type(self).fused_step is Optimizer.fused_step:
+            raise NotImplementedError(f"{type(self).__name__} must define update or step")
+        self.fused_step(indices, weights, grads, states)
+
+    def fused_step(self, indices: Any, weights: Any, grads: Any, states: Any) -> None:
+        """`step`. A subclass may define either."""
+        self.step(indices, weights, grads, states)
 
     def create_state_multi_precision(self, index: Index, weight: NDArray) -> Any:
         """`create_state`, paired with a float32 copy of the weight where one is called for."""

@@ -6,7 +6,7 @@ from .. import _operators
 from . import _internal, contrib, image, linalg, op, random, sparse
 from . import numpy as np
 from . import numpy_extension as npx
-from .base import Group, Symbol, Variable, load, load_json, split_v2, var
+from .base import Group, Symbol, Variable, fromjson, load, load_json, split_v2, var
 from .functions import *  # noqa: F403
 from .recorder import Recorder, trace_function
 
@@ -15,6 +15,6 @@ if TYPE_CHECKING:
 
 __getattr__ = _operators.populate(globals(), "nd", symbolic=True)
 __all__ = [name for name in globals() if not name.startswith("_")]
-__all__ += ["Group", "Symbol", "Variable", "load", "load_json", "var", "_internal"]
+__all__ += ["Group", "Symbol", "Variable", "fromjson", "load", "load_json", "var", "_internal"]
 __all__ += ["Recorder", "trace_function"]
 __all__ += ["contrib", "image", "linalg", "np", "npx", "op", "random", "sparse"]

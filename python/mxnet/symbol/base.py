@@ -297,6 +297,10 @@ class Symbol(Graph):
         """A group of the outputs of all nodes."""
         return Symbol(self._internals())
 
+    def get_inputs(self) -> Any:
+        """A group of all variables."""
+        return Symbol(Graph._group([n for n in self._nodes() if n._operator_name() == "null"]))
+
     def get_children(self) -> Any:
         """A group of the inputs of the last nodes, or None if they have none."""
         children = self._children()
@@ -524,3 +528,6 @@ def load_json(json_str: str) -> Symbol:
     if not isinstance(json_str, str):
         raise TypeError(f"expected JSON in a string, not {type(json_str).__name__}")
     return Symbol(Graph._parse(json_str))
+
+
+fromjson = load_json

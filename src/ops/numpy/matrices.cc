@@ -26,7 +26,9 @@ Array triangle_of_ones(int64_t rows, OptionalInt columns, int64_t k, std::option
 }
 
 ArrayList lower_positions(int64_t rows, int64_t k, OptionalInt columns, Device device) {
-  const Array positions = nonzero(triangle_of_ones(rows, columns, k, DType::kUInt8, device));
+  const int64_t height = std::max<int64_t>(rows, 0);
+  const int64_t width = std::max<int64_t>(columns.value_or(rows), 0);
+  const Array positions = nonzero(triangle_of_ones(height, width, k, DType::kUInt8, device));
   return {squeeze(slice_axis(positions, 1, 0, 1), {1}),
           squeeze(slice_axis(positions, 1, 1, 2), {1})};
 }

@@ -8,6 +8,7 @@
 #include "ops/table.h"
 #include "ops/tensor/creation.h"
 #include "ops/tensor/indexing.h"
+#include "ops/tensor/shapes.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
 #include "primitives/indexing.h"
@@ -46,6 +47,15 @@ Array index_array(const Array& data, const std::optional<Ints>& axes) {
 }
 
 void define_contrib(Table& table) {
+  table
+      .define("_contrib_dynamic_reshape", "data, shape",
+              "`Reshape` to the extents and codes that the array `shape` holds.",
+              [](const Array& data, const Array& shape) {
+                const std::vector<int64_t> codes = cast(shape, DType::kInt64).to_vector<int64_t>();
+                return reshape(
+                    data, apply_reshape_codes(data.shape(), {codes.begin(), codes.end()}, false));
+              })
+      .infer_dtypes(dtype_of_input(0));
   table
       .define("_contrib_boolean_mask", "data, index, axis=0",
               "The slices along an axis for which `index` is not zero.", boolean_mask)

@@ -168,9 +168,125 @@ def test_functions(tmp_path):
     npx.save(tmp_path / "one", x)
     npx.savez(tmp_path / "many", x)
     close(npx.load(tmp_path / "one"), npx.load(tmp_path / "many")["arr_0"])
+    assert list(mx.nd.load(tmp_path / "many")) == ["arr_0"]
+    close(
+        npx.deconvolution(x[None], np.ones((2, 1, 1)), np.ones(1), (1,), num_filter=1),
+        [[[4, 6, 8]]],
+    )
+    assert np.result_type("int64", x) == "float32"
+    assert np.interp(0.5, x[0], x[1]).tolist() == 3.5
+    assert np.linalg.matrix_rank(x).tolist() == np.linalg.lstsq(x, x[:, 0])[2].tolist() == 2
+    assert np.sort(x[0], kind="mergesort").tolist() == [0, 1, 2]
+    with pytest.raises(TypeError, match="shape"):
+        range(np.ones(1, "int32"))
+    alias = x
+    x **= 2
+    assert alias[1, 2] == 25
+
+
+def test_a_recorded_result_keeps_its_gradient_and_passes_it_on():
+    x = np.array([1, 2])
     x.attach_grad()
-    with autograd.record(), pytest.raises(NotImplementedError, match="recorded result"):
-        (x * 2).attach_grad()
+    with autograd.record():
+        y = 3 * x
+        before = y * y
+        y.attach_grad("add")
+        z = before + y
+    z.backward(retain_graph=True)
+    z.backward(retain_graph=True)
+    close(y.grad, [14, 26])
+    close(x.grad, [21, 39])
+    y.drop_grad()
+    z.backward()
+    assert y.grad is None
+    close(x.grad, [21, 39])
+
+
+def test_float64_as_the_default_dtype():
+    def dtypes():
+        made = [np.zeros(1), np.array([1]), np.random.uniform(size=1), np.arange(2)]
+        return [x.dtype for x in (*made, np.divide(np.ones(1, "int32"), 2), np.ones(1, "float16"))]
+
+    with mx.np_default_dtype():
+        assert dtypes() == ["float64"] * 3 + ["int64", "float64", "float16"]
+    assert dtypes() == ["float32"] * 5 + ["float16"]
+
+
+def test_a_recurrent_layer_has_one_parameter(tmp_path):
+    layer = gluon.rnn.LSTM(3, 2, bidirectional=True, h2h_bias_initializer="ones")
+    layer.initialize(mx.init.Constant(0.25))
+    x = np.random.normal(size=(4, 1, 5))
+    expected = layer(x)
+    assert list(layer.collect_params()) == ["rnn_param"] and "5 -> 3" in repr(layer)
+    parts = gluon.utils.split_rnn_params(layer.rnn_param.data(), "lstm", 2, 5, 3, True)
+    assert parts["r1_i2h_weight"].shape == (12, 6)
+    assert [parts[f"l0_{kind}"].mean() for kind in ("h2h_weight", "i2h_bias", "h2h_bias")] == [
+        0.25,
+        0,
+        1,
+    ]
+    as_in_1_9 = {f"_unfused.{name[1]}.{name[0]}_cell.{name[3:]}": x for name, x in parts.items()}
+    loaded = gluon.rnn.LSTM(3, 2, bidirectional=True)
+    loaded.load_dict(as_in_1_9)
+    close(loaded(x), expected)
+
+
+def test_cells_take_their_shapes_from_their_place_in_a_stack():
+    stack = gluon.rnn.SequentialRNNCell()
+    stack.add(gluon.rnn.BidirectionalCell(gluon.rnn.GRUCell(3), gluon.rnn.GRUCell(3)))
+    stack.add(gluon.rnn.DropoutCell(0.5))
+    stack.add(gluon.rnn.RNNCell(3))
+    stack.infer_shape(0, np.ones((2, 7)), False)
+    weights = stack.collect_params(".*i2h_weight").values()
+    assert [weight.shape for weight in weights] == [(9, 7), (9, 7), (3, 6)]
+
+
+def test_sequences_spread_results_and_hold_references():
+    chain = nn.HybridSequential()
+    chain.add(Function(lambda x: (x, 2 * x)), Function(lambda a, b: a + b))
+    close(chain(np.ones(1)), [3])
+    chain.add(nn.Dense(1), gluon.rnn.GRU(1))
+    assert [child() for child in list(chain._children.values())[2:]] == list(chain[2:])
+
+
+def test_layers_stay_numpy_outside_numpy_mode():
+    with mx.np_array(False):
+        layer = nn.Dense(1, in_units=1)
+        layer.initialize()
+    assert isinstance(layer.weight.grad(), np.ndarray)
+
+
+def test_hybrid_crops_are_drawn_anew_for_each_call():
+    transforms = gluon.data.vision.transforms
+    picture = np.arange(64).reshape(8, 8, 1)
+    crop = transforms.HybridCompose([transforms.CenterCrop(6), transforms.RandomResizedCrop(2)])
+    assert len({crop(picture).sum().item() for _ in range(8)}) > 2
+    close(transforms.CenterCrop((2, 4))(picture), picture[2:6, 3:5])
+
+
+def test_an_executor_lists_no_gradient_that_it_does_not_write():
+    arrays = {"x": mx.nd.ones(1)}
+    executor = (mx.sym.var("x") + 1)._bind(mx.cpu(), arrays, arrays, "null")
+    assert executor.grad_dict == {"x": None}
+
+
+def test_checkpoints_have_the_traced_graph(tmp_path):
+    from mxnet.gluon.contrib import estimator
+
+    net = nn.Dense(2)
+    net.initialize()
+    net.hybridize()
+    data = gluon.data.DataLoader(gluon.data.ArrayDataset(np.ones((2, 3)), np.zeros(2)), 2)
+    fitter = estimator.Estimator(
+        net, gluon.loss.SoftmaxCELoss(), trainer=gluon.Trainer(net.collect_params(), "sgd")
+    )
+    fitter.fit(data, epochs=1, event_handlers=[estimator.CheckpointHandler(str(tmp_path), "net")])
+    assert mx.sym.load(tmp_path / "net-symbol.json").list_inputs() == ["data", "weight", "bias"]
+
+
+def test_multinomial_counts_outcomes():
+    counts = mx.nd.random.multinomial(mx.nd.array([7]), mx.nd.array([[0, 1]]))
+    assert counts.asnumpy().tolist() == [[0, 7]]
 
 
 def test_losses():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 import warnings
 from collections import OrderedDict
@@ -298,7 +299,7 @@ class Block:
         )
 
     def _adapt_saved(self, arrays: dict[str, Any], prefix: str) -> None:
-        """Rearranges what MXNet 2.0 saves otherwise, for the block whose attribute path this is."""
+        """Rearranges what the other API saves otherwise, for the block at this attribute path."""
         for name, child in self._children.items():
             child._adapt_saved(arrays, f"{prefix}.{name}" if prefix else name)
 
@@ -354,7 +355,17 @@ class Block:
         """Runs the network, not hybridized, and prints each block's output shape and size."""
         print(summarize(self, inputs))
 
+    def _is_dereferenced(self) -> bool:
+        """Whether a call without arguments asks for the block, since `forward` would need some."""
+        if not _api.CHILDREN_ARE_REFERENCES:
+            return False
+        parameters = inspect.signature(self.forward).parameters.values()
+        needs_some = any(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters)
+        return needs_some or type(self).forward is Block.forward
+
     def __call__(self, *args: Any) -> Any:
+        if not args and self._is_dereferenced():
+            return self
         if not (self._forward_hooks or self._forward_pre_hooks):
             return self.forward(*args)
         for hook in list(self._forward_pre_hooks.values()):

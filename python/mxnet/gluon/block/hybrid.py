@@ -167,6 +167,8 @@ class HybridBlock(Block):
         return self._call_on_arrays(ctx, x, args)
 
     def _call_traced(self, *args: Any) -> Any:
+        if not args and self._is_dereferenced():
+            return self
         for hook in list(self._forward_pre_hooks.values()):
             hook(self, args)
         if self._reg_params and type(self).hybrid_forward is HybridBlock.hybrid_forward:

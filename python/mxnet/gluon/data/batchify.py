@@ -24,7 +24,13 @@ def _on_host(sample: Any) -> np.ndarray:
     return sample.asnumpy() if isinstance(sample, NDArray) else np.asarray(sample)
 
 
-class Stack:
+class _Batcher:
+    def __mx_handle__(self) -> Any:
+        """The form that MXNet 2.0's native loader calls. Loaders here call the function itself."""
+        return self
+
+
+class Stack(_Batcher):
     """Stacks samples of one shape along a new first axis, and tuples or lists field by field."""
 
     def __init__(self, use_shared_mem: bool = False) -> None:
@@ -36,7 +42,7 @@ class Stack:
         return default_batchify_fn(data)
 
 
-class Pad:
+class Pad(_Batcher):
     """Stacks samples after padding the end of each axis with `val`.
 
     Each extent becomes the largest among the samples, rounded up to a multiple of `round_to`.
@@ -69,7 +75,7 @@ class Pad:
         return _core.convert(batch, None, None, is_np_array())
 
 
-class Append:
+class Append(_Batcher):
     """A list of the samples as arrays: with `expand`, each with a new axis at `batch_axis`."""
 
     def __init__(
@@ -89,7 +95,7 @@ class Append:
         ]
 
 
-class Group:
+class Group(_Batcher):
     """Batches each field of the samples with a function of its own."""
 
     def __init__(self, fn: Batchify | Sequence[Batchify], *args: Batchify) -> None:
@@ -105,7 +111,7 @@ class Group:
         return tuple(batch(list(field)) for batch, field in zip(self._functions, zip(*data)))
 
 
-class AsList:
+class AsList(_Batcher):
     """Leaves the samples as they are, as texts need."""
 
     def __call__(self, data: Sequence[Any]) -> list[Any]:

@@ -47,6 +47,10 @@ class Dataset:
     def __len__(self) -> int:
         raise NotImplementedError(f"{type(self).__name__} must define __len__")
 
+    def __mx_handle__(self) -> Dataset:
+        """The form that MXNet 2.0's native loader reads. Loaders here read any dataset as it is."""
+        return self
+
     def filter(self, fn: Callable[[Any], Any]) -> Dataset:
         """The samples for which `fn` is true."""
         return self.sample(FilterSampler(fn, self))

@@ -46,14 +46,22 @@ class _Chain(Block):
         part.add(*selected)
         return part
 
+    def _run(self, x: Any, others: Sequence[Any]) -> Any:
+        if not (others or _api.SEQUENCES_SPREAD_RESULTS):
+            for block in self._children.values():
+                x = block(x)
+            return x
+        for block in self._children.values():
+            x = block(x, *others)
+            x, *others = x if isinstance(x, list | tuple) else [x]
+        return (x, *others) if others else x
+
 
 class Sequential(_Chain):
     """Runs blocks one after another, each on the output of the one before."""
 
-    def forward(self, x: Any) -> Any:
-        for block in self._children.values():
-            x = block(x)
-        return x
+    def forward(self, x: Any, *args: Any) -> Any:
+        return self._run(x, args)
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
         if active and self._children and all(isinstance(child, HybridBlock) for child in self):
@@ -67,10 +75,8 @@ class Sequential(_Chain):
 class HybridSequential(_Chain, HybridBlock):
     """Runs hybrid blocks one after another, and can be compiled as a whole."""
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
-        for block in self._children.values():
-            x = block(x)
-        return x
+    def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
+        return self._run(x, args)
 
 
 class Dense(HybridBlock):

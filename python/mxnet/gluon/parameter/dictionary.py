@@ -135,6 +135,8 @@ class ParameterDict:
         parameter = self._get_impl(name)
         if parameter is None:
             parameter = self._params[name] = Parameter(name, **kwargs)
+            if _api.LAYERS_ARE_ALWAYS_NUMPY:
+                parameter._is_always_numpy = True
             if _api.NAMES_PARAMETERS_BY_PATH:
                 parameter._scope_prefix, parameter.name = self._prefix, name[len(self._prefix) :]
             return parameter

@@ -125,6 +125,7 @@ class Parameter:
     _data: Any = revision
     # What makes its variable's name unique, where its own name is not.
     _scope_prefix = ""
+    _is_always_numpy = False
 
     def __init__(
         self,
@@ -283,6 +284,8 @@ class Parameter:
             if value.stype != self._stype:
                 value = value.as_nd_ndarray().tostype(self._stype)
             arrays = [in_current_mode(value.copyto(ctx)) for ctx in ctx_list]
+            if self._is_always_numpy and self._stype == self._grad_stype == "default":
+                arrays = [array.as_np_ndarray() for array in arrays]
         self._shape = data.shape
         self._ctx_list = list(ctx_list)
         self._ctx_map = {memory_of(ctx): i for i, ctx in enumerate(ctx_list)}

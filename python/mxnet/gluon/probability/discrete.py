@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from ... import numpy as np
 from ... import numpy_extension as npx
+from ..._counts import count_successes
 from ..._decisions import decisions
 from .base import Distribution, ExponentialFamily, derived, exactly_one
 from .constraint import (
@@ -139,21 +140,10 @@ class Binomial(_Trials):
         return orders + self._log_chance(value, rest)
 
     def _draw(self, shape: Shape) -> Any:
-        # A trial succeeds if its uniform number is below `prob`. The middle one of those numbers
-        # has a beta distribution, and settles half of the trials at once.
-        successes = np.zeros(shape, "float64", ctx=self._context())
-        trials, chance = successes + self.n, successes + self.prob
+        zeros = np.zeros(shape, "float64", ctx=self._context())
         decisions.count += isinstance(self.n, np.ndarray)
-        for _ in range(
-            int(self.n.max() if isinstance(self.n, np.ndarray) else self.n).bit_length()
-        ):
-            rank = np.floor(trials / 2) + 1
-            above = trials - rank
-            middle = np.random.beta(rank, np.maximum(above + 1, 1), dtype="float64")
-            is_success = (middle < chance) & (trials > 0)
-            successes = np.where(is_success, successes + rank, successes)
-            trials = np.where(is_success, above, rank - 1)
-            chance = np.where(is_success, (chance - middle) / (1 - middle), chance / middle)
+        most = int(self.n.max() if isinstance(self.n, np.ndarray) else self.n)
+        successes = count_successes(zeros + self.n, zeros + self.prob, most)
         return successes.astype("float32").detach()
 
     @property

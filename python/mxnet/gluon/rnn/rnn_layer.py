@@ -7,11 +7,14 @@ stacked layers. `input_size` is 0 to take it from the first input.
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable
 from typing import Any
 
+from ... import _api
+from ... import ndarray as nd
+from ..._recurrence import FusedLayers
+from ...initializer import RNNFused
 from ...ndarray import NDArray
 from ...symbol import Symbol
 from ..block import HybridBlock
@@ -19,8 +22,6 @@ from ..block.front_ends import for_both_front_ends
 from ..parameter import Parameter
 from . import rnn_cell
 from .rnn_cell.sequences import make_state, zero_states
-
-_GATES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
 
 
 class _RNNLayer(HybridBlock):
@@ -55,32 +56,23 @@ class _RNNLayer(HybridBlock):
         self._use_sequence_length = use_sequence_length
         self._clipping: dict[str, Any] = {}
 
-        rows, outputs = _GATES[mode] * hidden_size, projection_size or hidden_size
-        for layer in range(num_layers):
-            shapes = {
-                "i2h_weight": (rows, self._dir * outputs if layer else input_size),
-                "h2h_weight": (rows, outputs),
-                "i2h_bias": (rows,),
-                "h2h_bias": (rows,),
-            }
-            if projection_size:
-                shapes["h2r_weight"] = (projection_size, hidden_size)
-            for direction in "lr"[: self._dir]:
-                for kind, shape in shapes.items():
-                    name = f"{direction}{layer}_{kind}"
-                    parameter = self.params.get(
-                        name,
-                        shape=shape,
-                        init=initializers[kind],
-                        dtype=dtype,
-                        allow_deferred_init=True,
-                    )
-                    setattr(self, name, parameter)
-        # The operator takes all the weights, then all the biases.
-        self._flat_order = sorted(self._reg_params, key=lambda name: name.endswith("bias"))
+        self._layers = FusedLayers(mode, num_layers, hidden_size, bidirectional, projection_size)
+        shapes, self._flat_order = self._layers.shapes(input_size), self._layers.order()
+        if _api.RECURRENT_LAYERS_HAVE_ONE_PARAMETER:
+            own = {f"{kind}_initializer": rule for kind, rule in initializers.items()}
+            initializers = {"param": RNNFused(*self._layers, **own)}
+            shapes = {"rnn_param": (input_size and self._layers.size(input_size),)}
+            self._flat_order = ["rnn_param"]
+        for name, shape in shapes.items():
+            init = initializers[name.partition("_")[2]]
+            parameter = self.params.get(
+                name, shape=shape, init=init, dtype=dtype, allow_deferred_init=True
+            )
+            setattr(self, name, parameter)
 
     def __repr__(self) -> str:
-        inputs = self._reg_params["l0_i2h_weight"].shape[1]
+        shape = self._reg_params[self._flat_order[0]].shape
+        inputs = shape[1] if len(shape) == 2 else shape[0] > 0 and self._layers.input_size(shape)
         parts = [
             f"{inputs or None} -> {self._hidden_size}",
             self._layout,
@@ -90,33 +82,33 @@ class _RNNLayer(HybridBlock):
         ]
         return f"{type(self).__name__}({', '.join(part for part in parts if part)})"
 
-    def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
-        """Files name the parameters after the stack of cells that these layers once held."""
+    def _cell_paths(self, prefix: str) -> dict[str, str]:
+        """MXNet 1.9's files name the parameters after the cells that these layers once held."""
         start = f"{prefix}._unfused." if prefix else "_unfused."
         path = r"\2.\1_cell." if self._dir == 2 else r"\2."
         return {
-            start + re.sub(r"^([lr])(\d+)_", path, name): p for name, p in self._reg_params.items()
+            name: start + re.sub(r"^([lr])(\d+)_", path, name) for name in self._layers.shapes(0)
         }
 
+    def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
+        if _api.RECURRENT_LAYERS_HAVE_ONE_PARAMETER:
+            return super()._collect_params_with_prefix(prefix)
+        return {path: self._reg_params[name] for name, path in self._cell_paths(prefix).items()}
+
     def _adapt_saved(self, arrays: dict[str, Any], prefix: str) -> None:
-        """MXNet 2.0 saves the one vector that the operator takes."""
-        key = f"{prefix}.rnn_param" if prefix else "rnn_param"
-        if key not in arrays:
-            return
-        vector = arrays.pop(key).as_nd_ndarray()
-        shapes = {name: self._reg_params[name].shape for name in self._flat_order}
-        firsts = [f"{direction}0_i2h_weight" for direction in "lr"[: self._dir]]
-        rest = sum(math.prod(shape) for name, shape in shapes.items() if name not in firsts)
-        rows = shapes[firsts[0]][0]
-        inputs, spare = divmod(vector.size - rest, rows * self._dir)
-        if vector.ndim != 1 or inputs <= 0 or spare:
-            raise AssertionError(f"{key!r} has the shape {vector.shape}, which {self} cannot take")
-        shapes.update(dict.fromkeys(firsts, (rows, inputs)))
-        paths = dict(zip(self._reg_params, self._collect_params_with_prefix(prefix)))
-        start = 0
-        for name, shape in shapes.items():
-            arrays[paths[name]] = vector[start : start + math.prod(shape)].reshape(shape).copy()
-            start += math.prod(shape)
+        """MXNet 2.0 saves the one vector that the operator takes, and 1.9 its parts."""
+        key, paths = f"{prefix}.rnn_param" if prefix else "rnn_param", self._cell_paths(prefix)
+        if not _api.RECURRENT_LAYERS_HAVE_ONE_PARAMETER:
+            if key in arrays:
+                parts = self._layers.split(arrays.pop(key).as_nd_ndarray())
+                arrays.update({paths[name]: part.copy() for name, part in parts.items()})
+        elif all(path in arrays for path in paths.values()):
+            saved = {name: arrays.pop(path).as_nd_ndarray() for name, path in paths.items()}
+            shapes = {name: array.shape for name, array in saved.items()}
+            if shapes != self._layers.shapes(shapes["l0_i2h_weight"][-1]):
+                raise AssertionError(f"{self} cannot take parameters of the shapes {shapes}")
+            pieces = [saved[name].reshape(-1) for name in self._layers.order()]
+            arrays[key] = nd.concat(*pieces, dim=0)
 
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         """The shape, layout and type of each state."""
@@ -141,12 +133,15 @@ class _RNNLayer(HybridBlock):
         self._dtype = dtype
 
     def infer_shape(self, inputs: Any, *args: Any) -> None:
-        for direction in "lr"[: self._dir]:
-            weight = self._reg_params[f"{direction}0_i2h_weight"]
-            weight.shape = (weight.shape[0], inputs.shape[-1])
+        shapes = self._layers.shapes(inputs.shape[-1])
+        shapes["rnn_param"] = (self._layers.size(inputs.shape[-1]),)
+        for name, parameter in self._reg_params.items():
+            parameter.shape = shapes[name]
 
     def _unfuse(self) -> rnn_cell.HybridSequentialRNNCell:
         """A stack of cells that shares these parameters and computes the same."""
+        if _api.RECURRENT_LAYERS_HAVE_ONE_PARAMETER:
+            raise NotImplementedError("cells cannot share the parts of rnn_param")
         if self._projection_size or self._clipping:
             raise AssertionError("an LSTM that projects or clips its states has no equal in cells")
         settings = {f"{kind}_initializer": self._initializers[kind] for kind in _KINDS}
@@ -165,7 +160,9 @@ class _RNNLayer(HybridBlock):
                 stack.add(rnn_cell.BidirectionalCell(*cells) if self._dir == 2 else cells[0])
         return stack
 
-    def __call__(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> Any:
+    def __call__(self, inputs: Any = None, states: Any = None, sequence_length: Any = None) -> Any:
+        if inputs is None:
+            return super().__call__()
         if sequence_length is not None:
             return super().__call__(inputs, states, sequence_length)
         return super().__call__(inputs) if states is None else super().__call__(inputs, states)
@@ -200,7 +197,7 @@ class _RNNLayer(HybridBlock):
         pieces = [F.reshape(parameters[name], shape=(-1,)) for name in self._flat_order]
         outputs, *last_states = F.RNN(
             swap_time(inputs),
-            F._internal._rnn_param_concat(*pieces, dim=0),
+            pieces[0] if len(pieces) == 1 else F._internal._rnn_param_concat(*pieces, dim=0),
             *states,
             *([] if sequence_length is None else [sequence_length]),
             mode=self._mode,

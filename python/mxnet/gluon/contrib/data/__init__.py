@@ -1,12 +1,16 @@
-"""Less common samplers."""
+"""Less common samplers, and ready-made loaders of pictures."""
 
-from typing import NoReturn
+from typing import Any
 
+from ...._operators import submodule
 from .sampler import IntervalSampler
 
 __all__ = ["IntervalSampler"]
 
 
-def __getattr__(name: str) -> NoReturn:
-    reason = ": the WikiText data sets are not supported" if name == "text" else ""
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}{reason}")
+def __getattr__(name: str) -> Any:
+    if name == "text":
+        raise AttributeError(
+            f"module {__name__!r} has no attribute 'text': the WikiText data sets are not supported"
+        )
+    return submodule(__name__, name)

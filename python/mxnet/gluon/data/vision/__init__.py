@@ -1,7 +1,15 @@
 """Datasets of pictures, and transforms of them."""
 
 from . import datasets, transforms
-from .datasets import CIFAR10, CIFAR100, MNIST, FashionMNIST, ImageFolderDataset, ImageRecordDataset
+from .datasets import (
+    CIFAR10,
+    CIFAR100,
+    MNIST,
+    FashionMNIST,
+    ImageFolderDataset,
+    ImageListDataset,
+    ImageRecordDataset,
+)
 
 __all__ = [
     "MNIST",
@@ -9,6 +17,7 @@ __all__ = [
     "CIFAR10",
     "CIFAR100",
     "ImageFolderDataset",
+    "ImageListDataset",
     "ImageRecordDataset",
     "datasets",
     "transforms",

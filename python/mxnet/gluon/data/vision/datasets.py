@@ -16,7 +16,8 @@ import numpy as np
 
 from .... import image, recordio
 from ....base import MXNetError, data_dir
-from ....io.files import read_idx_array
+from ....io.files import read_idx_array, read_image_list
+from ....util import default_array
 from ... import utils
 from ..batching import from_host
 from ..dataset import Dataset, RecordFileDataset, _DownloadedDataset
@@ -214,3 +215,29 @@ class ImageFolderDataset(Dataset):
         path, label = self.items[idx]
         sample = image.imread(path, self._flag), label
         return sample if self._transform is None else self._transform(*sample)
+
+
+class ImageListDataset(Dataset):
+    """The pictures that a `.lst` file in `root` names, or a list of `[labels..., path]`.
+
+    Their paths start at `root`, and each label is a vector.
+    """
+
+    def __init__(self, root: str = ".", imglist: Any = None, flag: int = 1) -> None:
+        self._root = os.path.expanduser(root)
+        self._flag = flag
+        self._items: list[tuple[Any, str]]
+        if isinstance(imglist, str | os.PathLike):
+            self._items = [entry for _, entry in read_image_list(os.path.join(self._root, imglist))]
+        elif isinstance(imglist, list):
+            self._items = [(np.array(labels, float).ravel(), path) for *labels, path in imglist]
+        else:
+            raise ValueError(f"imglist must be a file's name or a list, got {imglist!r}")
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, idx: Any) -> Any:
+        label, path = self._items[idx]
+        picture = image.imread(os.path.join(self._root, path), self._flag)
+        return picture, default_array(label, dtype="float32")

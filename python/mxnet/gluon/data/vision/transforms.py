@@ -2,7 +2,8 @@
 
 They take (height, width, channels), except `Normalize` and the rotations, which take the
 (channels, height, width) that `ToTensor` gives. A size is `(width, height)`, or one number for
-both. An interpolation is 0 for nearest, 1 linear, 2 cubic, 3 area or 4 Lanczos.
+both. An interpolation is 0 for nearest, 1 linear, 2 cubic, 3 area or 4 Lanczos. Further arguments,
+such as a label, are handed back after the picture.
 """
 
 from __future__ import annotations
@@ -13,21 +14,25 @@ from typing import Any
 
 import numpy as np
 
-from .... import image
+from .... import _api, image
 from ....ndarray import NDArray
 from ....util import is_np_array
 from ...block import Block, HybridBlock
-from ...nn import Sequential
+from ...block.front_ends import for_both_front_ends
+from ...nn import HybridSequential, Sequential
 
 __all__ = [
     "Compose",
+    "HybridCompose",
     "RandomApply",
+    "HybridRandomApply",
     "Cast",
     "ToTensor",
     "Normalize",
     "Resize",
     "CropResize",
     "CenterCrop",
+    "RandomCrop",
     "RandomResizedCrop",
     "Rotate",
     "RandomRotation",
@@ -39,6 +44,7 @@ __all__ = [
     "RandomHue",
     "RandomColorJitter",
     "RandomLighting",
+    "RandomGray",
 ]
 
 Size = int | Sequence[int]
@@ -51,6 +57,10 @@ def _pair(size: Any) -> tuple[int, int]:
 def _operators(F: Any, x: Any) -> Any:
     is_numpy = type(x) is not NDArray if isinstance(x, NDArray) else is_np_array()
     return F.npx.image if is_numpy else F.image
+
+
+def _followed(picture: Any, others: tuple[Any, ...]) -> Any:
+    return (picture, *others) if others else picture
 
 
 class _Deterministic(Block):
@@ -75,6 +85,28 @@ class Compose(Sequential, _Deterministic):
         return super()._treats_images_alike and all(parts)
 
 
+class HybridCompose(HybridSequential):
+    """Applies hybrid transforms in order, as one graph."""
+
+    def __init__(self, transforms: Iterable[HybridBlock]) -> None:
+        super().__init__()
+        self.add(*transforms)
+        self.hybridize()
+
+
+class HybridRandomApply(HybridBlock):
+    """Applies a hybrid transform with the probability `p`."""
+
+    def __init__(self, transforms: HybridBlock, p: float = 0.5) -> None:
+        super().__init__()
+        self.transforms = transforms
+        self.p = p
+
+    def hybrid_forward(self, F: Any, x: Any, *others: Any) -> Any:
+        is_chosen = F.random.uniform(shape=1) < self.p
+        return _followed(F.contrib.cond(is_chosen, lambda: self.transforms(x), lambda: x), others)
+
+
 class RandomApply(Sequential):
     """Applies a transform with the probability `p`."""
 
@@ -85,19 +117,19 @@ class RandomApply(Sequential):
         )
         self.p = p
 
-    def forward(self, x: Any) -> Any:
-        return self.transforms(x) if random.random() < self.p else x
+    def forward(self, x: Any, *others: Any) -> Any:
+        return _followed(self.transforms(x) if random.random() < self.p else x, others)
 
 
 class Cast(HybridBlock, _Deterministic):
-    """Converts to `dtype`."""
+    """Converts all its arguments to `dtype`."""
 
     def __init__(self, dtype: Any = "float32") -> None:
         super().__init__()
         self._dtype = dtype
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
-        return x.astype(self._dtype)
+    def hybrid_forward(self, F: Any, x: Any, *others: Any) -> Any:
+        return _followed(x.astype(self._dtype), tuple(each.astype(self._dtype) for each in others))
 
 
 class _ImageOperator(HybridBlock):
@@ -108,8 +140,8 @@ class _ImageOperator(HybridBlock):
         self._operator = operator
         self._args = attributes
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
-        return getattr(_operators(F, x), self._operator)(x, *self._args)
+    def hybrid_forward(self, F: Any, x: Any, *others: Any) -> Any:
+        return _followed(getattr(_operators(F, x), self._operator)(x, *self._args), others)
 
 
 class ToTensor(_ImageOperator, _Deterministic):
@@ -149,27 +181,47 @@ class CropResize(_ImageOperator, _Deterministic):
         self._size = size
         self._interpolation = 1 if interpolation is None else interpolation
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: Any, x: Any, *others: Any) -> Any:
         part = super().hybrid_forward(F, x)
-        return (
-            _operators(F, x).resize(part, self._size, False, self._interpolation)
-            if self._size
-            else part
-        )
+        if self._size:
+            part = _operators(F, x).resize(part, self._size, False, self._interpolation)
+        return _followed(part, others)
 
 
-class CenterCrop(_Deterministic):
-    """Takes the middle. A picture that is too small is enlarged."""
+class _MiddleOperator(_ImageOperator, _Deterministic):
+    def __init__(self, size: Size, interpolation: int = 1) -> None:
+        super().__init__("random_crop", (0.5, 0.5), (0.5, 0.5), *_pair(size), interpolation)
 
+
+class _Middle(_Deterministic):
     def __init__(self, size: Size, interpolation: int = 1) -> None:
         super().__init__()
         self._args = (_pair(size), interpolation)
 
-    def forward(self, x: Any) -> Any:
-        return image.center_crop(x, *self._args)[0]
+    def forward(self, x: Any, *others: Any) -> Any:
+        return _followed(image.center_crop(x, *self._args)[0], others)
 
 
-class RandomResizedCrop(Block):
+class _RandomPartOperator(_ImageOperator):
+    def __init__(self, size: Size, scale: Any, ratio: Sequence[float], interpolation: int) -> None:
+        area = (scale, 1.0) if np.ndim(scale) == 0 else scale
+        super().__init__("random_resized_crop", *_pair(size), area, ratio, interpolation)
+
+
+class _RandomPart(Block):
+    def __init__(self, size: Size, scale: Any, ratio: Sequence[float], interpolation: int) -> None:
+        super().__init__()
+        self._args = (_pair(size), scale, ratio, interpolation)
+
+    def forward(self, x: Any, *others: Any) -> Any:
+        return _followed(image.random_size_crop(x, *self._args)[0], others)
+
+
+class CenterCrop(_MiddleOperator if _api.CROPS_ARE_OPERATORS else _Middle):  # type: ignore[misc]
+    """Takes the middle. A picture that is too small is enlarged."""
+
+
+class RandomResizedCrop(_RandomPartOperator if _api.CROPS_ARE_OPERATORS else _RandomPart):  # type: ignore[misc]
     """Resizes a random part, whose share of the area is in `scale` and whose aspect in `ratio`."""
 
     def __init__(
@@ -179,11 +231,28 @@ class RandomResizedCrop(Block):
         ratio: Sequence[float] = (3 / 4, 4 / 3),
         interpolation: int = 1,
     ) -> None:
-        super().__init__()
-        self._args = (_pair(size), scale, ratio, interpolation)
+        super().__init__(size, scale, ratio, interpolation)
 
-    def forward(self, x: Any) -> Any:
-        return image.random_size_crop(x, *self._args)[0]
+
+class RandomCrop(_ImageOperator):
+    """Takes a random part, after adding a border of `pad_value`.
+
+    `pad` is the border's width, or four for the top, bottom, left and right.
+    """
+
+    def __init__(
+        self, size: Size, pad: Any = None, pad_value: float = 0, interpolation: int = 1
+    ) -> None:
+        super().__init__("random_crop", (0, 1), (0, 1), *_pair(size), interpolation)
+        self._border = (pad or 0,) * 4 if np.ndim(pad) == 0 else tuple(pad[:4])
+        self._pad_value = pad_value
+
+    @for_both_front_ends
+    def _framed(self, F: Any, x: Any) -> Any:
+        return F._internal._cvcopyMakeBorder(x, *self._border, value=self._pad_value)
+
+    def hybrid_forward(self, F: Any, x: Any, *others: Any) -> Any:
+        return super().hybrid_forward(F, self._framed(F, x) if any(self._border) else x, *others)
 
 
 class Rotate(Block):
@@ -195,8 +264,8 @@ class Rotate(Block):
         super().__init__()
         self._args = (rotation_degrees, zoom_in, zoom_out)
 
-    def forward(self, x: Any) -> Any:
-        return image.imrotate(x, *self._args)
+    def forward(self, x: Any, *others: Any) -> Any:
+        return _followed(image.imrotate(x, *self._args), others)
 
 
 class RandomRotation(Block):
@@ -217,8 +286,11 @@ class RandomRotation(Block):
         self._args = (angle_limits, zoom_in, zoom_out)
         self._probability = rotate_with_proba
 
-    def forward(self, x: Any) -> Any:
-        return image.random_rotate(x, *self._args) if np.random.random() < self._probability else x
+    def forward(self, x: Any, *others: Any) -> Any:
+        return _followed(
+            image.random_rotate(x, *self._args) if np.random.random() < self._probability else x,
+            others,
+        )
 
 
 def _unless_even(p: float) -> tuple[float, ...]:
@@ -282,3 +354,22 @@ class RandomLighting(_ImageOperator):
 
     def __init__(self, alpha: float) -> None:
         super().__init__("random_lighting", alpha)
+
+
+class RandomGray(HybridBlock):
+    """Converts to float32, and with the probability `p` gives each channel the pixel's luma."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__()
+        self.p = p
+
+    @for_both_front_ends
+    def _changed(self, F: Any, x: Any) -> Any:
+        colours = x.astype("float32")
+        red, green, blue = F.split(colours, num_outputs=3, axis=-1)
+        chosen = F.random.uniform(shape=1) < self.p
+        grey = F.broadcast_mul(0.2989 * red + 0.587 * green + 0.114 * blue, chosen)
+        return F.broadcast_add(F.broadcast_mul(colours, 1 - chosen), grey)
+
+    def hybrid_forward(self, F: Any, x: Any, *others: Any) -> Any:
+        return _followed(self._changed(F, x), others)

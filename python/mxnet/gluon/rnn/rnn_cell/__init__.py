@@ -4,6 +4,7 @@ from .base import HybridRecurrentCell, RecurrentCell
 from .gated import GRUCell, LSTMCell, RNNCell
 from .modifiers import DropoutCell, ModifierCell, ResidualCell, ZoneoutCell
 from .stacks import BidirectionalCell, HybridSequentialRNNCell, SequentialRNNCell
+from .variants import LSTMPCell, VariationalDropoutCell, dynamic_unroll
 
 __all__ = [
     "RecurrentCell",

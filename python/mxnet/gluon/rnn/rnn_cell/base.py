@@ -44,6 +44,21 @@ class RecurrentCell(Block):
         """The shape and layout of each state."""
         raise NotImplementedError(f"{type(self).__name__} must define state_info")
 
+    def infer_shape(self, *args: Any) -> None:
+        """Fills in the parameters' shapes, from the arguments of a step or as in MXNet 2.0.
+
+        There they are the cell's place in a stack, the stack's input, and whether the cell below
+        has two directions.
+        """
+        if args and isinstance(args[0], int):
+            self._infer_in_stack(*args)
+        else:
+            super().infer_shape(*args)  # type: ignore[misc]
+
+    def _infer_in_stack(self, place: int, x: Any, is_bidirectional: bool) -> None:
+        for cell in self._cells():
+            cell.infer_shape(place, x, is_bidirectional)
+
     def _check_unmodified(self) -> None:
         if self._modified:
             raise AssertionError(f"{self.name} is wrapped in a modifier cell: use that one instead")

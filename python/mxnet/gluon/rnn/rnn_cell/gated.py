@@ -47,6 +47,7 @@ class GatedCell(HybridRecurrentCell):
     _state_count: ClassVar[int] = 1
     _channel_axis = 1
     _activation: Any = "tanh"
+    _recurrent_activation: Any = "sigmoid"
     _hidden_name = "out"
     i2h_weight: Parameter
 
@@ -55,6 +56,12 @@ class GatedCell(HybridRecurrentCell):
             setattr(
                 self, name, self.params.get(name, shape=shape, init=init, allow_deferred_init=True)
             )
+
+    def _infer_in_stack(self, place: int, x: Any, is_bidirectional: bool) -> None:
+        """The cell below is taken to be as wide as this one. A convolution's shapes are known."""
+        if len(self.i2h_weight.shape) == 2 and self.i2h_weight.shape[1] <= 0:
+            below = self.state_info()[0]["shape"][1] * (2 if is_bidirectional else 1)
+            self.i2h_weight.shape = (self.i2h_weight.shape[0], below if place else x.shape[-1])
 
     def _map(self, F: Any, source: str, x: Any, weight: Any, bias: Any, name: str) -> Any:
         raise NotImplementedError
@@ -91,7 +98,6 @@ class ElmanRule(GatedCell):
 class LSTMRule(GatedCell):
     _gates = 4
     _state_count = 2
-    _recurrent_activation: Any = "sigmoid"
 
     def _step(self, step: _Step, i2h: Any, h2h: Any, states: Any) -> list[Any]:
         return lstm(step, i2h, h2h, states, self._activation, self._recurrent_activation)
@@ -101,7 +107,7 @@ class GRURule(GatedCell):
     _gates = 3
 
     def _step(self, step: _Step, i2h: Any, h2h: Any, states: Any) -> list[Any]:
-        return gru(step, i2h, h2h, states, self._activation)
+        return gru(step, i2h, h2h, states, self._activation, self._recurrent_activation)
 
 
 class DenseCell(GatedCell):
@@ -209,6 +215,17 @@ class LSTMCell(DenseCell, LSTMRule):
 
 class GRUCell(DenseCell, GRURule):
     """The gated recurrent unit, with one state."""
+
+    def __init__(
+        self,
+        *args: Any,
+        activation: Any = "tanh",
+        recurrent_activation: Any = "sigmoid",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self._activation = activation
+        self._recurrent_activation = recurrent_activation
 
     def _alias(self) -> str:
         return "gru"

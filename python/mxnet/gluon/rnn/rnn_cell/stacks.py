@@ -51,6 +51,12 @@ class _Stack(_Compound):
     def __len__(self) -> int:
         return len(self._children)
 
+    def _infer_in_stack(self, place: int, x: Any, is_bidirectional: bool) -> None:
+        for cell in self._cells():
+            cell.infer_shape(place, x, is_bidirectional)
+            if cell.collect_params().keys():
+                place, is_bidirectional = place + 1, isinstance(cell, BidirectionalCell)
+
     def forward(self, inputs: Any, states: Any) -> Any:
         self._counter += 1
         next_states = []
@@ -102,6 +108,9 @@ class BidirectionalCell(_Compound, HybridRecurrentCell):
 
     def __repr__(self) -> str:
         return "{}(forward={!r}, backward={!r})".format(type(self).__name__, *self._cells())
+
+    def _infer_in_stack(self, place: int, x: Any, is_bidirectional: bool) -> None:
+        super()._infer_in_stack(place, x, True)
 
     def forward(self, inputs: Any, states: Any) -> Any:
         raise NotImplementedError("a BidirectionalCell needs the whole sequence: use unroll")

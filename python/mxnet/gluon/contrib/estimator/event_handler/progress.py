@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ....._files import saved_together
+from .....base import MXNetError
 from .....metric import EvalMetric
 from .events import BatchEnd, EpochEnd, TrainEnd
 from .loop import Counting
@@ -189,9 +190,17 @@ class CheckpointHandler(Counting, BatchEnd, EpochEnd):
             self.best = value
             self._write(estimator, f"{self.model_prefix}-best")
 
+    def _save_graph(self, net: Any) -> None:
+        try:
+            traced = net._as_graph()
+        except MXNetError:  # its `forward` runs eagerly
+            return
+        if traced is not None:
+            traced[1].save(self._path(f"{self.model_prefix}-symbol.json"))
+
     def batch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
-        if self.current_batch == 0 and getattr(estimator.net, "_cached_graph", None):
-            estimator.net._cached_graph[1].save(self._path(f"{self.model_prefix}-symbol.json"))
+        if self.current_batch == 0 and hasattr(estimator.net, "_as_graph"):
+            self._save_graph(estimator.net)
         if self.batch_period and (self.current_batch + 1) % self.batch_period == 0:
             self._save(estimator)
         self.current_batch += 1
