@@ -17,6 +17,7 @@ REQUIREMENTS = {
     "onnxruntime": ["onnxruntime", "onnx"],
     "openvino": ["openvino", "nncf", "onnx"],
     "mxnet": ["mxnet==1.9.1", "numpy==1.23.5", "tqdm"],
+    "mxnet-tests": ["mxnet==1.9.1", "numpy==1.23.5", "pytest", "scipy"],
 }
 
 
