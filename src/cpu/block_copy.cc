@@ -64,6 +64,18 @@ void fill_rows(const T* source, int64_t from, T* target, int64_t to, int64_t col
   }
 }
 
+// `source` is the last element of its row in memory. Rows have at least one vector.
+template <class T>
+void reverse_rows(const T* source, int64_t from, T* target, int64_t to, int64_t columns,
+                  int64_t rows) {
+  for (int64_t row = 0; row < rows; ++row, source += from, target += to) {
+    for (int64_t next = 0; next < columns; next += kLanesOf<T>) {
+      const int64_t i = std::min(next, columns - kLanesOf<T>);
+      store(hn::Reverse(Tag<T>(), load(source - i - (kLanesOf<T> - 1))), target + i);
+    }
+  }
+}
+
 #if HWY_TARGET != HWY_SCALAR
 
 // Each round sorts lanes by one bit of their number, so log2(lanes) rounds transpose the square.
@@ -170,6 +182,11 @@ void copy_block(const void* source_elements, BlockStrides from, void* target_ele
     if (to.column == 1 && columns > 2) {
       if (from.column == 1) return copy_rows(source, from.row, target, to.row, columns, rows);
       if (from.column == 0) return fill_rows(source, from.row, target, to.row, columns, rows);
+      if constexpr (sizeof(T) >= 4) {
+        if (from.column == -1 && columns >= kLanesOf<T>) {
+          return reverse_rows(source, from.row, target, to.row, columns, rows);
+        }
+      }
     }
 #if HWY_TARGET != HWY_SCALAR
     if (to.column == 1 && from.row == 1) {

@@ -4,70 +4,104 @@
 #include <cmath>
 #include <limits>
 
+#include "core/axes.h"
 #include "core/element_types.h"
 #include "core/specs/sequences.h"
 #include "core/thread_pool.h"
 #include "cpu/registry.h"
 
-namespace glueball::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/ctc_loss.cc"
+#include <hwy/foreach_target.h>
+// Each target includes these again.
+#include <hwy/contrib/math/math-inl.h>
+
+#include "cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace glueball::cpu::HWY_NAMESPACE {
 namespace {
 
+using Doubles = Vec<double>;
+constexpr int64_t kStep = kLanesOf<double>;
 constexpr double kImpossible = -std::numeric_limits<double>::infinity();
 
-double log_add(double a, double b) {
-  if (a < b) std::swap(a, b);
-  return b == kImpossible ? a : a + std::log1p(std::exp(b - a));
+// Zero where it would be denormal, and NaN for NaN.
+HWY_INLINE Doubles probability(Doubles logarithm) {
+  const auto counts = logarithm > splat(-700.0);
+  return hn::IfThenElse(counts, hn::Exp(Tag<double>(), hn::IfThenElseZero(counts, logarithm)),
+                        hn::IfThenElseZero(hn::IsNaN(logarithm), logarithm));
+}
+
+HWY_INLINE Doubles log_add(Doubles a, Doubles b, Doubles c) {
+  const Doubles high = hn::Max(a, b);
+  const Doubles top = hn::Max(high, c);
+  const Doubles others = probability(hn::Min(a, b) - top) + probability(hn::Min(high, c) - top);
+  const Doubles total = a + b + c;  // which is NaN if any of them is
+  const Doubles sum = top + hn::Log1p(Tag<double>(), others);
+  return hn::IfThenElse(hn::IsNaN(total), total, hn::IfThenElse(hn::IsInf(top), top, sum));
 }
 
 // Even states are blanks, and state 2i + 1 is symbol i.
 struct States {
   int64_t count() const { return 2 * length + 1; }
   int64_t symbol(int64_t state) const { return state % 2 == 0 ? blank : label[state / 2]; }
-  // Whether an alignment may come to this state from two before it.
-  bool can_skip_to(int64_t state) const {
-    return state >= 2 && state < count() && symbol(state) != symbol(state - 2);
-  }
+  // A row of states has whole vectors, and two impossible states before and after them.
+  int64_t row_size() const { return round_up(count(), kStep) + 4; }
 
   const int64_t* label;
   int64_t length;
   int64_t blank;
 };
 
-// Returns the loss, and adds its gradient. Steps are `stride` apart, and `scratch` has room for one
-// more row of states than there are steps.
+// Beside one for each step: the start, the skips and the emissions.
+constexpr int64_t kExtraRows = 3;
+
+// Returns the loss, and adds its gradient. Steps are `stride` apart.
 template <class T>
 double align(const States& states, const T* scores, T* gradient, int64_t steps, int64_t stride,
              double* scratch) {
   const int64_t count = states.count();
-  // Before the first step, an alignment is in the first blank.
-  std::fill_n(scratch, count, kImpossible);
-  scratch[0] = 0;
+  const int64_t size = states.row_size();
+  std::fill_n(scratch, (steps + kExtraRows) * size, kImpossible);
+  double* skips = scratch + 2;  // zero where an alignment may come from two states before
+  double* emissions = skips + size;
+  double* table = emissions + size;
+  for (int64_t s = 2; s < count; ++s) {
+    if (states.symbol(s) != states.symbol(s - 2)) skips[s] = 0;
+  }
+
+  table[0] = 0;  // before the first step, an alignment is in the first blank
   for (int64_t t = 0; t < steps; ++t) {
-    const double* before = scratch + t * count;
-    double* prefixes = scratch + (t + 1) * count;
-    for (int64_t s = 0; s < count; ++s) {
-      double total = s == 0 ? before[0] : log_add(before[s], before[s - 1]);
-      if (states.can_skip_to(s)) total = log_add(total, before[s - 2]);
-      prefixes[s] = total + scores[t * stride + states.symbol(s)];
+    for (int64_t s = 0; s < count; ++s) emissions[s] = scores[t * stride + states.symbol(s)];
+    double* before = table + t * size;
+    for (int64_t s = 0; s < count; s += kStep) {
+      const Doubles skipping = load(before + s - 2) + load(skips + s);
+      store(log_add(load(before + s), load(before + s - 1), skipping) + load(emissions + s),
+            before + size + s);
     }
   }
-  const double* last = scratch + steps * count;
-  const double likelihood = count == 1 ? last[0] : log_add(last[count - 1], last[count - 2]);
+  const double* ends = table + steps * size + count;
+  const double likelihood =
+      hn::GetLane(log_add(splat(ends[-1]), splat(ends[-2]), splat(kImpossible)));
   if (likelihood == kImpossible) return 0;
 
-  double* suffixes = scratch;  // from each state at step t, not counting that step
-  std::fill_n(suffixes, count, kImpossible);
+  double* suffixes = table;  // from each state at step t, not counting that step
+  suffixes[0] = kImpossible;
   std::fill(suffixes + std::max<int64_t>(count - 2, 0), suffixes + count, 0.0);
   for (int64_t t = steps - 1; t >= 0; --t) {
-    const double* prefixes = scratch + (t + 1) * count;
+    double* shares = table + (t + 1) * size;  // in place of the prefixes
+    for (int64_t s = 0; s < count; s += kStep) {
+      store(probability(load(shares + s) + load(suffixes + s) - splat(likelihood)), shares + s);
+    }
     for (int64_t s = 0; s < count; ++s) {
       const int64_t at = t * stride + states.symbol(s);
-      gradient[at] -= static_cast<T>(std::exp(prefixes[s] + suffixes[s] - likelihood));
-      suffixes[s] += scores[at];
+      gradient[at] -= static_cast<T>(shares[s]);
+      emissions[s] = suffixes[s] + scores[at];
     }
-    for (int64_t s = 0; s + 1 < count; ++s) {
-      suffixes[s] = log_add(suffixes[s], suffixes[s + 1]);
-      if (states.can_skip_to(s + 2)) suffixes[s] = log_add(suffixes[s], suffixes[s + 2]);
+    for (int64_t s = 0; s < count; s += kStep) {
+      const Doubles skipping = load(emissions + s + 2) + load(skips + s + 2);
+      store(log_add(load(emissions + s), load(emissions + s + 1), skipping), suffixes + s);
     }
   }
   return -likelihood;
@@ -78,7 +112,7 @@ std::unique_ptr<Kernel> prepare_ctc_loss(const spec::CtcLoss& spec, const Kernel
   const int64_t batch = request.input(0).shape[1];
   const int64_t classes = request.input(0).shape[2];
   const int64_t longest = request.input(1).shape[1];
-  const int64_t table_size = (steps + 1) * (2 * longest + 1);
+  const int64_t table_size = (steps + kExtraRows) * States{nullptr, longest, 0}.row_size();
   const DType dtype = request.input(0).dtype;
   const auto run = [=](const KernelArguments& arguments) {
     const auto* labels = arguments.input<int64_t>(1);
@@ -108,7 +142,22 @@ std::unique_ptr<Kernel> prepare_ctc_loss(const spec::CtcLoss& spec, const Kernel
   return make_kernel(run, thread_count() * table_size * sizeof(double));
 }
 
-const Registration<spec::CtcLoss> kCtcLoss(prepare_ctc_loss, reals_only);
+}  // namespace
+}  // namespace glueball::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace glueball::cpu {
+namespace {
+
+HWY_EXPORT(prepare_ctc_loss);
+
+const Registration<spec::CtcLoss> kCtcLoss(
+    [](const spec::CtcLoss& spec, const KernelRequest& request) {
+      return HWY_DYNAMIC_DISPATCH(prepare_ctc_loss)(spec, request);
+    },
+    reals_only);
 
 }  // namespace
 }  // namespace glueball::cpu
+#endif

@@ -227,6 +227,10 @@ Fold choose_fold(Reduction reduction, DType dtype, bool along_lines) {
     return fold_for<Sum<double>>(along_lines);
   }
 #endif
+  if (reduction == Reduction::kSum) {  // unsigned lanes wrap
+    if (dtype == DType::kInt32) return fold_for<Sum<uint32_t>>(along_lines);
+    if (dtype == DType::kInt64) return fold_for<Sum<uint64_t>>(along_lines);
+  }
   if (dtype != DType::kFloat32) return nullptr;
   switch (reduction) {
     case Reduction::kSum:

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <numeric>
 #include <type_traits>
 
 #include "core/axes.h"
@@ -273,21 +274,68 @@ bool supports_scatter(const spec::Scatter& spec, const KernelRequest& request) {
   return spec.combine == Combine::kReplace || !is_half(request.output().dtype);
 }
 
-std::unique_ptr<Kernel> prepare_nonzero(const spec::NonZero& spec, const KernelRequest& request) {
-  return make_kernel([spec, shape = request.input(0).shape](const KernelArguments& arguments) {
-    const bool* mask = arguments.input<bool>(0);
-    const int64_t rank = static_cast<int64_t>(shape.size());
-    for (int64_t i = 0, found = 0; found < spec.count; ++i) {
-      if (!mask[i]) continue;
-      int64_t* coordinates = arguments.output<int64_t>() + found++ * rank;
-      int64_t rest = i;
-      for (int64_t axis = rank - 1; axis > 0; --axis) {
-        coordinates[axis] = rest % shape[axis];
-        rest /= shape[axis];
-      }
-      coordinates[0] = rest;
+// Writes the coordinates of the true elements of [first, end).
+void list_nonzero(const uint8_t* mask, const Shape& shape, int64_t first, int64_t end,
+                  int64_t* out) {
+  constexpr int64_t kChunk = 256;
+  const int64_t length = shape.back();
+  Ints line(shape.size() - 1);
+  for (int64_t line_start = 0, line_end = 0; first < end; first += kChunk) {
+    // Without a branch, which a mask would defeat.
+    int64_t found[kChunk];
+    int64_t count = 0;
+    for (int64_t i = first, last = std::min(first + kChunk, end); i < last; ++i) {
+      found[count] = i;
+      count += mask[i] != 0 ? 1 : 0;
     }
-  });
+    if (line.empty()) {
+      out = std::copy_n(found, count, out);
+      continue;
+    }
+    for (const int64_t i : std::span(found, count)) {
+      if (i >= line_end) {
+        int64_t rest = i / length;
+        line_start = rest * length;
+        line_end = line_start + length;
+        for (size_t axis = line.size(); axis-- > 0; rest /= shape[axis]) {
+          line[axis] = rest % shape[axis];
+        }
+      }
+      for (const int64_t coordinate : line) *out++ = coordinate;
+      *out++ = i - line_start;
+    }
+  }
+}
+
+int64_t count_true(const uint8_t* mask, int64_t count) {
+  constexpr int64_t kBlock = 128;  // a fixed length is vectorised at -O2
+  int64_t total = 0;
+  for (; count >= kBlock; count -= kBlock, mask += kBlock) {
+    uint8_t found = 0;
+    for (int64_t i = 0; i < kBlock; ++i) found += mask[i] != 0 ? 1 : 0;
+    total += found;
+  }
+  return total + count - std::count(mask, mask + count, 0);
+}
+
+// Pieces are counted first, so that each knows where its results start.
+std::unique_ptr<Kernel> prepare_nonzero(const spec::NonZero& /*spec*/,
+                                        const KernelRequest& request) {
+  const int64_t size = request.input(0).size();
+  const int64_t pieces = divide_up(size, kGrain);
+  const auto run = [=, shape = request.input(0).shape](const KernelArguments& arguments) {
+    const auto* mask = arguments.input<uint8_t>(0);
+    auto* starts = static_cast<int64_t*>(arguments.scratch);
+    parallel_tasks(pieces, [&](int64_t piece, int /*thread*/) {
+      starts[piece] = count_true(mask + piece * kGrain, std::min(kGrain, size - piece * kGrain));
+    });
+    std::exclusive_scan(starts, starts + pieces, starts, int64_t{0});
+    parallel_tasks(pieces, [&](int64_t piece, int /*thread*/) {
+      list_nonzero(mask, shape, piece * kGrain, std::min((piece + 1) * kGrain, size),
+                   arguments.output<int64_t>() + starts[piece] * std::ssize(shape));
+    });
+  };
+  return make_kernel(run, pieces * sizeof(int64_t));
 }
 
 // Running sums of floats are kept in float64, so that they do not drift or stall on a long axis.

@@ -2,7 +2,7 @@
 
 namespace glueball::cpu {
 
-// Without it, the factorisations and solvers of `linalg` throw.
+// Without it, QR, eigenvalues and singular values throw.
 bool has_lapack();
 
 }  // namespace glueball::cpu

@@ -1,5 +1,5 @@
-// Factorisations on LAPACK. Each matrix is copied to LAPACK's column-major order anyway, and is
-// widened to double on the way, so one set of routines serves both dtypes.
+// The factorisations that are left to LAPACK. Each matrix is copied to LAPACK's column-major order
+// anyway, and is widened to double on the way, so one set of routines serves both dtypes.
 #include "core/specs/linalg.h"
 
 #include <sys/mman.h>
@@ -10,18 +10,13 @@
 #include "core/axes.h"
 #include "core/element_types.h"
 #include "core/locks.h"
+#include "cpu/elimination.h"
 #include "cpu/lapack.h"
 #include "cpu/registry.h"
 
 // Fortran passes everything by address, and then the lengths of its strings.
 extern "C" {
-void dpotrf_(const char* triangle, const int* n, double* a, const int* lda, int* info, size_t);
-void dtrsm_(const char* side, const char* triangle, const char* transpose, const char* diagonal,
-            const int* m, const int* n, const double* alpha, const double* a, const int* lda,
-            double* b, const int* ldb, size_t, size_t, size_t, size_t);
 void dgetrf_(const int* m, const int* n, double* a, const int* lda, int* pivots, int* info);
-void dgetrs_(const char* transpose, const int* n, const int* columns, const double* a,
-             const int* lda, const int* pivots, double* b, const int* ldb, int* info, size_t);
 void dgeqrf_(const int* m, const int* n, double* a, const int* lda, double* tau, double* work,
              const int* work_size, int* info);
 void dorgqr_(const int* m, const int* n, const int* k, double* a, const int* lda, const double* tau,
@@ -65,27 +60,25 @@ class Problem {
       const Shape& shape = request.input(0).shape;
       const int64_t rows = shape[shape.size() - 2];
       const int64_t columns = shape.back();
-      const int64_t right = request.inputs.size() > 1 ? request.input(1).shape.back() : 0;
       const int64_t least = std::min(rows, columns);
       // The documented minima, with room for blocks of 64 columns.
       const int64_t squares = routine == Routine::kSvd              ? 4
                               : routine == Routine::kSymmetricEigen ? 2
                                                                     : 0;
       const int64_t doubles = squares * least * least + 72 * (rows + columns) + 1;
-      require(std::max({doubles, rows * columns, rows * right}) <= INT_MAX,
+      require(std::max(doubles, rows * columns) <= INT_MAX,
               "matrices of shape {} are too large for LAPACK", shape);
       m = static_cast<int>(rows), n = static_cast<int>(columns), k = static_cast<int>(least);
-      right_columns = static_cast<int>(right);
       work = static_cast<int>(doubles);
       integers = 8 * k + 3;
       const bool has_vectors = routine == Routine::kSvd || routine == Routine::kEigen;
-      second = has_vectors ? least * (rows + columns) : rows * right;
+      second = has_vectors ? least * (rows + columns) : 0;
     }
     size_t bytes() const {
       return (int64_t{m} * n + second + 2 * k + work + integers) * sizeof(double);
     }
 
-    int m, n, k, right_columns, work, integers;
+    int m, n, k, work, integers;
     int64_t second;
   };
 
@@ -101,20 +94,8 @@ class Problem {
         integers_(reinterpret_cast<int*>(work_ + sizes.work)) {}
 
   void solve(Routine routine) {
-    load(0, a_, m_, n_);
+    load();
     switch (routine) {
-      case Routine::kCholesky:
-        return cholesky();
-      case Routine::kSolveLower:
-        return solve_triangular("L");
-      case Routine::kSolveUpper:
-        return solve_triangular("U");
-      case Routine::kSolve:
-        return solve_general(true);
-      case Routine::kSolveOrZero:
-        return solve_general(false);
-      case Routine::kLogDeterminant:
-        return log_determinant();
       case Routine::kQr:
         return qr();
       case Routine::kSymmetricEigen:
@@ -123,15 +104,17 @@ class Problem {
         return eigen();
       case Routine::kSvd:
         return svd();
+      default:
+        return;
     }
   }
 
  private:
-  void load(size_t input, double* matrix, int64_t rows, int64_t columns) const {
+  void load() const {
     visit_real(dtype_, [&]<class T>() {
-      const T* source = arguments_.input<T>(input) + index_ * rows * columns;
-      for (int64_t i = 0; i < rows; ++i) {
-        for (int64_t j = 0; j < columns; ++j) matrix[j * rows + i] = *source++;
+      const T* source = arguments_.input<T>(0) + index_ * m_ * n_;
+      for (int64_t i = 0; i < m_; ++i) {
+        for (int64_t j = 0; j < n_; ++j) a(i, j) = *source++;
       }
     });
   }
@@ -160,46 +143,6 @@ class Problem {
 
   void check_converged() const {
     require(info_ == 0, "the iteration did not converge on matrix {} of the batch", index_);
-  }
-
-  void cholesky() {
-    dpotrf_("L", &n_, a_, &n_, &info_, 1);
-    require(info_ == 0, "matrix {} of the batch is not positive definite: see its row {}", index_,
-            info_ - 1);
-    store_each(0, n_, n_, [&](int64_t i, int64_t j) { return j <= i ? a(i, j) : 0; });
-  }
-
-  void solve_triangular(const char* triangle) {
-    const int columns = sizes_.right_columns;
-    const double one = 1;
-    load(1, b_, n_, columns);
-    dtrsm_("L", triangle, "N", "N", &n_, &columns, &one, a_, &n_, b_, &n_, 1, 1, 1, 1);
-    store(0, b_, n_, columns);
-  }
-
-  void solve_general(bool must_be_regular) {
-    const int columns = sizes_.right_columns;
-    dgetrf_(&n_, &n_, a_, &n_, integers_, &info_);
-    if (info_ == 0) {
-      load(1, b_, n_, columns);
-      dgetrs_("N", &n_, &columns, a_, &n_, integers_, b_, &n_, &info_, 1);
-    } else {
-      require(!must_be_regular, "matrix {} of the batch is singular", index_);
-      std::fill(b_, values_, 0);
-    }
-    store(0, b_, n_, columns);
-  }
-
-  void log_determinant() {
-    if (n_ != 0) dgetrf_(&n_, &n_, a_, &n_, integers_, &info_);
-    double sign = info_ == 0 ? 1 : 0;
-    double logarithm = 0;
-    for (int i = 0; i < n_; ++i) {
-      if (info_ == 0 && (a(i, i) < 0) != (integers_[i] != i + 1)) sign = -sign;
-      logarithm += std::log(std::abs(a(i, i)));
-    }
-    store(0, &sign, 1, 1);
-    store(1, &logarithm, 1, 1);
   }
 
   void qr() {
@@ -323,7 +266,12 @@ std::unique_ptr<Kernel> prepare_linalg(const spec::Linalg& linalg, const KernelR
 
 #endif
 
-const Registration<spec::Linalg> kLinalg(prepare_linalg, reals_only);
+const Registration<spec::Linalg> kLinalg(
+    [](const spec::Linalg& linalg, const KernelRequest& request) {
+      return is_elimination(linalg.routine) ? prepare_elimination(linalg.routine, request)
+                                            : prepare_linalg(linalg, request);
+    },
+    reals_only);
 
 }  // namespace
 

@@ -314,10 +314,18 @@ int32_t LoopProgram::apply(ElementOp op, DType dtype, Values operands) {
   if (const Loop loop = vector_loop(op, dtype)) {
     return add_step(loop, std::move(operands), dtype, vector_cost(op));
   }
+  if (const Loop loop = dtype == DType::kFloat32 ? widened_loop(op) : nullptr) {
+    for (int32_t& operand : operands) operand = cast(operand, dtype, DType::kFloat64);
+    return cast(add_step(loop, std::move(operands), DType::kFloat64, kScalarCost), DType::kFloat64,
+                dtype);
+  }
   if (const Loop loop = scalar_loop(op, dtype)) {
     return add_step(loop, std::move(operands), dtype, kScalarCost * vector_cost(op));
   }
-  const DType wider = is_half(dtype) ? DType::kFloat32 : widest_of_kind(dtype);
+  const bool suits_int32 = size_of(dtype) == 1 && vector_loop(op, DType::kInt32) != nullptr;
+  const DType wider = is_half(dtype) ? DType::kFloat32
+                      : suits_int32  ? DType::kInt32
+                                     : widest_of_kind(dtype);
   require(wider != dtype, "{} is not defined for {}", op, dtype);
   for (int32_t& operand : operands) operand = cast(operand, dtype, wider);
   return cast(apply(op, wider, std::move(operands)), wider, dtype);

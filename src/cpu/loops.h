@@ -20,9 +20,13 @@ constexpr DType widest_of_kind(DType dtype) {
   return dtype == DType::kUInt64 ? dtype : DType::kInt64;
 }
 
-// These four return null for what they lack. A test gives 0 or 1 in its operands' dtype.
+// These return null for what they lack. A test gives 0 or 1 in its operands' dtype.
 Loop scalar_loop(ElementOp op, DType dtype);
 Loop vector_loop(ElementOp op, DType dtype);
+// Those of the vector loops that leave unusual operands to the scalar functions.
+Loop function_loop(ElementOp op, DType dtype);
+// A vector loop on float64, which is right only for operands and results that are float32.
+Loop widened_loop(ElementOp op);
 // From any dtype to a widest one, and back.
 Loop scalar_cast_loop(DType from, DType to);
 Loop vector_cast_loop(DType from, DType to);

@@ -242,8 +242,6 @@ Loop narrowing_loop(DType to) {
 
 Loop scalar_loop(ElementOp op, DType dtype) {
   switch (dtype) {
-    case DType::kFloat32:  // common, and several times faster than in double
-      return op == kPower ? kLoop<float, scalar::power<float>> : nullptr;
     case DType::kFloat64:
       return real_loop(op);
     case DType::kInt64:

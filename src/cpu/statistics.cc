@@ -36,7 +36,8 @@ struct Sums {
 // most `kMostColumns` of their elements in a row.
 struct Block {
   const float* data;
-  const float* firsts;  // the start of its first group in the whole; null to measure from zero
+  const float*
+      firsts;  // the start of its first group in the whole; null if only squares are wanted
   int64_t rows;
   int64_t row_stride;
   int64_t groups;
@@ -73,8 +74,39 @@ HWY_INLINE void add_term(double term, double& values, double& squares) {
   squares += term * term;
 }
 
+// The sum of a group's squares, from short pieces in float32, which take half the time. Nothing if
+// that may have overflowed or lost digits to underflow.
+std::optional<double> plain_squares(const Block& block, int64_t group) {
+  constexpr int64_t kPiece = 128 * kLanes;
+  constexpr double kLeastPlain = 1e-25;
+  double total = 0;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    const float* x = block.data + row * block.row_stride + group * block.group_stride;
+    for (int64_t i = 0; i < block.run;) {
+      const int64_t end = std::min(i + kPiece, block.run);
+      const FloatVec zero = splat(0.0f);
+      FloatVec squares[4] = {zero, zero, zero, zero};
+      const auto add = [&](FloatVec terms, int j)
+                           HWY_ATTR { squares[j] = hn::MulAdd(terms, terms, squares[j]); };
+      for (; i + 4 * kLanes <= end; i += 4 * kLanes) {
+#pragma GCC unroll 4
+        for (int j = 0; j < 4; ++j) add(load(x + i + j * kLanes), j);
+      }
+      for_each_vector(end - i,
+                      [&](int64_t j, auto part) HWY_ATTR { add(load(x + i + j, part), 0); });
+      total += sum_of_lanes((squares[0] + squares[1]) + (squares[2] + squares[3]));
+      i = end;
+    }
+  }
+  return total >= kLeastPlain && std::isfinite(total) ? std::optional(total) : std::nullopt;
+}
+
 void sum_long_runs(const Block& block, Sums* sums) {
   for (int64_t group = 0; group < block.groups; ++group) {
+    if (const auto squares = block.firsts == nullptr ? plain_squares(block, group) : std::nullopt) {
+      sums[group] = {0, *squares};
+      continue;
+    }
     const double origin = origin_at(block.firsts, group * block.group_stride);
     const Vec<double> origins = splat(origin);
     const Vec<double> zero = splat(0.0);

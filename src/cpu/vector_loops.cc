@@ -9,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "cpu/vector_loops.cc"
 #include <hwy/foreach_target.h>
 
+#include "cpu/loops-inl.h"
 #include "cpu/simd_math-inl.h"
 #include "cpu/simd_narrow-inl.h"
 
@@ -26,116 +27,34 @@ Loop choose_cast_loop(DType /*from*/, DType /*to*/) { return nullptr; }
 namespace {
 
 using enum ElementOp;
+using loops::binary;
+using loops::ternary;
+using loops::unary;
 
-// Loops take two vectors at a time.
+template <class V>
+HWY_INLINE V constant(hn::TFromV<V> value) {
+  return splat(value);
+}
+template <class V, class Mask>
+HWY_INLINE V one_if(Mask mask) {
+  return hn::IfThenElseZero(mask, constant<V>(1));
+}
+template <class V, class Mask>
+HWY_INLINE V one_unless(Mask mask) {
+  return hn::IfThenZeroElse(mask, constant<V>(1));
+}
+template <class V>
+HWY_INLINE auto is_zero(V x) {
+  return x == constant<V>(0);
+}
+template <class V>
+HWY_INLINE auto is_positive(V x) {
+  return x > constant<V>(0);
+}
+
+// What float32, float64, int32 and int64 all have.
 template <class T>
-constexpr int64_t kPair = 2 * kLanesOf<T>;
-
-// For a tail, which is less than a pair. Out of line, since all loops share them.
-template <class T>
-HWY_NOINLINE void read_tail(const T* source, T* pair, int64_t count) {
-  constexpr int64_t kHalf = kLanesOf<T>;
-  store(load(source, std::min(count, kHalf)), pair);
-  store(count > kHalf ? load(source + kHalf, count - kHalf) : load(pair), pair + kHalf);
-}
-template <class T>
-HWY_NOINLINE void write_tail(const T* pair, T* target, int64_t count) {
-  for_each_vector<T>(
-      count, [&](int64_t i, auto part) HWY_ATTR { store(load(pair + i), target + i, part); });
-}
-
-// One operand of a loop. A repeated one is read from a pair of its own and never advances, so that
-// one loop serves arrays and scalars.
-template <class T>
-class Source {
- public:
-  HWY_INLINE void open(const void* elements, bool is_repeated, T* pair) {
-    next_ = static_cast<const T*>(elements);
-    step_ = is_repeated ? 0 : kPair<T>;
-    if (is_repeated) {
-      const Vec<T> value = splat(*next_);
-      store(value, pair);
-      store(value, pair + kLanesOf<T>);
-      next_ = pair;
-    }
-  }
-  HWY_INLINE void move_tail_to(T* pair, int64_t count) {
-    if (step_ != 0) read_tail(next_, pair, count);
-    next_ = pair;
-  }
-  HWY_INLINE Vec<T> half(int64_t which) const { return load(next_ + which * kLanesOf<T>); }
-  HWY_INLINE void advance() { next_ += step_; }
-
- private:
-  const T* next_ = nullptr;
-  int64_t step_ = 0;
-};
-
-template <int kOperands, class Function, class T>
-HWY_INLINE Vec<T> evaluate(const Source<T>& a, const Source<T>& b, const Source<T>& c,
-                           int64_t which) {
-  if constexpr (kOperands == 1) {
-    return Function()(a.half(which));
-  } else if constexpr (kOperands == 2) {
-    return Function()(a.half(which), b.half(which));
-  } else {
-    return Function()(a.half(which), b.half(which), c.half(which));
-  }
-}
-
-// The tail goes through the same instructions as the rest, which halves the code.
-template <class T, int kOperands, class Function>
-void run_loop(const void* const* inputs, void* output, int64_t count, unsigned flags) {
-  HWY_ALIGN T pairs[kOperands + 1][kPair<T>];
-  Source<T> a, b, c;
-  a.open(inputs[0], (flags & 1) != 0, pairs[1]);
-  if constexpr (kOperands > 1) b.open(inputs[1], (flags & 2) != 0, pairs[2]);
-  if constexpr (kOperands > 2) c.open(inputs[2], (flags & 4) != 0, pairs[3]);
-
-  const int64_t rest = count & (kPair<T> - 1);
-  T* target = static_cast<T*>(output);
-  T* const tail = target + (count - rest);
-  bool streams =
-      (flags & kStreamsOutput) != 0 && reinterpret_cast<uintptr_t>(target) % sizeof(Vec<T>) == 0;
-  T* end = tail;
-  for (bool is_tail = false;; is_tail = true, streams = false) {
-    for (; target != end; target += kPair<T>, a.advance(), b.advance(), c.advance()) {
-      const Vec<T> first = evaluate<kOperands, Function>(a, b, c, 0);
-      const Vec<T> second = evaluate<kOperands, Function>(a, b, c, 1);
-      if (HWY_UNLIKELY(streams)) {
-        hn::Stream(first, Tag<T>(), target);
-        hn::Stream(second, Tag<T>(), target + kLanesOf<T>);
-      } else {
-        store(first, target);
-        store(second, target + kLanesOf<T>);
-      }
-    }
-    if (rest == 0) return;
-    if (is_tail) return write_tail(pairs[0], tail, rest);
-    a.move_tail_to(pairs[1], rest);
-    if constexpr (kOperands > 1) b.move_tail_to(pairs[2], rest);
-    if constexpr (kOperands > 2) c.move_tail_to(pairs[3], rest);
-    target = pairs[0];
-    end = target + kPair<T>;
-  }
-}
-
-template <class T, class Function>
-Loop unary(Function /*function*/) {
-  return run_loop<T, 1, Function>;
-}
-template <class T, class Function>
-Loop binary(Function /*function*/) {
-  return run_loop<T, 2, Function>;
-}
-template <class T, class Function>
-Loop ternary(Function /*function*/) {
-  return run_loop<T, 3, Function>;
-}
-
-// What is cheap for float32, float64 and int32.
-template <class T>
-Loop arithmetic_loop(ElementOp op) {
+Loop number_loop(ElementOp op) {
   using V = Vec<T>;
   switch (op) {
     case kAdd:
@@ -143,38 +62,137 @@ Loop arithmetic_loop(ElementOp op) {
     case kSubtract:
       return binary<T>([](V a, V b) HWY_ATTR { return a - b; });
     case kMultiply:
-      return binary<T>([](V a, V b) HWY_ATTR { return a * b; });
+      if constexpr (std::is_same_v<T, int64_t>) {
+        return nullptr;
+      } else {
+        return binary<T>([](V a, V b) HWY_ATTR { return a * b; });
+      }
+    case kEqual:
+      return binary<T>([](V a, V b) HWY_ATTR { return one_if<V>(a == b); });
+    case kNotEqual:
+      return binary<T>([](V a, V b) HWY_ATTR { return one_unless<V>(a == b); });
+    case kLess:
+      return binary<T>([](V a, V b) HWY_ATTR { return one_if<V>(a < b); });
+    case kGreater:
+      return binary<T>([](V a, V b) HWY_ATTR { return one_if<V>(a > b); });
+    case kSelect:
+      return ternary<T>([](V condition, V a, V b)
+                            HWY_ATTR { return hn::IfThenElse(is_zero(condition), b, a); });
     default:
-      break;
+      return nullptr;
   }
-  if constexpr (std::is_floating_point_v<T>) {
-    switch (op) {
-      case kNegative:
-        return unary<T>([](V x) HWY_ATTR { return hn::Neg(x); });
-      case kAbs:
-        return unary<T>([](V x) HWY_ATTR { return hn::Abs(x); });
-      case kSquare:
-        return unary<T>([](V x) HWY_ATTR { return x * x; });
-      case kSqrt:
-        return unary<T>([](V x) HWY_ATTR { return hn::Sqrt(x); });
-      case kDivide:
-        return binary<T>([](V a, V b) HWY_ATTR { return a / b; });
-      case kMultiplyAdd:
-        return ternary<T>([](V a, V b, V c) HWY_ATTR { return hn::MulAdd(a, b, c); });
-      default:
-        break;
-    }
+}
+
+template <class T>
+Loop bitwise_loop(ElementOp op) {
+  using V = Vec<T>;
+  switch (op) {
+    case kBitwiseNot:
+      return unary<T>([](V x) HWY_ATTR { return hn::Not(x); });
+    case kBitwiseAnd:
+      return binary<T>([](V a, V b) HWY_ATTR { return hn::And(a, b); });
+    case kBitwiseOr:
+      return binary<T>([](V a, V b) HWY_ATTR { return hn::Or(a, b); });
+    case kBitwiseXor:
+      return binary<T>([](V a, V b) HWY_ATTR { return hn::Xor(a, b); });
+    default:
+      return nullptr;
   }
-  return nullptr;
+}
+
+Loop bool_loop(ElementOp op) {
+  using T = uint8_t;
+  switch (op) {
+    case kBitwiseNot:
+    case kLogicalNot:
+      return unary<T>([](Vec<T> x) HWY_ATTR { return one_if<Vec<T>>(is_zero(x)); });
+    case kLogicalAnd:
+      return bitwise_loop<T>(kBitwiseAnd);
+    case kLogicalOr:
+      return bitwise_loop<T>(kBitwiseOr);
+    case kLogicalXor:
+    case kNotEqual:
+      return bitwise_loop<T>(kBitwiseXor);
+    default:
+      return bitwise_loop<T>(op);
+  }
+}
+
+template <class T>
+Loop integer_loop(ElementOp op) {
+  using V = Vec<T>;
+  switch (op) {
+    case kMaximum:
+      return binary<T>([](V a, V b) HWY_ATTR { return hn::Max(a, b); });
+    case kMinimum:
+      return binary<T>([](V a, V b) HWY_ATTR { return hn::Min(a, b); });
+    case kClip:
+      return ternary<T>([](V x, V low, V high) HWY_ATTR { return hn::Min(hn::Max(x, low), high); });
+    case kLessEqual:
+      return binary<T>([](V a, V b) HWY_ATTR { return one_unless<V>(a > b); });
+    case kGreaterEqual:
+      return binary<T>([](V a, V b) HWY_ATTR { return one_unless<V>(a < b); });
+    default:
+      const Loop loop = bitwise_loop<T>(op);
+      return loop != nullptr ? loop : number_loop<T>(op);
+  }
+}
+
+template <class T>
+Loop real_loop(ElementOp op) {
+  using V = Vec<T>;
+  switch (op) {
+    case kNegative:
+      return unary<T>([](V x) HWY_ATTR { return hn::Neg(x); });
+    case kAbs:
+      return unary<T>([](V x) HWY_ATTR { return hn::Abs(x); });
+    case kSign:
+      return unary<T>([](V x) HWY_ATTR {
+        return hn::IfThenElseZero(is_positive(hn::Abs(x)), hn::CopySign(constant<V>(1), x));
+      });
+    case kSquare:
+      return unary<T>([](V x) HWY_ATTR { return x * x; });
+    case kRelu:
+      return unary<T>([](V x) HWY_ATTR { return at_least(x, constant<V>(0)); });
+    case kFloor:
+      return unary<T>([](V x) HWY_ATTR { return hn::Floor(x); });
+    case kReciprocal:
+      return unary<T>([](V x) HWY_ATTR { return constant<V>(1) / x; });
+    case kSqrt:
+      return unary<T>([](V x) HWY_ATTR { return hn::Sqrt(x); });
+    case kRsqrt:
+      return unary<T>([](V x) HWY_ATTR { return constant<V>(1) / hn::Sqrt(x); });
+    case kDivide:
+      return binary<T>([](V a, V b) HWY_ATTR { return a / b; });
+    case kMaximum:
+      return binary<T>([](V a, V b)
+                           HWY_ATTR { return hn::IfThenElse(hn::IsNaN(b), b, at_least(a, b)); });
+    case kMinimum:
+      return binary<T>([](V a, V b)
+                           HWY_ATTR { return hn::IfThenElse(hn::IsNaN(b), b, at_most(a, b)); });
+    case kReluGradient:
+      return binary<T>([](V g, V y) HWY_ATTR {
+        return hn::IfThenElse(is_positive(y), g, at_least(y, constant<V>(0)));
+      });
+    case kSigmoidGradient:
+      return binary<T>([](V g, V y) HWY_ATTR { return g * y * (constant<V>(1) - y); });
+    case kTanhGradient:
+      return binary<T>([](V g, V y) HWY_ATTR { return g * hn::NegMulAdd(y, y, constant<V>(1)); });
+    case kLessEqual:
+      return binary<T>([](V a, V b) HWY_ATTR { return one_if<V>(a <= b); });
+    case kGreaterEqual:
+      return binary<T>([](V a, V b) HWY_ATTR { return one_if<V>(a >= b); });
+    case kClip:
+      return ternary<T>([](V x, V low, V high) HWY_ATTR { return clamp(x, low, high); });
+    case kMultiplyAdd:
+      return ternary<T>([](V a, V b, V c) HWY_ATTR { return hn::MulAdd(a, b, c); });
+    default:
+      return number_loop<T>(op);
+  }
 }
 
 using V = FloatVec;
 using Mask = hn::Mask<Tag<float>>;
-
-HWY_INLINE V one_if(Mask mask) { return hn::IfThenElseZero(mask, splat(1.0f)); }
-HWY_INLINE V one_unless(Mask mask) { return hn::IfThenZeroElse(mask, splat(1.0f)); }
-HWY_INLINE Mask is_zero(V x) { return x == splat(0.0f); }
-HWY_INLINE Mask is_positive(V x) { return x > splat(0.0f); }
 
 HWY_NOINLINE void sine_of_lanes(float* lanes, bool is_cosine) {
   for (int64_t i = 0; i < kLanes; ++i) {
@@ -212,14 +230,6 @@ HWY_INLINE V sine(V x) {
 Loop float32_loop(ElementOp op) {
   using T = float;
   switch (op) {
-    case kSign:
-      return unary<T>([](V x) HWY_ATTR {
-        return hn::IfThenElseZero(is_positive(hn::Abs(x)), hn::CopySign(splat(1.0f), x));
-      });
-    case kRelu:
-      return unary<T>([](V x) HWY_ATTR { return at_least(x, splat(0.0f)); });
-    case kFloor:
-      return unary<T>([](V x) HWY_ATTR { return hn::Floor(x); });
     case kCeil:
       return unary<T>([](V x) HWY_ATTR { return hn::Ceil(x); });
     case kTrunc:
@@ -229,12 +239,8 @@ Loop float32_loop(ElementOp op) {
     case kRoundHalfAway:
       return unary<T>([](V x) HWY_ATTR {
         const V whole = hn::Trunc(x);
-        return whole + hn::CopySign(one_if(hn::Abs(x - whole) >= splat(0.5f)), x);
+        return whole + hn::CopySign(one_if<V>(hn::Abs(x - whole) >= splat(0.5f)), x);
       });
-    case kReciprocal:
-      return unary<T>([](V x) HWY_ATTR { return splat(1.0f) / x; });
-    case kRsqrt:
-      return unary<T>([](V x) HWY_ATTR { return splat(1.0f) / hn::Sqrt(x); });
     case kExp:
       return unary<T>([](V x) HWY_ATTR { return simd::exp(x); });
     case kExpm1:
@@ -258,57 +264,90 @@ Loop float32_loop(ElementOp op) {
     case kGelu:
       return unary<T>([](V x) HWY_ATTR { return simd::gelu(x); });
     case kLogicalNot:
-      return unary<T>([](V x) HWY_ATTR { return one_if(is_zero(x)); });
+      return unary<T>([](V x) HWY_ATTR { return one_if<V>(is_zero(x)); });
     case kIsNan:
-      return unary<T>([](V x) HWY_ATTR { return one_if(hn::IsNaN(x)); });
+      return unary<T>([](V x) HWY_ATTR { return one_if<V>(hn::IsNaN(x)); });
     case kIsFinite:
-      return unary<T>([](V x) HWY_ATTR { return one_if(hn::IsFinite(x)); });
-    case kMaximum:
-      return binary<T>([](V a, V b)
-                           HWY_ATTR { return hn::IfThenElse(hn::IsNaN(b), b, at_least(a, b)); });
-    case kMinimum:
-      return binary<T>([](V a, V b)
-                           HWY_ATTR { return hn::IfThenElse(hn::IsNaN(b), b, at_most(a, b)); });
+      return unary<T>([](V x) HWY_ATTR { return one_if<V>(hn::IsFinite(x)); });
     case kLeakyRelu:
       return binary<T>([](V x, V slope)
                            HWY_ATTR { return hn::IfThenElse(is_positive(x), x, x * slope); });
-    case kReluGradient:
-      return binary<T>([](V g, V y) HWY_ATTR {
-        return hn::IfThenElse(is_positive(y), g, at_least(y, splat(0.0f)));
-      });
-    case kSigmoidGradient:
-      return binary<T>([](V g, V y) HWY_ATTR { return g * y * (splat(1.0f) - y); });
-    case kTanhGradient:
-      return binary<T>([](V g, V y) HWY_ATTR { return g * hn::NegMulAdd(y, y, splat(1.0f)); });
     case kGeluGradient:
       return binary<T>([](V g, V x) HWY_ATTR { return g * simd::gelu_derivative(x); });
-    case kEqual:
-      return binary<T>([](V a, V b) HWY_ATTR { return one_if(a == b); });
-    case kNotEqual:
-      return binary<T>([](V a, V b) HWY_ATTR { return one_unless(a == b); });
-    case kLess:
-      return binary<T>([](V a, V b) HWY_ATTR { return one_if(a < b); });
-    case kLessEqual:
-      return binary<T>([](V a, V b) HWY_ATTR { return one_if(a <= b); });
-    case kGreater:
-      return binary<T>([](V a, V b) HWY_ATTR { return one_if(a > b); });
-    case kGreaterEqual:
-      return binary<T>([](V a, V b) HWY_ATTR { return one_if(a >= b); });
     case kLogicalAnd:
       return binary<T>([](V a, V b)
-                           HWY_ATTR { return one_unless(hn::Or(is_zero(a), is_zero(b))); });
+                           HWY_ATTR { return one_unless<V>(hn::Or(is_zero(a), is_zero(b))); });
     case kLogicalOr:
       return binary<T>([](V a, V b)
-                           HWY_ATTR { return one_unless(hn::And(is_zero(a), is_zero(b))); });
-    case kSelect:
-      return ternary<T>([](V condition, V a, V b)
-                            HWY_ATTR { return hn::IfThenElse(is_zero(condition), b, a); });
-    case kClip:
-      return ternary<T>([](V x, V low, V high) HWY_ATTR { return clamp(x, low, high); });
+                           HWY_ATTR { return one_unless<V>(hn::And(is_zero(a), is_zero(b))); });
+    case kLogicalXor:
+      return binary<T>([](V a, V b)
+                           HWY_ATTR { return one_if<V>(hn::Xor(is_zero(a), is_zero(b))); });
+    case kIsInf:
+      return unary<T>([](V x) HWY_ATTR { return one_if<V>(hn::IsInf(x)); });
+    case kCopysign:
+      return binary<T>([](V a, V b) HWY_ATTR { return hn::CopySign(a, b); });
+    case kRoundHalfDown:
+      return unary<T>([](V x) HWY_ATTR {
+        return hn::IfThenElse(hn::Round(x) - x == splat(0.5f), hn::Floor(x), hn::Round(x));
+      });
     default:
-      return arithmetic_loop<T>(op);
+      return real_loop<T>(op);
   }
 }
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2  // elsewhere Highway may not keep infinities
+
+HWY_INLINE V load_halves(const Float16* source) {
+  const hn::Rebind<hwy::float16_t, Tag<float>> halves;
+  const auto* bits = reinterpret_cast<const hwy::float16_t*>(source);
+  return hn::PromoteTo(Tag<float>(), hn::LoadU(halves, bits));
+}
+
+HWY_INLINE void store_halves(V values, Float16* target) {
+  const hn::Rebind<hwy::float16_t, Tag<float>> halves;
+  hn::StoreU(hn::DemoteTo(halves, values), halves, reinterpret_cast<hwy::float16_t*>(target));
+}
+
+template <ElementOp kOp, class Real>
+HWY_INLINE Real combine(Real a, Real b) {
+  return kOp == kAdd ? a + b : kOp == kSubtract ? a - b : kOp == kMultiply ? a * b : a / b;
+}
+
+// Arithmetic is too cheap to pay for separate loops that widen and narrow.
+template <ElementOp kOp>
+void run_on_halves(const void* const* inputs, void* output, int64_t count, unsigned flags) {
+  const auto* a = static_cast<const Float16*>(inputs[0]);
+  const auto* b = static_cast<const Float16*>(inputs[1]);
+  auto* results = static_cast<Float16*>(output);
+  const bool repeats_a = (flags & 1) != 0;
+  const bool repeats_b = (flags & 2) != 0;
+  const float first_a = *a;
+  const float first_b = *b;
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    store_halves(combine<kOp>(repeats_a ? splat(first_a) : load_halves(a + i),
+                              repeats_b ? splat(first_b) : load_halves(b + i)),
+                 results + i);
+  }
+  for (; i < count; ++i) {
+    results[i] = Float16(combine<kOp, float>(repeats_a ? a[0] : a[i], repeats_b ? b[0] : b[i]));
+  }
+}
+
+Loop float16_loop(ElementOp op) {
+  return op == kAdd        ? run_on_halves<kAdd>
+         : op == kSubtract ? run_on_halves<kSubtract>
+         : op == kMultiply ? run_on_halves<kMultiply>
+         : op == kDivide   ? run_on_halves<kDivide>
+                           : nullptr;
+}
+
+#else
+
+Loop float16_loop(ElementOp /*op*/) { return nullptr; }
+
+#endif
 
 // Casts take blocks of a fixed size, which compilers vectorise even at -O2.
 constexpr int64_t kCastBlock = 64;
@@ -319,15 +358,12 @@ HWY_INLINE bool cast_block(const From* HWY_RESTRICT source, To* HWY_RESTRICT tar
   if constexpr (std::is_same_v<From, BFloat16> || std::is_same_v<To, BFloat16>) {
     for (int64_t i = 0; i < kCastBlock; i += kLanes) store_real(load_real(source + i), target + i);
   } else if constexpr (kIsHalf<From> || kIsHalf<To>) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2  // elsewhere Highway may not keep infinities
-    const hn::Rebind<hwy::float16_t, Tag<float>> halves;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
     for (int64_t i = 0; i < kCastBlock; i += kLanes) {
       if constexpr (kIsHalf<From>) {
-        const auto* bits = reinterpret_cast<const hwy::float16_t*>(source + i);
-        store(hn::PromoteTo(Tag<float>(), hn::LoadU(halves, bits)), target + i);
+        store(load_halves(source + i), target + i);
       } else {
-        auto* bits = reinterpret_cast<hwy::float16_t*>(target + i);
-        hn::StoreU(hn::DemoteTo(halves, load(source + i)), halves, bits);
+        store_halves(load(source + i), target + i);
       }
     }
 #else
@@ -360,9 +396,9 @@ void run_cast(const void* const* inputs, void* output, int64_t count, unsigned f
   }
 }
 
-template <class T>
-Loop float32_cast(bool to_float32) {
-  return to_float32 ? run_cast<T, float> : run_cast<float, T>;
+template <class Common, class Other>
+Loop cast_between(bool to_common) {
+  return to_common ? run_cast<Other, Common> : run_cast<Common, Other>;
 }
 
 }  // namespace
@@ -371,33 +407,49 @@ Loop choose_loop(ElementOp op, DType dtype) {
   switch (dtype) {
     case DType::kFloat32:
       return float32_loop(op);
+    case DType::kFloat16:
+      return float16_loop(op);
 #if HWY_HAVE_FLOAT64
     case DType::kFloat64:
-      return arithmetic_loop<double>(op);
+      return real_loop<double>(op);
 #endif
+    case DType::kBool:
+      return bool_loop(op);
     case DType::kInt32:
-      return arithmetic_loop<int32_t>(op);
+      return integer_loop<int32_t>(op);
+    case DType::kInt64:
+      return integer_loop<int64_t>(op);
     default:
       return nullptr;
   }
 }
 
 Loop choose_cast_loop(DType from, DType to) {
+  if (from == DType::kInt32 || to == DType::kInt32) {
+    const bool to_int32 = to == DType::kInt32;
+    const DType other = to_int32 ? from : to;
+    if (other == DType::kBool) return cast_between<int32_t, bool>(to_int32);
+    if (other == DType::kUInt8) return cast_between<int32_t, uint8_t>(to_int32);
+    if (other == DType::kInt8) return cast_between<int32_t, int8_t>(to_int32);
+    if (other == DType::kInt64) return cast_between<int32_t, int64_t>(to_int32);
+  }
   const bool to_float32 = to == DType::kFloat32;
   if (!to_float32 && from != DType::kFloat32) return nullptr;
   switch (to_float32 ? from : to) {
     case DType::kFloat64:
-      return float32_cast<double>(to_float32);
+      return cast_between<float, double>(to_float32);
     case DType::kFloat16:
-      return float32_cast<Float16>(to_float32);
+      return cast_between<float, Float16>(to_float32);
     case DType::kBFloat16:
-      return float32_cast<BFloat16>(to_float32);
+      return cast_between<float, BFloat16>(to_float32);
     case DType::kInt32:
-      return float32_cast<int32_t>(to_float32);
+      return cast_between<float, int32_t>(to_float32);
+    case DType::kInt64:
+      return cast_between<float, int64_t>(to_float32);
     case DType::kUInt8:
-      return float32_cast<uint8_t>(to_float32);
+      return cast_between<float, uint8_t>(to_float32);
     case DType::kBool:
-      return float32_cast<bool>(to_float32);
+      return cast_between<float, bool>(to_float32);
     default:
       return nullptr;
   }
@@ -414,7 +466,10 @@ namespace glueball::cpu {
 HWY_EXPORT(choose_loop);
 HWY_EXPORT(choose_cast_loop);
 
-Loop vector_loop(ElementOp op, DType dtype) { return HWY_DYNAMIC_DISPATCH(choose_loop)(op, dtype); }
+Loop vector_loop(ElementOp op, DType dtype) {
+  const Loop loop = HWY_DYNAMIC_DISPATCH(choose_loop)(op, dtype);
+  return loop != nullptr ? loop : function_loop(op, dtype);
+}
 
 Loop vector_cast_loop(DType from, DType to) {
   return HWY_DYNAMIC_DISPATCH(choose_cast_loop)(from, to);

@@ -5,6 +5,7 @@
 #include "core/axes.h"
 #include "core/check.h"
 #include "primitives/copies.h"
+#include "primitives/expression.h"
 #include "primitives/primitive.h"
 
 namespace glueball {
@@ -26,7 +27,182 @@ int64_t distinct_elements(const Layout& layout) {
   return count;
 }
 
-// Dense, with the axis order of the operand that takes the most memory.
+Array array_of(const Operand& operand, const Array& like) {
+  return operand.array() != nullptr ? *operand.array() : scalar_like(operand.number(), like);
+}
+
+Array apply_to_two(spec::Map spec, const Operand& a, const Operand& b) {
+  const Array* like = a.array() != nullptr ? a.array() : b.array();
+  require(like != nullptr, "{} needs at least one array", spec.op);
+  return apply_one(spec, {array_of(a, *like), array_of(b, *like)});
+}
+
+// The derivative of digamma: a reflection, a recurrence, and then the asymptotic series.
+Expression trigamma(const Expression& x) {
+  constexpr double kPi = std::numbers::pi;
+  const Expression is_reflected = map(kLess, x, 0.5);
+  Expression z = select(is_reflected, 1 - x, x);
+  Expression total = 0;
+  for (int step = 0; step < 12; ++step, z = z + 1) total = total + 1 / square(z);
+  const Expression t = 1 / square(z);
+  const Expression series = 1. / 6 - t * (1. / 30 - t * (1. / 42 - t / 30));
+  total = total + (1 + t * series) / z + t / 2;
+  const Expression sine = map(kSin, select(is_reflected, x, 0.5) * kPi);
+  return select(is_reflected, kPi * kPi / square(sine) - total, total);
+}
+
+// Null where the gradient is zero. Only what `Rules::saves` names may be read.
+Expression unary_gradient(ElementOp op, const Expression& g, const Expression& x,
+                          const Expression& y) {
+  using std::numbers::inv_sqrtpi;
+  switch (op) {
+    case kNegative:
+      return -g;
+    case kAbs:
+      return g * map(kSign, x);
+    case kSquare:
+      return g * (x + x);
+    case kRelu:
+      return map(kReluGradient, g, y);
+    case kReciprocal:
+      return -g * square(y);
+    case kSqrt:
+      return g / (y + y);
+    case kRsqrt:
+      return g * (-0.5 * y * square(y));
+    case kCbrt:
+      return g / (3 * square(y));
+    case kExp:
+      return g * y;
+    case kExpm1:
+      return g * exp(x);
+    case kLog:
+      return g / x;
+    case kLog2:
+      return g / (x * std::numbers::ln2);
+    case kLog10:
+      return g / (x * std::numbers::ln10);
+    case kLog1p:
+      return g / (x + 1);
+    case kSin:
+      return g * map(kCos, x);
+    case kCos:
+      return -g * map(kSin, x);
+    case kTan:
+      return g * (1 + square(y));
+    case kArcsin:
+      return g * rsqrt((1 - x) * (1 + x));
+    case kArccos:
+      return -g * rsqrt((1 - x) * (1 + x));
+    case kArctan:
+      return g / (1 + square(x));
+    case kSinh:
+      return g * map(kCosh, x);
+    case kCosh:
+      return g * map(kSinh, x);
+    case kTanh:
+      return map(kTanhGradient, g, y);
+    case kArcsinh:
+      return g / map(kHypot, x, 1);
+    case kArccosh:
+      return g * rsqrt((x - 1) * (x + 1));
+    case kArctanh:
+      return g / ((1 - x) * (1 + x));
+    case kSigmoid:
+      return map(kSigmoidGradient, g, y);
+    case kSoftplus:
+      return g * sigmoid(x);
+    case kErf:
+      return g * (2 * inv_sqrtpi * exp(-square(x)));
+    case kErfinv:
+      return g * (0.5 / inv_sqrtpi * exp(square(y)));
+    case kGelu:
+      return map(kGeluGradient, g, x);
+    case kGamma:
+      return g * y * map(kDigamma, x);
+    case kLogGamma:
+      return g * map(kDigamma, x);
+    case kDigamma:
+      return g * trigamma(x);
+    default:
+      return {};
+  }
+}
+
+// `g` where the condition is nonzero, or else where it is zero.
+Expression routed(const Expression& g, const Expression& condition, bool where_true) {
+  return where_true ? select(condition, g, 0) : select(condition, 0, g);
+}
+
+// The gradient of `a`, or else of `b`, with the same conventions.
+Expression binary_gradient(ElementOp op, DType dtype, bool of_a, const Expression& g,
+                           const Expression& a, const Expression& b, const Expression& y) {
+  switch (op) {
+    case kAdd:
+      return g;
+    case kSubtract:
+      return of_a ? g : -g;
+    case kMultiply:
+      return g * (of_a ? b : a);
+    case kDivide:
+      return of_a ? g / b : -(g / b) * (a / b);
+    case kMod:
+    case kFmod:
+      if (!is_floating(dtype)) return {};
+      return of_a ? g : -g * map(op == kMod ? kFloor : kTrunc, a / b);
+    case kPower:
+      // The guards keep the gradients at a base of zero from being 0 * infinity.
+      if (of_a) return g * b * map(kPower, a, b - map(kNotEqual, b, 0));
+      return is_floating(dtype) ? g * y * log(a + map(kEqual, a, 0)) : Expression();
+    case kMaximum:
+      return routed(g, map(kGreaterEqual, a, b), of_a);
+    case kMinimum:
+      return routed(g, map(kLessEqual, a, b), of_a);
+    // At the origin these two have no gradient, and give 0.
+    case kHypot:
+      return g * ((of_a ? a : b) / select(y, y, 1));
+    case kArctan2: {
+      const Expression distance = map(kHypot, a, b);
+      const Expression divisor = select(distance, distance, 1);
+      return g * ((of_a ? b : -a) / divisor / divisor);
+    }
+    case kCopysign:
+      return of_a ? g * map(kCopysign, 1, a) * map(kCopysign, 1, b) : Expression();
+    case kLeakyRelu:
+      return of_a ? select(map(kGreater, a, 0), g, g * b) : g * minimum(a, 0);
+    case kReluGradient:
+      return of_a ? map(op, g, b) : Expression();
+    case kSigmoidGradient:
+      return of_a ? map(op, g, b) : g * a * (1 - 2 * b);
+    case kTanhGradient:
+      return of_a ? map(op, g, b) : g * a * (-2 * b);
+    case kGeluGradient: {
+      if (of_a) return map(op, g, b);
+      constexpr double kPeakDensity = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+      return g * a * (kPeakDensity * exp(-0.5 * square(b))) * (2 - square(b));
+    }
+    default:
+      return {};
+  }
+}
+
+Expression ternary_gradient(ElementOp op, size_t input, const Expression& g, Arrays operands) {
+  const Expression a = operands[0];
+  const Expression b = operands[1];
+  const Expression c = operands[2];
+  switch (op) {
+    case kSelect:
+      return input == 0 ? Expression() : routed(g, a, input == 1);
+    case kMultiplyAdd:
+      return input == 2 ? g : g * (input == 0 ? b : a);
+    default:
+      if (input == 0) return routed(g, map(kEqual, clip(a, b, c), a), true);
+      return routed(g, input == 1 ? map(kLess, a, b) : map(kGreater, a, c), true);
+  }
+}
+
+}  // namespace
+
 Layout result_layout(Arrays operands, DType dtype) {
   const Layout* leader = &operands[0].layout();
   const auto follows = [&](const Array& x) { return x.rank() == 0 || x.shape() == leader->shape; };
@@ -53,181 +229,6 @@ Layout result_layout(Arrays operands, DType dtype) {
   return Layout::dense_like(shape == leader->shape ? *leader : broadcast_layout(*leader, shape),
                             dtype);
 }
-
-Array array_of(const Operand& operand, const Array& like) {
-  return operand.array() != nullptr ? *operand.array() : scalar_like(operand.number(), like);
-}
-
-Array apply_to_two(spec::Map spec, const Operand& a, const Operand& b) {
-  const Array* like = a.array() != nullptr ? a.array() : b.array();
-  require(like != nullptr, "{} needs at least one array", spec.op);
-  return apply_one(spec, {array_of(a, *like), array_of(b, *like)});
-}
-
-// The derivative of digamma: a reflection, a recurrence, and then the asymptotic series.
-Array trigamma(const Array& x) {
-  constexpr double kPi = std::numbers::pi;
-  const Array is_reflected = map(kLess, x, 0.5);
-  Array z = select(is_reflected, 1 - x, x);
-  Array total = zeros_like(x);
-  for (int step = 0; step < 12; ++step, z = z + 1) total = total + 1 / square(z);
-  const Array t = 1 / square(z);
-  const Array series = 1. / 6 - t * (1. / 30 - t * (1. / 42 - t / 30));
-  total = total + (1 + t * series) / z + t / 2;
-  const Array sine = map(kSin, {select(is_reflected, x, 0.5) * kPi});
-  return select(is_reflected, kPi * kPi / square(sine) - total, total);
-}
-
-// Null where the gradient is zero. Only what `Rules::saves` names may be read.
-Array unary_gradient(ElementOp op, const Array& g, const Array& x, const Array& y) {
-  using std::numbers::inv_sqrtpi;
-  switch (op) {
-    case kNegative:
-      return -g;
-    case kAbs:
-      return g * map(kSign, {x});
-    case kSquare:
-      return g * (x + x);
-    case kRelu:
-      return map(kReluGradient, g, y);
-    case kReciprocal:
-      return -g * square(y);
-    case kSqrt:
-      return g / (y + y);
-    case kRsqrt:
-      return g * (-0.5 * y * square(y));
-    case kCbrt:
-      return g / (3 * square(y));
-    case kExp:
-      return g * y;
-    case kExpm1:
-      return g * exp(x);
-    case kLog:
-      return g / x;
-    case kLog2:
-      return g / (x * std::numbers::ln2);
-    case kLog10:
-      return g / (x * std::numbers::ln10);
-    case kLog1p:
-      return g / (x + 1);
-    case kSin:
-      return g * map(kCos, {x});
-    case kCos:
-      return -g * map(kSin, {x});
-    case kTan:
-      return g * (1 + square(y));
-    case kArcsin:
-      return g * rsqrt((1 - x) * (1 + x));
-    case kArccos:
-      return -g * rsqrt((1 - x) * (1 + x));
-    case kArctan:
-      return g / (1 + square(x));
-    case kSinh:
-      return g * map(kCosh, {x});
-    case kCosh:
-      return g * map(kSinh, {x});
-    case kTanh:
-      return map(kTanhGradient, g, y);
-    case kArcsinh:
-      return g / map(kHypot, x, 1);
-    case kArccosh:
-      return g * rsqrt((x - 1) * (x + 1));
-    case kArctanh:
-      return g / ((1 - x) * (1 + x));
-    case kSigmoid:
-      return map(kSigmoidGradient, g, y);
-    case kSoftplus:
-      return g * sigmoid(x);
-    case kErf:
-      return g * (2 * inv_sqrtpi * exp(-square(x)));
-    case kErfinv:
-      return g * (0.5 / inv_sqrtpi * exp(square(y)));
-    case kGelu:
-      return map(kGeluGradient, g, x);
-    case kGamma:
-      return g * y * map(kDigamma, {x});
-    case kLogGamma:
-      return g * map(kDigamma, {x});
-    case kDigamma:
-      return g * trigamma(x);
-    default:
-      return {};
-  }
-}
-
-// `g` where the condition is nonzero, or else where it is zero.
-Array routed(const Array& g, const Array& condition, bool where_true) {
-  return where_true ? select(condition, g, 0) : select(condition, 0, g);
-}
-
-// The gradient of `a`, or else of `b`, with the same conventions.
-Array binary_gradient(ElementOp op, bool of_a, const Array& g, const Array& a, const Array& b,
-                      const Array& y) {
-  switch (op) {
-    case kAdd:
-      return g;
-    case kSubtract:
-      return of_a ? g : -g;
-    case kMultiply:
-      return g * (of_a ? b : a);
-    case kDivide:
-      return of_a ? g / b : -(g / b) * (a / b);
-    case kMod:
-    case kFmod:
-      if (!is_floating(g.dtype())) return {};
-      return of_a ? g : -g * map(op == kMod ? kFloor : kTrunc, {a / b});
-    case kPower:
-      // The guards keep the gradients at a base of zero from being 0 * infinity.
-      if (of_a) return g * b * power(a, b - map(kNotEqual, b, 0));
-      return is_floating(g.dtype()) ? g * y * log(a + map(kEqual, a, 0)) : Array();
-    case kMaximum:
-      return routed(g, map(kGreaterEqual, a, b), of_a);
-    case kMinimum:
-      return routed(g, map(kLessEqual, a, b), of_a);
-    // At the origin these two have no gradient, and give 0.
-    case kHypot:
-      return g * ((of_a ? a : b) / select(y, y, 1));
-    case kArctan2: {
-      const Array distance = map(kHypot, a, b);
-      const Array divisor = select(distance, distance, 1);
-      return g * ((of_a ? b : -a) / divisor / divisor);
-    }
-    case kCopysign:
-      return of_a ? g * map(kCopysign, 1, a) * map(kCopysign, 1, b) : Array();
-    case kLeakyRelu:
-      return of_a ? select(map(kGreater, a, 0), g, g * b) : g * minimum(a, 0);
-    case kReluGradient:
-      return of_a ? map(op, g, b) : Array();
-    case kSigmoidGradient:
-      return of_a ? map(op, g, b) : g * a * (1 - 2 * b);
-    case kTanhGradient:
-      return of_a ? map(op, g, b) : g * a * (-2 * b);
-    case kGeluGradient: {
-      if (of_a) return map(op, g, b);
-      constexpr double kPeakDensity = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
-      return g * a * (kPeakDensity * exp(-0.5 * square(b))) * (2 - square(b));
-    }
-    default:
-      return {};
-  }
-}
-
-Array ternary_gradient(ElementOp op, size_t input, const Array& g, Arrays operands) {
-  const Array& a = operands[0];
-  const Array& b = operands[1];
-  const Array& c = operands[2];
-  switch (op) {
-    case kSelect:
-      return input == 0 ? Array() : routed(g, a, input == 1);
-    case kMultiplyAdd:
-      return input == 2 ? g : g * (input == 0 ? b : a);
-    default:
-      if (input == 0) return routed(g, map(kEqual, map(kClip, operands), a), true);
-      return routed(g, input == 1 ? map(kLess, a, b) : map(kGreater, a, c), true);
-  }
-}
-
-}  // namespace
 
 template <>
 struct Rules<spec::Map> {
@@ -282,11 +283,12 @@ struct Rules<spec::Map> {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!backward.needs(i)) continue;
       if (inputs.size() == 1) {
-        backward.set(i, unary_gradient(spec.op, g, inputs[0], y));
+        backward.set(i, unary_gradient(spec.op, g, inputs[0], y).array());
       } else if (inputs.size() == 2) {
-        backward.set(i, binary_gradient(spec.op, i == 0, g, inputs[0], inputs[1], y));
+        backward.set(
+            i, binary_gradient(spec.op, g.dtype(), i == 0, g, inputs[0], inputs[1], y).array());
       } else {
-        backward.set(i, ternary_gradient(spec.op, i, g, inputs));
+        backward.set(i, ternary_gradient(spec.op, i, g, inputs).array());
       }
     }
   }
@@ -377,7 +379,7 @@ Array maximum(const Operand& a, const Operand& b) { return map(kMaximum, a, b); 
 Array minimum(const Operand& a, const Operand& b) { return map(kMinimum, a, b); }
 
 Array power(const Operand& base, const Operand& exponent) {
-  // The usual exponents have vector loops, and a general power has none.
+  // A general power costs a logarithm and an exponential.
   if (base.array() != nullptr && exponent.array() == nullptr) {
     const Array& x = *base.array();
     const double n = exponent.number().real();

@@ -228,7 +228,8 @@ Array put_along_axis(const Array& base, const Array& positions, int64_t axis, co
 
 Array nonzero(const Array& x) {
   const Array mask = row_major(cast(x, DType::kBool));
-  const Scalar count = sum(cast(mask, DType::kInt64), axis_range(0, x.rank())).item();
+  const DType counter = x.size() <= INT32_MAX ? DType::kInt32 : DType::kInt64;
+  const Scalar count = sum(cast(mask, counter), axis_range(0, x.rank())).item();
   return apply_one(spec::NonZero{count.integer()}, {mask});
 }
 

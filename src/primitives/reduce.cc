@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
+#include "primitives/expression.h"
 #include "primitives/primitive.h"
 #include "primitives/wide_reduce.h"
 #include "trace/derived_size.h"
@@ -31,14 +32,14 @@ Layout reduced_layout(Reduction reduction, const Array& x, const Ints& axes, DTy
 }
 
 // For each element, the product of the others. Zeros are set aside, so that none is a divisor.
-Array product_of_others(const Array& x, const Ints& axes) {
+Expression product_of_others(const Array& x, const Ints& axes) {
   const Array is_zero = map(ElementOp::kLogicalNot, {x});
   const Array nonzeros = select(is_zero, 1, x);
-  const Array other_zeros = sum(is_zero, axes, true) - is_zero;
+  const Expression other_zeros = Expression(sum(is_zero, axes, true)) - is_zero;
   // A single other zero stays a factor, for the sake of the second derivative.
   const Array zeros = x * is_zero;
-  const Array factor = select(other_zeros, sum(zeros, axes, true) - zeros, 1);
-  return reduce(Reduction::kProduct, nonzeros, axes, true) / nonzeros * factor *
+  const Expression factor = select(other_zeros, Expression(sum(zeros, axes, true)) - zeros, 1);
+  return Expression(reduce(Reduction::kProduct, nonzeros, axes, true)) / nonzeros * factor *
          map(ElementOp::kLessEqual, other_zeros, 1);
 }
 
@@ -61,9 +62,10 @@ struct Rules<spec::Reduce> {
     if (spec.reduction == Reduction::kSum) {
       backward.set(0, broadcast_to(g, x.shape()));
     } else if (spec.reduction == Reduction::kProduct) {
-      backward.set(0, product_of_others(x, spec.axes) * g);
+      backward.set(0, (product_of_others(x, spec.axes) * g).array());
     } else {
-      backward.set(0, select(map(ElementOp::kEqual, x, backward.output()), g, 0));
+      backward.set(0,
+                   select(map(ElementOp::kEqual, Expression(x), backward.output()), g, 0).array());
     }
   }
 

@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
+#include "primitives/expression.h"
 #include "primitives/primitive.h"
 #include "primitives/reduce.h"
 
@@ -25,7 +26,7 @@ Ints sorted_axes(const Array& x, const Ints& axes) {
   return sorted;
 }
 
-Layout result_layout(const Array& x, const Ints& axes) {
+Layout reduced_layout(const Array& x, const Ints& axes) {
   require(is_floating(x.dtype()), "expected floating data, got {}", x.dtype());
   Layout layout = x.layout();
   for (const int64_t axis : axes) layout.shape[axis] = 1;
@@ -77,12 +78,13 @@ ArrayList under_rule(const Spec& spec, Arrays inputs, const Compute& compute) {
 template <>
 struct Rules<spec::EuclideanNorm> {
   static void infer(const spec::EuclideanNorm& spec, Arrays inputs, Layouts& outputs) {
-    outputs.push_back(result_layout(inputs[0], spec.axes));
+    outputs.push_back(reduced_layout(inputs[0], spec.axes));
   }
 
   static constexpr Saves kSaves = Saves::kBoth;
   static void gradient(const spec::EuclideanNorm& /*spec*/, Backward& backward) {
-    backward.set(0, backward.input(0) / as_divisor(backward.output()) * backward.gradient());
+    const Expression unit = Expression(backward.input(0)) / as_divisor(backward.output());
+    backward.set(0, (unit * backward.gradient()).array());
   }
 
   static ArrayList decompose(const spec::EuclideanNorm& spec, Arrays inputs) {
@@ -95,7 +97,7 @@ struct Rules<spec::EuclideanNorm> {
 template <>
 struct Rules<spec::Statistics> {
   static void infer(const spec::Statistics& spec, Arrays inputs, Layouts& outputs) {
-    outputs.resize(4, result_layout(inputs[0], spec.axes));
+    outputs.resize(4, reduced_layout(inputs[0], spec.axes));
   }
 
   // The remainder counts as a constant.
@@ -162,7 +164,7 @@ Array center_and_scale(const Array& x, const Array& center, const Array& scale,
       const Shape shape = broadcast_shapes(in[1].shape(), in[2].shape());
       backward.set(1, -sum_to_shape(gradient, shape) * in[2]);
     }
-    if (backward.needs(2)) backward.set(2, gradient * (in[0] - in[1]));
+    if (backward.needs(2)) backward.set(2, (gradient * (Expression(in[0]) - in[1])).array());
     backward.set(3, gradient);
   })[0];
 }

@@ -114,9 +114,11 @@ TEST(Nd, LoadsSparseAndUnnamedArrays) {
 }
 
 TEST(Nd, FactorisesOrSaysThatLapackIsMissing) {
-  const auto factorise = [] { return nd::op("_linalg_potrf", {nd::array({4, 2, 2, 10}, {2, 2})}); };
+  const Array matrix = nd::array({4, 2, 2, 10}, {2, 2});
+  expect_values(nd::op("_linalg_potrf", {matrix}), {2, 0, 1, 3});
+  const auto factorise = [] { return nd::op("_npi_eigvals", {nd::array({4}, {1, 1})}); };
   if (cpu::has_lapack()) {
-    expect_values(factorise(), {2, 0, 1, 3});
+    expect_values(factorise(), {4});
   } else {
     expect_error(factorise, "GLUEBALL_LAPACK=OFF");
   }

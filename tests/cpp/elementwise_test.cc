@@ -10,6 +10,7 @@
 
 #include "core/axes.h"
 #include "core/element_types.h"
+#include "cpu/loops.h"
 #include "primitives/copies.h"
 #include "primitives/reduce.h"
 #include "primitives/write.h"
@@ -240,12 +241,15 @@ std::vector<float> awkward_floats() {
   return values;
 }
 
-// Float64 goes through the C library, which makes it the reference.
-TEST(Map, Float32FunctionsHoldOnTheirWholeDomains) {
+// The scalar loops go through the C library, which makes them the reference.
+void expect_functions_hold(DType dtype, double tolerance) {
   std::vector<float> values = awkward_floats();
-  const Array x = Array::from_vector(values, {std::ssize(values)});
+  const Array x = cast(Array::from_vector(values, {std::ssize(values)}), dtype);
+  // Special values meet each other, and then ordinary ones do.
   std::rotate(values.begin(), values.begin() + 2, values.begin() + 17);
-  const Array shifted = Array::from_vector(values, x.shape());
+  std::shuffle(values.begin() + 100, values.end(), std::minstd_rand());
+  const Array other = cast(Array::from_vector(values, x.shape()), dtype);
+  const bool is_narrow = dtype == DType::kFloat32;
   for (int number = 0; number < static_cast<int>(kSelect); ++number) {
     const auto op = static_cast<ElementOp>(number);
     if (op == kBitwiseNot || (op >= kBitwiseAnd && op <= kLcm)) continue;
@@ -253,21 +257,39 @@ TEST(Map, Float32FunctionsHoldOnTheirWholeDomains) {
     const bool is_gradient = op >= kReluGradient && op <= kGeluGradient;
     ArrayList operands = {x};
     if (operand_count(op) == 2)
-      operands.insert(operands.begin(), is_gradient ? ones_like(x) : shifted);
-    ArrayList wide;
-    for (const Array& operand : operands) wide.push_back(cast(operand, DType::kFloat64));
-    const Values expected = values_of(cast(map(op, wide), DType::kFloat32));
-    const double floor = op == kGelu || is_gradient ? 3e-7 : 1e-37;
+      operands.insert(operands.begin(), is_gradient ? ones_like(x) : other);
+    const Values first = values_of(operands.front());
+    const Values last = values_of(operands.back());
+    const void* inputs[] = {first.data(), last.data()};
+    Values exact(first.size());
+    cpu::scalar_loop(op, DType::kFloat64)(inputs, exact.data(), std::ssize(exact), 0);
+    const Values expected = values_of(cast(Array::from_vector(exact, x.shape()), dtype));
+    const double floor = op == kGelu || is_gradient ? 0.75 * tolerance : is_narrow ? 1e-37 : 0;
     on_every_simd_target([&] {
       const Values actual = values_of(map(op, operands));
       for (size_t i = 0; i < actual.size(); ++i) {
         if (actual[i] == expected[i] || (std::isnan(actual[i]) && std::isnan(expected[i])))
           continue;
-        ASSERT_NEAR(actual[i], expected[i], 4e-7 * std::abs(expected[i]) + floor)
-            << "at " << values_of(x)[i];
+        ASSERT_NEAR(actual[i], expected[i], tolerance * std::abs(expected[i]) + floor)
+            << "at " << first[i] << ", " << last[i];
       }
     });
   }
+}
+
+TEST(Map, Float32FunctionsHoldOnTheirWholeDomains) { expect_functions_hold(DType::kFloat32, 4e-7); }
+TEST(Map, Float64FunctionsHoldOnTheirWholeDomains) {
+  expect_functions_hold(DType::kFloat64, 1e-15);
+}
+
+TEST(Map, WholeLogarithmsAndPowersAreExact) {
+  const Array exponents = arange(0, 1, 11, DType::kFloat32, {});
+  on_every_simd_target([&] {
+    EXPECT_EQ(values_of(map(kLog2, {power(2, exponents)})), values_of(exponents));
+    EXPECT_EQ(values_of(map(kLog10, {power(10, exponents)})), values_of(exponents));
+    EXPECT_EQ(values_of(map(kCbrt, {power(exponents, 3)})), values_of(exponents));
+    EXPECT_EQ(values_of(power(-3, exponents))[9], -19683);
+  });
 }
 
 TEST(Copy, CastsAwkwardFloatsAsConvertDoes) {

@@ -5,7 +5,10 @@
 #include "glueball/compiled_function.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
+#include "primitives/linalg.h"
 #include "primitives/normalization.h"
+#include "primitives/products.h"
+#include "primitives/resampling.h"
 #include "primitives/sequences.h"
 #include "primitives/statistics.h"
 #include "simd_targets.h"
@@ -68,6 +71,38 @@ TEST(Layers, PoolingMatchesItsDecomposition) {
                            {c.first});
     }
   }
+}
+
+TEST(Layers, ResamplingMatchesItsDecomposition) {
+  using enum spec::Resample::Method;
+  for (const Shape& shape : {Shape{35, 21, 1}, {11, 7, 3}, {2, 5, 70}}) {
+    const int64_t extent = shape[1];
+    expect_kernels_match(
+        [&](Arrays in) {
+          return ArrayList{resample(in[0], kAverage, 1, 2), resample(in[0], kLinear, 1, 37),
+                           resample(in[0], kReflect, 1, extent + 7, 3)};
+        },
+        {shape});
+  }
+}
+
+TEST(Layers, BlendingMatchesItsDecomposition) {
+  const Array rows = arange(-2, 1, 12, DType::kInt64, {});
+  for (const int64_t width : {1, 5, 83}) {
+    expect_kernels_match(
+        [&](Arrays in) {
+          return ArrayList{blend(in[0], {rows, rows / 2}, in.subspan(1))};
+        },
+        {{7, width}, {12}, {3, 12}});
+  }
+}
+
+TEST(Layers, SolvingUndoesAProduct) {
+  const Array a = cast(random_floats({105, 105}, 0), DType::kFloat64);
+  const Array x = cast(random_floats({105, 35}, 1), DType::kFloat64);
+  on_every_simd_target([&] {
+    expect_near(cast(solve(a, matmul(a, x)), DType::kFloat32), cast(x, DType::kFloat32));
+  });
 }
 
 TEST(Layers, SoftmaxMatchesItsDecomposition) {

@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "core/thread_pool.h"
+#include "cpu/products/float64.h"
 #include "cpu/products/reference.h"
 #include "cpu/registry.h"
 
@@ -141,6 +142,10 @@ bool has_huge_padding(const ConvolutionProblem& problem) {
 std::unique_ptr<Kernel> prepare(const ConvolutionProblem& problem, DType dtype) {
   const bool is_empty = problem.batch == 0 || problem.channels == 0 || problem.filters == 0 ||
                         problem.input_pixels() == 0;
+  if (dtype == DType::kFloat64 && !is_empty &&
+      problem.group_filters() * problem.group_channels() > 2) {
+    return float64_convolution(problem);
+  }
   if (dtype != DType::kFloat32 || is_empty || has_huge_padding(problem)) {
     return reference_convolution(problem, dtype);
   }

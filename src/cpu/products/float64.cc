@@ -2,73 +2,124 @@
 #include "cpu/products/float64.h"
 
 #include "core/thread_pool.h"
-#include "cpu/products/product.h"
+#include "cpu/products/reference.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/products/float64.cc"
 #include <hwy/foreach_target.h>
 
-#include "cpu/products/vectors-inl.h"
+#include "cpu/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace glueball::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kDoubles = kLanesOf<double>;
-constexpr int64_t kPanelWidth = 2 * kDoubles;
-constexpr int64_t kPanelDepth = 256;
+constexpr int64_t kRows = 6;
+constexpr int64_t kVectors = kVectorRegisters == 32 ? 4 : 2;
+constexpr int64_t kPanelWidth = kVectors * kDoubles;
+constexpr int64_t kPanelDepth = 128;
 
-// Adds up to six rows of `a` times a packed panel to `c`. Missing rows repeat the last.
-void add_tile(const double* a, MatrixView a_strides, const double* panel, ProductExtents extents,
-              double* c, int64_t c_stride) {
-  Vec<double> sums[kTileRows][2];
-  const double* rows[kTileRows];
-  GLUEBALL_UNROLL for (int64_t i = 0; i < kTileRows; ++i) {
-    sums[i][0] = sums[i][1] = splat(0.0);
-    rows[i] = a + std::min(i, extents.rows - 1) * a_strides.row_stride;
-  }
-  for (int64_t k = 0; k < extents.depth; ++k, panel += kPanelWidth) {
-    const Vec<double> left = load(panel);
-    const Vec<double> right = load(panel + kDoubles);
-    GLUEBALL_UNROLL for (int64_t i = 0; i < kTileRows; ++i) {
-      const Vec<double> factor = splat(rows[i][k * a_strides.column_stride]);
-      sums[i][0] = hn::MulAdd(factor, left, sums[i][0]);
-      sums[i][1] = hn::MulAdd(factor, right, sums[i][1]);
+using Tile = double[kRows][kPanelWidth];
+
+// Missing columns become zeros.
+void pack_panel(Strided<const double> b, int64_t rows, int64_t columns, double* panel) {
+  if (columns < kPanelWidth) std::fill_n(panel, rows * kPanelWidth, 0.0);
+  for (int64_t i = 0; i < rows; ++i, panel += kPanelWidth) {
+    const double* row = &b(i, 0);
+    if (b.column_stride == 1) {
+      for_each_vector<double>(
+          columns, [&](int64_t j, auto part) HWY_ATTR { store(load(row + j, part), panel + j); });
+    } else {
+      for (int64_t j = 0; j < columns; ++j) panel[j] = row[j * b.column_stride];
     }
   }
-  double results[kTileRows][kPanelWidth];
-  GLUEBALL_UNROLL for (int64_t i = 0; i < kTileRows; ++i) {
-    store(sums[i][0], results[i]);
-    store(sums[i][1], results[i] + kDoubles);
+}
+
+// Up to six rows of `a` times a panel. Missing rows repeat the last.
+HWY_NOINLINE void multiply_tile(Strided<const double> a, int64_t rows, const double* panel,
+                                int64_t depth, Tile& tile) {
+  Vec<double> sums[kRows][kVectors];
+  const double* starts[kRows];
+#pragma GCC unroll 6
+  for (int64_t i = 0; i < kRows; ++i) {
+    starts[i] = &a(std::min(i, rows - 1), 0);
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < kVectors; ++j) sums[i][j] = splat(0.0);
   }
-  for (int64_t i = 0; i < extents.rows; ++i, c += c_stride) {
-    for_each_vector<double>(extents.columns, [&](int64_t j, auto part) HWY_ATTR {
-      store(load(c + j, part) + load(results[i] + j), c + j, part);
+  for (int64_t offset = 0; depth > 0; --depth, offset += a.column_stride, panel += kPanelWidth) {
+    Vec<double> terms[kVectors];
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < kVectors; ++j) terms[j] = load(panel + j * kDoubles);
+#pragma GCC unroll 6
+    for (int64_t i = 0; i < kRows; ++i) {
+      const Vec<double> factor = splat(starts[i][offset]);
+#pragma GCC unroll 4
+      for (int64_t j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(factor, terms[j], sums[i][j]);
+    }
+  }
+#pragma GCC unroll 6
+  for (int64_t i = 0; i < kRows; ++i) {
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < kVectors; ++j) store(sums[i][j], tile[i] + j * kDoubles);
+  }
+}
+
+void merge_tile(const Tile& tile, int64_t rows, int64_t columns, Strided<double> c, Merge merge) {
+  const Vec<double> sign = splat(merge == Merge::kSubtract ? -1.0 : 1.0);
+  for (int64_t i = 0; i < rows; ++i) {
+    double* row = &c(i, 0);
+    for_each_vector<double>(columns, [&](int64_t j, auto part) HWY_ATTR {
+      const Vec<double> sums = load(tile[i] + j);
+      store(merge == Merge::kReplace ? sums : hn::MulAdd(sums, sign, load(row + j, part)), row + j,
+            part);
     });
   }
 }
 
-// Computes the part of one product that has these extents and starts at these addresses.
-void multiply_float64_part(const Float64Product& product, const double* a, const double* b,
-                           ProductExtents part, double* c) {
-  const int64_t c_stride = product.extents.columns;
-  for (int64_t i = 0; i < part.rows; ++i) std::fill_n(c + i * c_stride, part.columns, 0.0);
+void multiply_in_panels(Strided<const double> a, Strided<const double> b, ProductExtents extents,
+                        Strided<double> c, Merge merge) {
   HWY_ALIGN double panel[kPanelDepth * kPanelWidth];
-  for (int64_t k = 0; k < part.depth; k += kPanelDepth) {
-    const int64_t depth = std::min(kPanelDepth, part.depth - k);
-    for (int64_t column = 0; column < part.columns; column += kPanelWidth) {
-      const int64_t columns = std::min(kPanelWidth, part.columns - column);
-      for (int64_t i = 0; i < depth; ++i) {
-        const double* source =
-            b + (k + i) * product.b.row_stride + column * product.b.column_stride;
-        GLUEBALL_UNROLL for (int64_t j = 0; j < kPanelWidth; ++j) {
-          panel[i * kPanelWidth + j] = j < columns ? source[j * product.b.column_stride] : 0;
-        }
+  HWY_ALIGN Tile tile;
+  for (int64_t k = 0; k < extents.depth; k += kPanelDepth) {
+    const int64_t depth = std::min(kPanelDepth, extents.depth - k);
+    for (int64_t column = 0; column < extents.columns; column += kPanelWidth) {
+      const int64_t columns = std::min(kPanelWidth, extents.columns - column);
+      pack_panel(b.from(k, column), depth, columns, panel);
+      for (int64_t row = 0; row < extents.rows; row += kRows) {
+        const int64_t rows = std::min(kRows, extents.rows - row);
+        multiply_tile(a.from(row, k), rows, panel, depth, tile);
+        merge_tile(tile, rows, columns, c.from(row, column), merge);
       }
-      for (int64_t row = 0; row < part.rows; row += kTileRows) {
-        add_tile(a + row * product.a.row_stride + k * product.a.column_stride, product.a, panel,
-                 {std::min(kTileRows, part.rows - row), columns, depth},
-                 c + row * c_stride + column, c_stride);
+    }
+    if (merge == Merge::kReplace) merge = Merge::kAdd;
+  }
+}
+
+// The solved rows of a panel are just what the product for the next six needs.
+void solve_in_panels(Strided<const double> lower, bool has_unit_diagonal, Strided<double> b,
+                     int64_t size, int64_t all_columns, double* panel) {
+  HWY_ALIGN Tile tile;
+  for (int64_t column = 0; column < all_columns; column += kPanelWidth) {
+    const int64_t columns = std::min(kPanelWidth, all_columns - column);
+    pack_panel(b.from(0, column), size, columns, panel);
+    for (int64_t first = 0; first < size; first += kRows) {
+      const int64_t end = std::min(first + kRows, size);
+      multiply_tile(lower.from(first, 0), end - first, panel, first, tile);
+      for (int64_t i = first; i < end; ++i) {
+        double* solved = panel + i * kPanelWidth;
+        for (int64_t j = 0; j < columns; j += kDoubles) {
+          Vec<double> x = load(solved + j) - load(tile[i - first] + j);
+          for (int64_t k = first; k < i; ++k) {
+            x = hn::NegMulAdd(splat(lower(i, k)), load(panel + k * kPanelWidth + j), x);
+          }
+          store(has_unit_diagonal ? x : x / splat(lower(i, i)), solved + j);
+        }
+        if (b.column_stride == 1) {
+          std::copy_n(solved, columns, &b(i, column));
+        } else {
+          for (int64_t j = 0; j < columns; ++j) b(i, column + j) = solved[j];
+        }
       }
     }
   }
@@ -81,31 +132,48 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace glueball::cpu {
 
-HWY_EXPORT(multiply_float64_part);
+HWY_EXPORT(multiply_in_panels);
+HWY_EXPORT(solve_in_panels);
+
+void multiply_float64(Strided<const double> a, Strided<const double> b, ProductExtents extents,
+                      Strided<double> c, Merge merge) {
+  HWY_DYNAMIC_DISPATCH(multiply_in_panels)(a, b, extents, c, merge);
+}
+
+void solve_lower_float64(Strided<const double> lower, bool has_unit_diagonal, Strided<double> b,
+                         int64_t rows, int64_t columns, double* scratch) {
+  HWY_DYNAMIC_DISPATCH(solve_in_panels)(lower, has_unit_diagonal, b, rows, columns, scratch);
+}
 
 std::unique_ptr<Kernel> float64_matmul(Float64Product product) {
   return make_kernel([product = std::move(product)](const KernelArguments& arguments) {
-    constexpr int64_t kRows = 32 * kTileRows;
-    constexpr int64_t kColumns = 128;
+    constexpr int64_t kRows = 192;
+    constexpr int64_t kColumns = 4 * kFloat64Strip;
     constexpr int64_t kLeastMultiplications = 50'000;
     const ProductExtents& all = product.extents;
+    const int64_t items = product.a_batch.size();
     const int64_t down = divide_up(all.rows, kRows);
     const int64_t across = divide_up(all.columns, kColumns);
     const int64_t grain =
         divide_up(kLeastMultiplications,
                   std::min(all.rows, kRows) * std::min(all.columns, kColumns) * all.depth);
-    parallel_for(product.a_batch.size() * down * across, grain, [&](int64_t begin, int64_t end) {
+    parallel_for(items * down * across, grain, [&](int64_t begin, int64_t end) {
       for (int64_t part = begin; part < end; ++part) {
         const int64_t item = part / across / down;
         const int64_t row = part / across % down * kRows;
         const int64_t column = part % across * kColumns;
-        HWY_DYNAMIC_DISPATCH(multiply_float64_part)
-        (product, arguments.input<double>(0) + product.a_batch[item] + row * product.a.row_stride,
-         arguments.input<double>(1) + product.b_batch[item] + column * product.b.column_stride,
-         {std::min(kRows, all.rows - row), std::min(kColumns, all.columns - column), all.depth},
-         arguments.output<double>() + (item * all.rows + row) * all.columns + column);
+        const Strided<const double> a{arguments.input<double>(0) + product.a_batch[item],
+                                      product.a.row_stride, product.a.column_stride};
+        const Strided<const double> b{arguments.input<double>(1) + product.b_batch[item],
+                                      product.b.row_stride, product.b.column_stride};
+        const Strided<double> c{arguments.output<double>(), all.columns};
+        multiply_float64(
+            a.from(row, 0), b.from(0, column),
+            {std::min(kRows, all.rows - row), std::min(kColumns, all.columns - column), all.depth},
+            c.from(item * all.rows + row, column), Merge::kReplace);
       }
     });
+    finish_float64(product.epilogue, arguments, items * all.rows, all.columns);
   });
 }
 

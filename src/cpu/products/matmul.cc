@@ -180,9 +180,10 @@ std::unique_ptr<Kernel> prepare_matmul(const spec::MatMul& spec, const KernelReq
   const Layout& b = request.input(1);
   const ProductExtents extents{a.shape[a.rank() - 2], b.shape.back(), a.shape.back()};
   const bool is_bare = spec.epilogue == spec::Epilogue{};
-  if (a.dtype == DType::kFloat64 && is_bare && extents.depth > 0 &&
+  if (a.dtype == DType::kFloat64 && extents.depth > 0 &&
       std::min(extents.rows, extents.columns) > 1) {
-    return float64_matmul({extents, strides_of(a), strides_of(b), batch_of(a), batch_of(b)});
+    return float64_matmul(
+        {extents, strides_of(a), strides_of(b), batch_of(a), batch_of(b), spec.epilogue});
   }
   if (a.dtype != DType::kFloat32 || extents.depth == 0) return reference_matmul(spec, request);
 

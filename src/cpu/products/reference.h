@@ -11,4 +11,8 @@ namespace glueball::cpu {
 std::unique_ptr<Kernel> reference_matmul(const spec::MatMul& spec, const KernelRequest& request);
 std::unique_ptr<Kernel> reference_convolution(const ConvolutionProblem& problem, DType dtype);
 
+// Applies an epilogue to an output that holds bare products.
+void finish_float64(const spec::Epilogue& spec, const KernelArguments& arguments, int64_t rows,
+                    int64_t channels);
+
 }  // namespace glueball::cpu

@@ -10,6 +10,7 @@
 #include "primitives/copies.h"
 #include "primitives/dropout.h"
 #include "primitives/elementwise.h"
+#include "primitives/expression.h"
 #include "primitives/layers.h"
 #include "primitives/random.h"
 
@@ -44,9 +45,22 @@ Array parametric_relu(const Array& data, const Array& gamma) {
   return map(ElementOp::kLeakyRelu, data, reshape(gamma, shape));
 }
 
-Array exponential_linear(const Array& x, double alpha) {
-  return select(test(ElementOp::kGreater, x, 0), x,
-                map(ElementOp::kExpm1, {minimum(x, 0)}) * alpha);
+// `scale` times x where that is positive, and otherwise times alpha * (exp(x) - 1).
+Array exponential_linear(const Array& data, double alpha, double scale = 1) {
+  using enum ElementOp;
+  Array output;
+  {
+    const ModeScope paused(&Modes::recording, false);
+    const Expression x = data;
+    const Expression unscaled = select(map(kGreater, x, 0), x, map(kExpm1, minimum(x, 0)) * alpha);
+    output = (scale == 1 ? unscaled : unscaled * scale).array();
+  }
+  return with_gradient({data}, {output}, Saves::kInputs, [=](Backward& backward) {
+    const Expression x = backward.input(0);
+    const Expression slope =
+        select(map(kGreater, x, 0), scale, exp(minimum(x, 0)) * (alpha * scale));
+    backward.set(0, (slope * backward.gradient()).array());
+  })[0];
 }
 
 ArrayList leaky_relu(const Array& data, const Array& gamma, const std::string& act_type,
@@ -57,8 +71,7 @@ ArrayList leaky_relu(const Array& data, const Array& gamma, const std::string& a
   if (act_type == "leaky") return {map(ElementOp::kLeakyRelu, data, slope)};
   if (act_type == "gelu") return {map(ElementOp::kGelu, {data})};
   if (act_type == "elu") return {exponential_linear(data, slope)};
-  if (act_type == "selu")
-    return {exponential_linear(data, 1.6732632423543772) * 1.0507009873554805};
+  if (act_type == "selu") return {exponential_linear(data, 1.6732632423543772, 1.0507009873554805)};
   const Array slopes = modes().training ? random_uniform(data.shape(), data.dtype(), data.device(),
                                                          lower_bound, upper_bound)
                                         : full_like(data, (lower_bound + upper_bound) / 2);

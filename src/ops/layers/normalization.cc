@@ -9,6 +9,7 @@
 #include "ops/traits.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
+#include "primitives/expression.h"
 #include "primitives/layers.h"
 #include "primitives/reduce.h"
 #include "primitives/statistics.h"
@@ -178,6 +179,30 @@ ArrayList layer_norm_layer(const Array& data, const Array& gamma, const Array& b
   return results;
 }
 
+// The inputs are the data, gamma and beta, and then the data's mean, remainder and deviation. This
+// takes a third of the passes that the steps' own gradients would.
+void normalized_gradient(const Ints& axes, double eps, Backward& backward) {
+  const Arrays inputs = backward.inputs();
+  const Array& x = inputs[0];
+  // Higher derivatives flow through the statistics too.
+  const Statistics statistics = modes().recording ? statistics_of(x, axes, eps)
+                                                  : Statistics{inputs[3], inputs[4], {}, inputs[5]};
+  const Array given =
+      with_strides_of(backward.gradient(), Layout::dense_like(x.layout(), x.dtype()));
+  const Array precision = 1 / statistics.deviation;
+  const Expression standard =
+      multiply_add(Expression(x) - statistics.mean, precision, -statistics.remainder * precision);
+  const Array slope = sum((standard * given).array(), axes, true);
+  const Array offset = sum(given, axes, true);
+  if (backward.needs(0)) {
+    const int64_t count = extent_product(x.shape(), 2, x.rank());
+    const Expression own = given - multiply_add(standard, slope / count, offset / count);
+    backward.set(0, (own * (inputs[1] * precision)).array());
+  }
+  backward.set(1, slope);
+  backward.set(2, offset);
+}
+
 // Normalises each index of axis 1 of each sample, with a gamma and a beta for each such index.
 ArrayList normalize_groups(const Array& data, const Array& gamma, const Array& beta, double eps,
                            bool output_mean_var) {
@@ -187,9 +212,20 @@ ArrayList normalize_groups(const Array& data, const Array& gamma, const Array& b
     return along_axis(layer_vector(name, vector, x.extent(1), data), 1, x.rank());
   };
   const Ints axes = axis_range(2, x.rank());
-  const Statistics statistics = statistics_of(x, axes, eps);
-  const Array scale = per_group("gamma", gamma) / statistics.deviation;
-  ArrayList results = {center_and_scale(x, statistics, scale, per_group("beta", beta))};
+  ArrayList inputs = {x, per_group("gamma", gamma), per_group("beta", beta)};
+  ArrayList results;
+  Statistics statistics;
+  {
+    const ModeScope paused(&Modes::recording, false);
+    statistics = statistics_of(x, axes, eps);
+    results = {center_and_scale(x, statistics, inputs[1] / statistics.deviation, inputs[2])};
+  }
+  for (const Array& kept : {statistics.mean, statistics.remainder, statistics.deviation}) {
+    inputs.push_back(kept);
+  }
+  results = with_gradient(inputs, results, Saves::kInputs, [axes, eps](Backward& backward) {
+    normalized_gradient(axes, eps, backward);
+  });
   if (output_mean_var) {
     results.push_back(squeeze(stop_gradient(statistics.mean), axes));
     results.push_back(squeeze(stop_gradient(statistics.deviation), axes));
@@ -247,8 +283,8 @@ Array l2_normalization(const Array& data, double eps, const std::string& mode) {
   const auto gradient = [axes, eps](Backward& backward) {
     const Array given = backward.gradient();
     const Array along = sum(given * backward.output(), axes, true);
-    backward.set(0, multiply_add(backward.output(), -along, given) /
-                        euclidean_norm(backward.input(0), axes, eps));
+    const Expression across = multiply_add(Expression(backward.output()), -along, given);
+    backward.set(0, (across / euclidean_norm(backward.input(0), axes, eps)).array());
   };
   return cast(with_gradient({x}, {unit}, Saves::kBoth, gradient)[0], data.dtype());
 }

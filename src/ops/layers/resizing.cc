@@ -11,14 +11,15 @@
 #include "ops/table.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
-#include "primitives/indexing.h"
 #include "primitives/layers.h"
-#include "primitives/reduce.h"
+#include "primitives/primitive.h"
+#include "primitives/resampling.h"
 #include "trace/derived_size.h"
 
 namespace glueball {
 namespace {
 
+using Method = spec::Resample::Method;
 using PoolKind = spec::Pool::Kind;
 
 void require_2d_images(const Array& data) {
@@ -26,44 +27,24 @@ void require_2d_images(const Array& data) {
           data.shape());
 }
 
-struct Tap {
-  int64_t position;
-  double weight;
-};
-
-// Makes element `i` of `count` along an axis the sum of the weighted elements `tap(i, k)`.
-Array resample(const Array& x, int axis, int64_t count, int64_t taps,
-               const std::function<Tap(int64_t i, int64_t k)>& tap) {
-  Array result;
-  std::vector<int64_t> positions(count);
-  std::vector<double> weights(count);
-  for (int64_t k = 0; k < taps; ++k) {
-    for (int64_t i = 0; i < count; ++i) {
-      const Tap chosen = tap(i, k);
-      positions[i] = chosen.position;
-      weights[i] = chosen.weight;
-    }
-    const Array term =
-        gather(x, {Array::from_vector(positions, {count}, x.device())}, axis, Bounds::kClip);
-    const Array weight = along_axis(
-        cast(Array::from_vector(weights, {count}, x.device()), x.dtype()), axis, x.rank());
-    result = result ? multiply_add(term, weight, result) : term * weight;
-  }
-  return result;
+// Eagerly on a CPU, making planes channels-last costs more than resampling them does.
+bool suits_resampling(const Array& image) {
+  return image.dtype() == DType::kFloat32 && image.device().is_host() && !image.is_abstract() &&
+         !is_tracing() && image.size() > 0 && !image.layout().is_channels_last();
 }
 
-// Resamples the height and then the width, moving whole pixels at a time.
-Array resize_axes(const Array& data, const Ints& size,
-                  const std::function<Array(const Array&, int axis, int64_t count)>& resize_axis) {
+// Whole rows are the cheaper to resample, so the width changes while the height is least.
+Array resize(const Array& data, const Ints& size, Method method) {
   require_floating(data);
   require(size[0] > 0 && size[1] > 0 && data.extent(2) > 0 && data.extent(3) > 0,
           "expected positive sizes, got {} for data of shape {}", size, data.shape());
   per_axis("the output's size", size, 2, 1);
-  Array pixels = move_axis(widened(data), 1, -1);
-  for (const int axis : {1, 2}) {
-    if (pixels.extent(axis) != size[axis - 1]) pixels = resize_axis(pixels, axis, size[axis - 1]);
+  const bool grows = size[0] > data.extent(2) && !DerivationLog::is_open();
+  Array image = widened(data);
+  for (const int axis : {grows ? 3 : 2, grows ? 2 : 3}) {
+    if (image.extent(axis) != size[axis - 2]) image = resample(image, method, axis, size[axis - 2]);
   }
-  return cast(move_axis(pixels, -1, 1), data.dtype());
+  return cast(image, data.dtype());
 }
 
 Array adaptive_average(const Array& data, const Ints& output_size) {
@@ -73,18 +54,11 @@ Array adaptive_average(const Array& data, const Ints& output_size) {
                              output_size.size() == 1 ? Ints(2, output_size[0]) : output_size, 2, 1);
   if (size == Ints{1, 1}) return pool_globally(data, PoolKind::kMean);
   const Ints window = {data.extent(2) / size[0], data.extent(3) / size[1]};
-  if (data.size() > 0 && window[0] * size[0] == data.extent(2) &&
+  if (data.size() > 0 && !suits_resampling(data) && window[0] * size[0] == data.extent(2) &&
       window[1] * size[1] == data.extent(3)) {
     return pool(data, PoolKind::kMean, {window, window, {0, 0}, {1, 1}, size});
   }
-  return resize_axes(data, size, [](const Array& x, int axis, int64_t count) {
-    const int64_t extent = x.extent(axis);
-    return resample(x, axis, count, divide_up(extent, count) + 1, [&](int64_t i, int64_t k) {
-      const int64_t first = i * extent / count;
-      const int64_t length = divide_up((i + 1) * extent, count) - first;
-      return k < length ? Tap{first + k, 1 / static_cast<double>(length)} : Tap{first, 0};
-    });
-  });
+  return resize(data, size, Method::kAverage);
 }
 
 int64_t resized_extent(int64_t extent, int64_t given, std::optional<double> scale,
@@ -112,24 +86,14 @@ Array bilinear_resize(const Array& data, const Array& like, int64_t height, int6
   const Ints size = like ? Ints{like.extent(2), like.extent(3)}
                          : Ints{resized_extent(data.extent(2), height, scale_height, mode),
                                 resized_extent(data.extent(3), width, scale_width, mode)};
-  return resize_axes(data, size, [&](const Array& x, int axis, int64_t count) {
-    const double margin = align_corners ? 1 : 0;
-    const double step = count == 1 ? 0
-                                   : (static_cast<double>(x.extent(axis)) - margin) /
-                                         (static_cast<double>(count) - margin);
-    const double center = align_corners ? 0 : 0.5;
-    return resample(x, axis, count, 2, [&](int64_t i, int64_t k) {
-      const double place = std::max(0.0, step * (static_cast<double>(i) + center) - center);
-      const double fraction = place - std::floor(place);
-      return Tap{static_cast<int64_t>(place) + k, k == 0 ? 1 - fraction : fraction};
-    });
-  });
+  return resize(data, size, align_corners ? Method::kLinearAligned : Method::kLinear);
 }
 
 Array repeat_pixels(const Array& image, int64_t height, int64_t width) {
   const Shape& shape = image.shape();
   require(shape[2] > 0 && shape[3] > 0 && height % shape[2] == 0 && width % shape[3] == 0,
           "an input of shape {} does not divide the output's size ({}, {})", shape, height, width);
+  if (suits_resampling(image)) return resize(image, {height, width}, Method::kNearest);
   const Array pixels =
       reshape(move_axis(image, 1, -1), {shape[0], shape[2], 1, shape[3], 1, shape[1]});
   const Array repeated =
@@ -190,17 +154,8 @@ Array extend_axis(const Array& x, int axis, int64_t before, int64_t after, bool 
   require(extent > (reflects ? std::max(before, after) : 0),
           "axis {} of shape {} is too short to be padded by ({}, {})", axis, x.shape(), before,
           after);
-  const auto margin = [&](int64_t count, bool is_before) {
-    if (reflects) {
-      const int64_t first = is_before ? 1 : extent - 1 - count;
-      return flip(slice_axis(x, axis, first, first + count), {axis});
-    }
-    const int64_t edge = is_before ? 0 : extent - 1;
-    Shape shape = x.shape();
-    shape[axis] = count;
-    return broadcast_to(slice_axis(x, axis, edge, edge + 1), shape);
-  };
-  return concatenate({margin(before, true), x, margin(after, false)}, axis);
+  return resample(x, reflects ? Method::kReflect : Method::kEdge, axis, before + extent + after,
+                  before);
 }
 
 Array pad_image(const Array& data, const std::string& mode, const Ints& pad_width,
@@ -211,7 +166,7 @@ Array pad_image(const Array& data, const std::string& mode, const Ints& pad_widt
   for (size_t i = 0; i < widths.size(); ++i) (i % 2 == 0 ? before : after).push_back(widths[i]);
   if (mode == "constant") return pad(data, before, after, constant_value);
   Array result = data;
-  for (int axis = 0; axis < data.rank(); ++axis) {
+  for (int axis = data.rank() - 1; axis >= 0; --axis) {
     if (before[axis] + after[axis] == 0) continue;
     result = extend_axis(result, axis, before[axis], after[axis], mode == "reflect");
   }

@@ -108,7 +108,18 @@ Array make_triangle(const Array& entries, int64_t offset, bool lower) {
                  shape);
 }
 
-Array inverse(const Array& a) { return solve(a, identity_like(a)); }
+// The solver's own gradient would factor the matrix again.
+Array inverse(const Array& a) {
+  Array result;
+  {
+    const ModeScope paused(&Modes::recording, false);
+    result = solve(a, identity_like(a));
+  }
+  return with_gradient({a}, {result}, Saves::kOutputs, [](Backward& backward) {
+    const Array transposed = transpose_matrices(backward.output());
+    backward.set(0, -matmul(matmul(transposed, backward.gradient()), transposed));
+  })[0];
+}
 
 Array determinant(const Array& a) {
   // Through a logarithm, float32 would lose the last digits.

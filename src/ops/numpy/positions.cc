@@ -13,6 +13,7 @@
 #include "primitives/elementwise.h"
 #include "primitives/indexing.h"
 #include "primitives/reduce.h"
+#include "primitives/repeats.h"
 
 namespace glueball {
 namespace {
@@ -318,6 +319,7 @@ void define_selections(Table& table) {
 
 // The stable order that sorts the rows of a matrix like words.
 Array order_rows(const Array& rows) {
+  if (rows.extent(1) == 1) return argsort(flattened(rows), 0, false);
   Array order = count_to(rows.extent(0), rows.device());
   for (int64_t column = rows.extent(1); column > 0; --column) {
     const Array keys = flattened(slice_axis(rows, 1, column - 1, column));
@@ -329,11 +331,18 @@ Array order_rows(const Array& rows) {
 ArrayList unique(const Array& data, bool wants_firsts, bool wants_inverse, bool wants_counts,
                  OptionalInt axis) {
   const AlongAxis along(data, axis);
-  const int64_t count = along.extent();
   const Array leading = move_axis(along.array, along.axis, 0);
-  const Array rows = reshape(leading, {count, extent_product(leading.shape(), 1, leading.rank())});
-  const Array order = order_rows(rows);
+  const Array rows =
+      reshape(leading, {along.extent(), extent_product(leading.shape(), 1, leading.rank())});
+  Array order;
+  if (rows.extent(1) == 1 && !wants_inverse && !wants_counts) {  // repeats need no sorting
+    const Array kept = positions_where(may_be_new(flattened(rows)));
+    order = take(kept, order_rows(take(rows, kept, 0)), 0);
+  } else {
+    order = order_rows(rows);
+  }
 
+  const int64_t count = order.size();
   const Array sorted = take(rows, order, 0);
   const int64_t one = std::min<int64_t>(count, 1);
   const Array changes = test(ElementOp::kNotEqual, slice_axis(sorted, 0, one, count),

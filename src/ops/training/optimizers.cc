@@ -7,6 +7,7 @@
 #include "primitives/descent.h"
 #include "primitives/elementwise.h"
 #include "primitives/reduce.h"
+#include "primitives/statistics.h"
 #include "primitives/write.h"
 
 namespace glueball {
@@ -101,8 +102,10 @@ Array group_adagrad(In weight, In grad, In history, double lr, double rescale, d
   Array g = scales_first ? grad * rescale : grad;
   if (clip_gradient >= 0) g = clip(g, -clip_gradient, clip_gradient);
   const double scale = scales_first ? 1 : rescale;
-  const Array total = multiply_add(mean(square(g), {1}, true), scale * scale,
-                                   reshape(history, {history.size(), 1}));
+  // A norm takes one pass, but its square could leave the range of 16 bits.
+  const Array squares = g.dtype() == DType::kFloat32 ? square(euclidean_norm(g, {1})) / g.extent(1)
+                                                     : mean(square(g), {1}, true);
+  const Array total = multiply_add(squares, scale * scale, reshape(history, {history.size(), 1}));
   assign(history, reshape(total, history.shape()));
   return multiply_add(g, -lr * scale / sqrt(total + epsilon), weight);
 }

@@ -7,7 +7,7 @@
 #include "ops/tensor/creation.h"
 #include "primitives/copies.h"
 #include "primitives/elementwise.h"
-#include "primitives/indexing.h"
+#include "primitives/resampling.h"
 
 namespace glueball {
 
@@ -69,16 +69,16 @@ Array interpolate(const Array& images, const Array& image, const Places& y, cons
   const Places rows = {y.at, select(map(kEqual, wanted, existing), y.weight, 0)};
   const Array first_row = existing * height;
   const auto columns = taps(x, width);
-  Array total;
+  ArrayList positions;
+  ArrayList weights;
   for (const Tap& row : taps(rows, height)) {
     const Array row_start = (first_row + row.pixel) * width;
     for (const Tap& column : columns) {
-      const Array values = gather(pixels, {row_start + column.pixel}, 0, Bounds::kClip);
-      const Array weight = expand_dims(row.weight * column.weight, -1);
-      total = total ? multiply_add(values, weight, total) : values * weight;
+      positions.push_back(row_start + column.pixel);
+      weights.push_back(row.weight * column.weight);
     }
   }
-  return total;
+  return blend(pixels, positions, weights);
 }
 
 }  // namespace glueball

@@ -1,0 +1,303 @@
+#include "core/specs/resampling.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/axes.h"
+#include "core/thread_pool.h"
+#include "cpu/registry.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/resampling.cc"
+#include <hwy/foreach_target.h>
+
+#include "cpu/weighted_rows-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace glueball::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kGrain = 1 << 14;  // elements that are worth a task
+
+// The taps of each element that is made, in order of the element that they read.
+struct TapTable {
+  TapTable(const spec::Resample& spec, bool is_gradient)
+      : read(is_gradient ? spec.output_extent : spec.input_extent),
+        made(is_gradient ? spec.input_extent : spec.output_extent),
+        starts(made + 2) {
+    const std::vector<spec::Resample::Tap> all = spec.taps();
+    for (const auto& tap : all) ++starts[(is_gradient ? tap.input : tap.output) + 2];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    taps.resize(all.size());
+    for (const auto& [output, input, weight] : all) {
+      taps[starts[(is_gradient ? input : output) + 1]++] = {is_gradient ? output : input,
+                                                            static_cast<float>(weight)};
+    }
+  }
+
+  struct Tap {
+    int64_t position;
+    float weight;
+  };
+  int64_t read;
+  int64_t made;
+  std::vector<int64_t> starts;
+  std::vector<Tap> taps;
+};
+
+// For arrays that are [block][axis][width].
+void resample_rows(const TapTable& table, int64_t width, const KernelArguments& arguments,
+                   int64_t begin, int64_t end) {
+  const float* block = arguments.input<float>(0) + begin / table.made * table.read * width;
+  for (int64_t row = begin % table.made; begin < end; ++begin) {
+    const TapTable::Tap* taps = table.taps.data() + table.starts[row];
+    sum_weighted_rows(
+        table.starts[row + 1] - table.starts[row],
+        [=](int64_t i) {
+          return WeightedRow<float>{block + taps[i].position * width, taps[i].weight};
+        },
+        width, arguments.output<float>() + begin * width);
+    if (++row == table.made) row = 0, block += table.read * width;
+  }
+}
+
+// For a width of less than a vector. Each vector of a line's results is a sum of terms, and a term
+// shuffles one vector of neighbouring elements, which costs far less than gathering.
+class LineProgram {
+ public:
+  LineProgram(const TapTable& table, int64_t width, bool keeps_zeros)
+      : read_(table.read * width), made_(table.made * width), zero_(keeps_zeros ? -0.0f : 0.0f) {
+    for (int64_t first = 0; first < made_; first += kLanes) {
+      add_terms(table, width, first);
+      ends_.push_back(terms_.size());
+    }
+  }
+
+  void run(const KernelArguments& arguments, int64_t begin, int64_t end) const {
+    for (; begin + 4 <= end; begin += 4) run_lines<4>(arguments, begin);
+    for (; begin < end; ++begin) run_lines<1>(arguments, begin);
+  }
+
+ private:
+  struct Term {
+    int64_t start;
+    int32_t lanes[kLanes];
+    float weights[kLanes];  // zero in the lanes that it has nothing for
+  };
+
+  void add_terms(const TapTable& table, int64_t width, int64_t first) {
+    const int64_t lanes = std::min(kLanes, made_ - first);
+    int64_t next[kLanes];
+    int64_t ends[kLanes];
+    int64_t columns[kLanes];
+    for (int64_t i = 0; i < lanes; ++i) {
+      next[i] = table.starts[(first + i) / width];
+      ends[i] = table.starts[(first + i) / width + 1];
+      columns[i] = (first + i) % width;
+    }
+    const auto wanted = [&](int64_t i) {
+      return next[i] < ends[i] ? table.taps[next[i]].position * width + columns[i] : INT64_MAX;
+    };
+    for (;;) {
+      int64_t lowest = INT64_MAX;
+      for (int64_t i = 0; i < lanes; ++i) lowest = std::min(lowest, wanted(i));
+      if (lowest == INT64_MAX) return;
+      Term term{std::max<int64_t>(std::min(lowest, read_ - kLanes), 0), {}, {}};
+      for (int64_t i = 0; i < lanes; ++i) {
+        if (wanted(i) - term.start >= kLanes) continue;
+        term.lanes[i] = static_cast<int32_t>(wanted(i) - term.start);
+        term.weights[i] = table.taps[next[i]++].weight;
+      }
+      terms_.push_back(term);
+    }
+  }
+
+  template <int kLines>
+  HWY_INLINE void run_lines(const KernelArguments& arguments, int64_t line) const {
+    const int64_t read = read_;
+    const int64_t made = made_;
+    const float* source = arguments.input<float>(0) + line * read;
+    float* target = arguments.output<float>() + line * made;
+    const Term* term = terms_.data();
+    for_each_vector(made, [&](int64_t first, auto part) HWY_ATTR {
+      FloatVec sums[kLines];
+#pragma GCC unroll 4
+      for (int i = 0; i < kLines; ++i) sums[i] = splat(zero_);
+      for (const Term* end = terms_.data() + ends_[first / kLanes]; term != end; ++term) {
+        const auto lanes = hn::SetTableIndices(Tag<float>(), term->lanes);
+        const FloatVec weights = load(term->weights);
+        const auto is_idle = weights == splat(0.0f);
+#pragma GCC unroll 4
+        for (int i = 0; i < kLines; ++i) {
+          const float* near = source + i * read + term->start;
+          const FloatVec values =
+              hn::TableLookupLanes(read >= kLanes ? load(near) : load(near, read), lanes);
+          sums[i] = hn::IfThenElse(is_idle, sums[i], hn::MulAdd(values, weights, sums[i]));
+        }
+      }
+#pragma GCC unroll 4
+      for (int i = 0; i < kLines; ++i) store(sums[i], target + i * made + first, part);
+    });
+  }
+
+  int64_t read_;
+  int64_t made_;
+  float zero_;
+  std::vector<Term> terms_;
+  std::vector<size_t> ends_;  // of each vector's terms
+};
+
+std::unique_ptr<Kernel> prepare_resample(const spec::Resample& spec, bool is_gradient,
+                                         const KernelRequest& request) {
+  TapTable table(spec, is_gradient);
+  const int64_t width = (table.read > 1 ? request.input(0) : request.output()).strides[spec.axis];
+  const int64_t blocks = request.input(0).size() / (table.read * width);
+  const int64_t block_work = std::max(table.read, table.made) * width;
+  if (width < kLanes) {
+    const LineProgram program(table, width, !is_gradient);
+    return make_kernel([=](const KernelArguments& arguments) {
+      parallel_for(blocks, round_up(kGrain / block_work, 4),
+                   [&](int64_t begin, int64_t end) { program.run(arguments, begin, end); });
+    });
+  }
+  return make_kernel([=, table = std::move(table)](const KernelArguments& arguments) {
+    parallel_for(
+        blocks * table.made, kGrain * table.made / block_work,
+        [&](int64_t begin, int64_t end) { resample_rows(table, width, arguments, begin, end); });
+  });
+}
+
+// The sizes of a blend, and where its taps are among a kernel's inputs.
+struct Blending {
+  int64_t row(const KernelArguments& arguments, int64_t tap, int64_t point) const {
+    return std::clamp<int64_t>(arguments.input<int64_t>(1 + tap)[point], 0, rows - 1);
+  }
+  float weight(const KernelArguments& arguments, int64_t tap, int64_t point) const {
+    return arguments.input<float>(1 + taps + tap)[point];
+  }
+
+  int64_t taps;
+  int64_t rows;
+  int64_t width;
+  int64_t points;
+};
+
+void blend_points(Blending blending, const KernelArguments& arguments, int64_t begin, int64_t end) {
+  const float* table = arguments.input<float>(0);
+  for (int64_t point = begin; point < end; ++point) {
+    sum_weighted_rows(
+        blending.taps,
+        [&](int64_t tap) {
+          return WeightedRow<float>{table + blending.row(arguments, tap, point) * blending.width,
+                                    blending.weight(arguments, tap, point)};
+        },
+        blending.width, arguments.output<float>() + point * blending.width);
+  }
+}
+
+void spread_to_rows(Blending blending, const KernelArguments& arguments, int64_t begin,
+                    int64_t end) {
+  const int64_t width = blending.width;
+  float* table = arguments.output<float>();
+  std::fill(table + begin * width, table + end * width, 0.0f);
+  for (int64_t point = 0; point < blending.points; ++point) {
+    const float* given = arguments.input<float>(0) + point * width;
+    for (int64_t tap = 0; tap < blending.taps; ++tap) {
+      const int64_t row = blending.row(arguments, tap, point);
+      if (row < begin || row >= end) continue;
+      add_weighted_row<float>({given, blending.weight(arguments, tap, point)}, width,
+                              table + row * width);
+    }
+  }
+}
+
+void dot_with_rows(Blending blending, const KernelArguments& arguments, int64_t begin,
+                   int64_t end) {
+  const int64_t width = blending.width;
+  for (int64_t point = begin; point < end; ++point) {
+    const float* given = arguments.input<float>(1 + blending.taps) + point * width;
+    for (int64_t tap = 0; tap < blending.taps; ++tap) {
+      const float* row = arguments.input<float>(0) + blending.row(arguments, tap, point) * width;
+      FloatVec sum = splat(0.0f);
+      for_each_vector(width, [&](int64_t i, auto part) HWY_ATTR {
+        sum = hn::MulAdd(load(row + i, part), load(given + i, part), sum);
+      });
+      arguments.output<float>(tap)[point] = sum_of_lanes(sum);
+    }
+  }
+}
+
+std::unique_ptr<Kernel> prepare_blend(int taps, bool gives_dots, const KernelRequest& request) {
+  const Shape& table = request.input(0).shape;
+  const Blending blending{taps, table[0], table[1], request.input(1).size()};
+  const auto compute = gives_dots ? dot_with_rows : blend_points;
+  return make_kernel([=](const KernelArguments& arguments) {
+    parallel_for(blending.points, kGrain / (taps * std::max(blending.width, kLanes)),
+                 [&](int64_t begin, int64_t end) { compute(blending, arguments, begin, end); });
+  });
+}
+
+std::unique_ptr<Kernel> prepare_spread(const spec::BlendTableGradient& spec,
+                                       const KernelRequest& request) {
+  const Blending blending{spec.taps, spec.rows, request.output().shape[1], request.input(1).size()};
+  const int64_t parts = owners_of_rows(request.input(0).size() * spec.taps, blending.width);
+  return make_kernel([=](const KernelArguments& arguments) {
+    parallel_tasks(parts, [&](int64_t part, int /*thread*/) {
+      spread_to_rows(blending, arguments, blending.rows * part / parts,
+                     blending.rows * (part + 1) / parts);
+    });
+  });
+}
+
+}  // namespace
+}  // namespace glueball::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace glueball::cpu {
+namespace {
+
+HWY_EXPORT(prepare_resample);
+HWY_EXPORT(prepare_blend);
+HWY_EXPORT(prepare_spread);
+
+bool has_floats(const KernelRequest& request) {
+  return float32_only(request) && request.input(0).size() > 0;
+}
+
+// Padding a few long lines would take less time than listing their taps.
+bool supports_resample(const spec::Resample& spec, const KernelRequest& request) {
+  constexpr int64_t kLeastLines = 32;
+  return has_floats(request) &&
+         (!spec.pads() || request.input(0).size() >= kLeastLines * spec.input_extent);
+}
+
+const Registration<spec::Resample> kResample(
+    [](const spec::Resample& spec, const KernelRequest& request) {
+      return HWY_DYNAMIC_DISPATCH(prepare_resample)(spec, false, request);
+    },
+    supports_resample);
+const Registration<spec::ResampleGradient> kResampleGradient(
+    [](const spec::ResampleGradient& spec, const KernelRequest& request) {
+      return HWY_DYNAMIC_DISPATCH(prepare_resample)(spec.resample, true, request);
+    },
+    float32_only);
+const Registration<spec::Blend> kBlend(
+    [](const spec::Blend& spec, const KernelRequest& request) {
+      return HWY_DYNAMIC_DISPATCH(prepare_blend)(spec.taps, false, request);
+    },
+    has_floats);
+const Registration<spec::BlendWeightGradients> kBlendWeightGradients(
+    [](const spec::BlendWeightGradients& spec, const KernelRequest& request) {
+      return HWY_DYNAMIC_DISPATCH(prepare_blend)(spec.taps, true, request);
+    },
+    has_floats);
+const Registration<spec::BlendTableGradient> kBlendTableGradient(
+    [](const spec::BlendTableGradient& spec, const KernelRequest& request) {
+      return HWY_DYNAMIC_DISPATCH(prepare_spread)(spec, request);
+    },
+    has_floats);
+
+}  // namespace
+}  // namespace glueball::cpu
+#endif
