@@ -1,4 +1,4 @@
-"""Names that NumPy, Pillow and Python have removed, and how `glueball legacy` restores them.
+"""Names that Python and its libraries have removed, and how `glueball legacy` restores them.
 
 It runs while Python starts, so it imports little, and changes a module only once that is imported.
 """
@@ -6,7 +6,6 @@ It runs while Python starts, so it imports little, and changes a module only onc
 from __future__ import annotations
 
 import functools
-import gc
 import importlib
 import os
 import sys
@@ -38,6 +37,10 @@ def _itemset(array: Any, *args: Any) -> None:
     *index, value = args
     place = tuple(index) if len(index) > 1 else index[0] if index else 0
     (array if isinstance(place, tuple) else array.flat)[place] = value
+
+
+def _as_matrix(table: Any, columns: Any = None) -> Any:
+    return (table if columns is None else table[columns]).to_numpy()
 
 
 def _getargspec(function: Any) -> Any:
@@ -97,6 +100,7 @@ REMOVED: dict[str, dict[str, Any]] = {
         "ndarray.ptp": _ptp,
         "ndarray.itemset": _itemset,
     },
+    "pandas": {f"{kind}.as_matrix": _as_matrix for kind in ("DataFrame", "Series")},
     "PIL.Image": {"ANTIALIAS": "LANCZOS", "LINEAR": "BILINEAR", "CUBIC": "BICUBIC"},
     "collections": {name: f"collections.abc:{name}" for name in _ABSTRACT_COLLECTIONS},
     "base64": {"encodestring": "encodebytes", "decodestring": "decodebytes"},
@@ -122,12 +126,23 @@ def is_missing(module: ModuleType, path: str) -> bool:
     return not hasattr(_follow(module, owner), name) if owner else name not in vars(module)
 
 
-def _add_method(owner: type, name: str, method: Any) -> None:
-    """Classes that are written in C refuse `setattr`."""
+def _set_method(owner: type, name: str, method: Any) -> None:
+    """A class that is written in C refuses `setattr`, so its flag for that is lifted meanwhile."""
     import ctypes
 
-    gc.get_referents(vars(owner))[0][name] = method
-    ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
+    immutable, fields_before_flags = 1 << 8, 19  # of `PyTypeObject`, after the header of any object
+    offset = object.__basicsize__ + fields_before_flags * ctypes.sizeof(ctypes.c_void_p)
+    flags = ctypes.c_ulong.from_address(id(owner) + offset)
+    if flags.value != owner.__flags__:  # another layout
+        return
+    lifted = flags.value & immutable
+    flags.value ^= lifted
+    try:
+        setattr(owner, name, method)
+    except TypeError:  # Pythons before 3.10 have no such flag
+        pass
+    finally:
+        flags.value |= lifted
 
 
 def _read_bytes_in_fromstring(numpy: Any) -> None:
@@ -144,6 +159,16 @@ def _read_bytes_in_fromstring(numpy: Any) -> None:
     numpy.fromstring = fromstring
 
 
+def _convert_single_elements(numpy: Any) -> None:
+    """From NumPy 2.4 on, `float(loss.asnumpy())` needs an array without axes."""
+
+    def lenient(strict: Any) -> Any:
+        return lambda array: strict(numpy.asarray(array).reshape(()) if array.size == 1 else array)
+
+    for name in ("__float__", "__int__", "__complex__"):
+        _set_method(numpy.ndarray, name, lenient(getattr(numpy.ndarray, name)))
+
+
 def _restore_in(module: Any) -> None:
     for path, value in REMOVED.get(module.__name__, {}).items():
         if not is_missing(module, path):
@@ -156,13 +181,14 @@ def _restore_in(module: Any) -> None:
                 continue
         owner, _, name = path.rpartition(".")
         if owner:
-            _add_method(_follow(module, owner), name, value)
+            _set_method(_follow(module, owner), name, value)
             continue
         setattr(module, name, value)
         if module.__name__ == "numpy" and not isinstance(value, ModuleType):
             module.__all__.append(name)
     if module.__name__ == "numpy":
         _read_bytes_in_fromstring(module)
+        _convert_single_elements(module)
     if module.__name__ == "mxnet.context" and os.environ.get(GPUS_AS_CPUS) == "1":
         codes = module.Context.devstr2type
         codes["gpu"] = codes["cpu"]

@@ -81,6 +81,13 @@ def _starts(name: str, start: str) -> bool:
     return name == start or name.startswith(f"{start}.")
 
 
+def _is_gone(module: str, path: str) -> bool:
+    try:
+        return old_names.is_missing(importlib.import_module(module), path)
+    except ImportError:  # the release that would be installed lacks it
+        return True
+
+
 @functools.cache
 def _removed_part(name: str) -> str | None:
     for module, paths in old_names.REMOVED.items():
@@ -88,8 +95,8 @@ def _removed_part(name: str) -> str | None:
             # `x.ptp` may be a method of anything.
             is_method = "." in path and path.endswith(name) and name[0] == "." and name != ".ptp"
             if is_method or _starts(name, f"{module}.{path}"):
-                is_missing = old_names.is_missing(importlib.import_module(module), path)
-                return (name if is_method else f"{module}.{path}") if is_missing else None
+                shown = name if is_method else f"{module}.{path}"
+                return shown if _is_gone(module, path) else None
     return None
 
 
