@@ -1,4 +1,4 @@
-// Depthwise convolution has no depth to take dot products along, so it multiplies in float32, which
+// Depthwise convolution for what `dot_depthwise.cc` does not take. It multiplies in float32, which
 // holds small sums of codes exactly. A *patch* of the image is widened for one block of channels at
 // a time. Its lines are split into phases by the stride, so that each tap reads adjacent pixels.
 #include <array>

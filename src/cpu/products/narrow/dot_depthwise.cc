@@ -193,6 +193,7 @@ class Depthwise {
       if (pixel < 0) continue;
       if (HWY_LIKELY(is_direct)) {
         finish.write(sums[0], target + pixel * channels, 0);
+        prefetch_rows<1>(*line.finish, target + (pixels + pixel) * channels, 0);
         continue;
       }
       GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) {

@@ -46,12 +46,13 @@ class Tile {
   static HWY_NOINLINE void run(Stage& stage, int64_t row, int64_t count) {
     constexpr int64_t kTurn = Panels<Dot>::kWordsPerTurn;
     const uint32_t* first = stage.first + row * stage.first_stride;
-#if GLUEBALL_AVX
-    static constexpr Finish kNone;
-    const PlainFinish<kVectors> finish(stage.finish != nullptr ? *stage.finish : kNone,
-                                       stage.channel, stage.columns);
-#endif
     for (; count > 0; --count, row += kRows) {
+#if GLUEBALL_AVX
+      if (Panels<Dot>::kCanFinish && stage.finish != nullptr) {
+        const int64_t later = stage.target + (row + 3 * kDotRows) * stage.target_stride;
+        prefetch_rows<kRows>(*stage.finish, later, stage.target_stride);
+      }
+#endif
       Words sums[kRows][kVectors];
       const std::byte* a[kRows];
       GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) {
@@ -89,6 +90,8 @@ class Tile {
 #if GLUEBALL_AVX
       if constexpr (Panels<Dot>::kCanFinish) {
         if (stage.finish != nullptr) {
+          // Made only now, since the loop above has no registers to spare.
+          const PlainFinish<kVectors> finish(*stage.finish, stage.channel, stage.columns);
           finish.write(sums, stage.target + row * stage.target_stride, stage.target_stride);
           continue;
         }

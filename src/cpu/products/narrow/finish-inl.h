@@ -18,6 +18,21 @@ inline constexpr int64_t kPlainFinishGrain = GLUEBALL_AVX512 ? 1 : kLanes;
 
 #if GLUEBALL_AVX
 
+// For rows that will be finished soon, or that lie beyond the output. A store that misses the cache
+// holds up all those behind it.
+template <int kRows>
+HWY_INLINE void prefetch_rows(const Finish& finish, int64_t target, int64_t stride) {
+  const uintptr_t output = reinterpret_cast<uintptr_t>(finish.output) + target;
+  GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) {
+    asm volatile("prefetchw (%0)" : : "r"(output + i * stride));
+  }
+  if (finish.residual == nullptr) return;
+  const uintptr_t residual = reinterpret_cast<uintptr_t>(finish.residual) + target;
+  GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i) {
+    __builtin_prefetch(reinterpret_cast<const void*>(residual + i * stride));
+  }
+}
+
 // For columns that fill at most `kVectors` vectors.
 template <int kVectors>
 class PlainFinish {
