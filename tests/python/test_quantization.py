@@ -311,6 +311,19 @@ def test_a_huge_channel_is_balanced_against_the_weights():
         errors[granularity] = relative_error(block(unseen), nd.array(x[1] @ weight.T))
         assert len(block._cached_op.function.describe().splitlines()) == 2
     assert errors["channel-wise"] < 0.04 and errors["tensor-wise"] > 0.25
+
+    waiting, rounded_weights, _, collector = quantize_graph(graph, weights, {}, calib_mode="naive")
+    executor = graph.bind(mx.cpu(), weights | {"data": seen})
+    executor.set_monitor_callback(collector.collect, monitor_all=True)
+    executor.forward()
+    for given in (weights, rounded_weights):
+        block = as_block(*calib_graph(waiting, given, {}, collector, "naive")[:2])
+        assert relative_error(block(unseen), nd.array(x[1] @ weight.T)) < 0.04
+    # Weights that were replaced after `quantize_graph` are the ones to use.
+    block = as_block(
+        *calib_graph(waiting, {"fc_weight": weights["fc_weight"] * 0}, {}, collector)[:2]
+    )
+    assert not block(unseen).asnumpy().any()
     assert_array_equal(weights["fc_weight"].asnumpy(), np.float32(weight))
 
 

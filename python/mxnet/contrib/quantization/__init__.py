@@ -102,13 +102,16 @@ def quantize_graph(
     if logger is not None:
         layers = _core.quantizable_layers(plain, calibration.dense_among(arg_params), options)
         logger.info(f"Quantized {len(layers)} layers")
+    rounded, codes = Symbol(graph), _core.parameters_for(graph, arg_params)
     collector = None
     if options.is_calibrated:
         names = _core.values_to_calibrate(graph)
         collector = calibration.collector_for(
             calib_mode, names, quantized_dtype, LayerOutputCollector
         )
-    return Symbol(graph), _core.parameters_for(graph, arg_params), dict(aux_params), collector
+        if calib_mode != "customize":
+            collector.balancing = calibration.Balancing(plain, arg_params, options, rounded, codes)
+    return rounded, codes, dict(aux_params), collector
 
 
 def calib_graph(
@@ -134,7 +137,11 @@ def calib_graph(
         )
     if logger is not None:
         logger.info(f"Calibrated {len(ranges)} values")
-    graph = _core.with_ranges(qsym, ranges)
+    graph: _core.SymbolGraph = qsym
+    if isinstance(collector, calibration.MinMaxCollector) and collector.balancing is not None:
+        graph, arg_params, balanced_ranges = collector.balancing.applied(qsym, arg_params)
+        ranges |= balanced_ranges
+    graph = _core.with_ranges(graph, ranges)
     return Symbol(graph), _core.parameters_for(graph, arg_params), dict(aux_params)
 
 

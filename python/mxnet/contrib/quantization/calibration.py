@@ -19,6 +19,7 @@ from ...gluon.block.front_ends import as_classic
 from ...io import DataBatch, DataIter
 from ...ndarray import NDArray
 from ...ndarray.handles import Handle
+from ...symbol import Symbol
 
 Batch = list[NDArray]
 Values = dict[str, NDArray]
@@ -51,15 +52,47 @@ def read_batches(
         raise ValueError("calibration needs at least one batch in calib_data")
 
 
+class Balancing:
+    """What `calib_graph` needs to balance the channels of a graph that `quantize_graph` rounded."""
+
+    def __init__(
+        self,
+        plain: _core.SymbolGraph,
+        parameters: Values,
+        options: _core.RoundingOptions,
+        rounded: Symbol,
+        codes: Values,
+    ) -> None:
+        self.balancer = _core.ChannelBalancer(plain, dense_among(parameters), options)
+        self._parameters, self._options = dict(parameters), options
+        self._rounded, self._known = rounded, parameters | codes
+
+    def applied(
+        self, rounded: Symbol, parameters: Values
+    ) -> tuple[_core.SymbolGraph, Values, Ranges]:
+        """The same, balanced, and the ranges of new values. It spares a model that was edited."""
+        graph, balanced, ranges = self.balancer.balanced()
+        is_edited = rounded.tojson() != self._rounded.tojson() or any(
+            parameters.get(name, array) is not array for name, array in self._known.items()
+        )
+        if not ranges or is_edited:
+            return rounded, parameters, {}
+        graph = _core.with_roundings(graph, balanced, self._options)
+        return graph, self._parameters | balanced, ranges
+
+
 class MinMaxCollector:
     """Ranges from the least to the greatest number seen, for the values in `include_layer`."""
 
     def __init__(self, include_layer: Collection[str]) -> None:
         self.include_layer = include_layer
         self.extremes: Ranges = {}
+        self.balancing: Balancing | None = None
 
     def collect(self, name: str | bytes, array: NDArray) -> None:
         name = name.decode() if isinstance(name, bytes) else name
+        if self.balancing is not None:
+            self.balancing.balancer.observe(name, as_classic(array))
         if name not in self.include_layer or not array.size:
             return
         array = as_classic(array)
