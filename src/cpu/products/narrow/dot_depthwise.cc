@@ -1,6 +1,6 @@
-// Depthwise convolution of codes on x86's dot products. A word holds one channel of two or four
-// lines, one below the other, so each column of the image is interleaved once for a line of the
-// output. The sums of the windows that hold it stay in registers, and move up as they are finished.
+// Depthwise convolution of codes with VNNI. A word holds one channel of four lines, one below the
+// other, so each column of the image is interleaved once for a line of the output. The sums of the
+// windows that hold it stay in registers, and move up as they are finished.
 #include <array>
 #include <numeric>
 
@@ -17,6 +17,7 @@ namespace glueball::cpu {
 namespace {
 
 constexpr int64_t kLargestWindow = 5;
+constexpr int kWordLines = 4;
 
 // One line of the output.
 struct DepthwiseLine {
@@ -33,7 +34,6 @@ struct DepthwiseLine {
 
 struct LineKernel {
   int64_t block = 0;  // of channels
-  int64_t word_elements = 0;
   void (*compute)(const DepthwiseLine& line) = nullptr;
 };
 
@@ -53,68 +53,59 @@ namespace {
 
 #if GLUEBALL_AVX
 
+struct CodeStandIn : InRegisters {
+  static HWY_NOINLINE void add(Words& sums, Words a, Words b) {
+    using Portable = StandIn<uint8_t, int8_t, kWords, 1>;
+    Portable::Words lanes = Portable::read(&sums);
+    Portable::add(lanes, Portable::read(&a), Portable::read(&b));
+    sums = read(&lanes);
+  }
+};
+
 template <class Dot, int kSide, int kStride>
 class Depthwise {
  public:
-  static constexpr LineKernel kernel() { return {kBlock, kVectors, compute}; }
+  static constexpr LineKernel kernel() { return {kBlock, compute}; }
 
  private:
   using Words = typename Dot::Words;
-  using Element = std::make_unsigned_t<typename Dot::Left>;
-  using CodeTag = hn::Rebind<uint8_t, Tag<Element>>;
+  using Codes = Vec<uint8_t>;
 
-  // A vector of elements from each line of a word makes as many vectors of words.
-  static constexpr int kVectors = kWordBytes / sizeof(Element);
+  // A vector of codes from each line of a word makes as many vectors of words.
+  static constexpr int kVectors = kWordLines;
   static constexpr int64_t kBlock = kVectors * kLanes;
   static constexpr int kWords = (kSide + kVectors - 1) / kVectors;  // down a window
   static constexpr int kOpenWindows = (kSide + kStride - 1) / kStride;
   static constexpr int64_t kRowBytes = kBlock * kWordBytes;
 
   // Interleaving keeps within 128 bits, so the channels are first dealt out to those.
-  static HWY_INLINE auto dealing_order() {
+  static HWY_INLINE Codes deal(Codes codes) {
     static constexpr auto kOrder = [] {
       std::array<int32_t, kLanes> order{};
-      constexpr int kUnit = 4 / kVectors;
-      for (int i = 0; i < kLanes; ++i) {
-        order[i] = (i % 4 / kUnit * (kLanes / 4) + i / 4) * kUnit + i % kUnit;
-      }
+      for (int i = 0; i < kLanes; ++i) order[i] = i % 4 * int{kLanes / 4} + i / 4;
       return order;
     }();
-    return hn::SetTableIndices(Tag<uint32_t>(), kOrder.data());
+    const Tag<uint32_t> tag;
+    return hn::BitCast(
+        Tag<uint8_t>(),
+        hn::TableLookupLanes(hn::BitCast(tag, codes), hn::SetTableIndices(tag, kOrder.data())));
   }
 
-  static HWY_INLINE void interleave(const Vec<Element> (&lines)[kSide], int word,
+  static HWY_INLINE void interleave(const Codes (&lines)[kSide], int word,
                                     Words (&words)[kVectors]) {
-    const Tag<Element> tag;
+    const Tag<uint8_t> tag;
     const Tag<uint16_t> pair_tag;
     // Lines beyond the window meet weights of zero.
     const auto line = [&](int i)
-                          HWY_ATTR { return lines[std::min(word * kVectors + i, kSide - 1)]; };
+                          HWY_ATTR { return lines[std::min(word * kWordLines + i, kSide - 1)]; };
     const auto low = hn::BitCast(pair_tag, hn::InterleaveLower(tag, line(0), line(1)));
     const auto high = hn::BitCast(pair_tag, hn::InterleaveUpper(tag, line(0), line(1)));
-    if constexpr (kVectors == 2) {
-      words[0] = Words(low.raw);
-      words[1] = Words(high.raw);
-    } else {
-      const auto next_low = hn::BitCast(pair_tag, hn::InterleaveLower(tag, line(2), line(3)));
-      const auto next_high = hn::BitCast(pair_tag, hn::InterleaveUpper(tag, line(2), line(3)));
-      words[0] = Words(hn::InterleaveLower(pair_tag, low, next_low).raw);
-      words[1] = Words(hn::InterleaveUpper(pair_tag, low, next_low).raw);
-      words[2] = Words(hn::InterleaveLower(pair_tag, high, next_high).raw);
-      words[3] = Words(hn::InterleaveUpper(pair_tag, high, next_high).raw);
-    }
-  }
-
-  static HWY_INLINE Vec<Element> deal(hn::Vec<CodeTag> codes) {
-    const auto in_order = [](Vec<Element> x) HWY_ATTR {
-      const auto words = hn::TableLookupLanes(hn::BitCast(Tag<uint32_t>(), x), dealing_order());
-      return hn::BitCast(Tag<Element>(), words);
-    };
-    if constexpr (kVectors == 2) {
-      return in_order(hn::PromoteTo(Tag<Element>(), codes));
-    } else {
-      return in_order(codes);
-    }
+    const auto next_low = hn::BitCast(pair_tag, hn::InterleaveLower(tag, line(2), line(3)));
+    const auto next_high = hn::BitCast(pair_tag, hn::InterleaveUpper(tag, line(2), line(3)));
+    words[0] = Words(hn::InterleaveLower(pair_tag, low, next_low).raw);
+    words[1] = Words(hn::InterleaveUpper(pair_tag, low, next_low).raw);
+    words[2] = Words(hn::InterleaveLower(pair_tag, high, next_high).raw);
+    words[3] = Words(hn::InterleaveUpper(pair_tag, high, next_high).raw);
   }
 
   static void compute(const DepthwiseLine& line) {
@@ -146,7 +137,7 @@ class Depthwise {
       is_far_from_end &=
           !is_inside || line.end - lines[i] >= (line.along.input - 1) * channels + kBlock;
     }
-    const CodeTag tag;
+    const Tag<uint8_t> tag;
     const auto flip = hn::Set(tag, line.flip);
     const auto read = [&](const uint8_t* codes) HWY_ATTR {
       return !GLUEBALL_AVX512 && HWY_LIKELY(is_far_from_end) ? load_lanes(tag, codes)
@@ -172,13 +163,13 @@ class Depthwise {
         sums[kOpenWindows - 1][0][j] = Dot::read(packed + j * sizeof(Words));
       }
       GLUEBALL_UNROLL for (int last = kSide - kStride; last < kSide; ++last, ++x) {
-        Vec<Element> column[kSide];
+        Codes column[kSide];
         if (HWY_LIKELY(static_cast<uint64_t>(x) < width)) {
           GLUEBALL_UNROLL for (int i = 0; i < kSide; ++i) {
             column[i] = deal(hn::Xor(read(lines[i] + x * steps[i]), flip));
           }
         } else {
-          GLUEBALL_UNROLL for (Vec<Element>& codes : column) codes = deal(flip);
+          GLUEBALL_UNROLL for (Codes& codes : column) codes = deal(flip);
         }
         GLUEBALL_UNROLL for (int word = 0; word < kWords; ++word) {
           Words words[kVectors];
@@ -213,14 +204,13 @@ LineKernel line_kernel_for(int64_t side, int64_t stride) {
 
 #endif
 
-LineKernel find_line_kernel([[maybe_unused]] const DotInstructions& has,
-                            [[maybe_unused]] const ConvolutionAxis& along) {
+// Without the instruction, float32 is as quick as pairs of int16.
+LineKernel find_line_kernel([[maybe_unused]] const ConvolutionAxis& along) {
 #if GLUEBALL_AVX
-  return has_vnni(has) ? line_kernel_for<CodeDot>(along.window, along.stride)
-                       : line_kernel_for<PairDot<int16_t>>(along.window, along.stride);
-#else
-  return {};
+  if (has_vnni(allowed_instructions())) return line_kernel_for<CodeDot>(along.window, along.stride);
+  if (uses_stand_ins()) return line_kernel_for<CodeStandIn>(along.window, along.stride);
 #endif
+  return {};
 }
 
 }  // namespace
@@ -244,10 +234,9 @@ class DotDepthwiseKernel final : public NarrowKernel {
         kernel_(kernel),
         side_(problem.axes[2].window),
         flip_(request.input(0).dtype == DType::kInt8 ? 0x80 : 0),
-        part_bytes_((1 + divide_up(side_, kernel.word_elements) * side_) * kernel.block *
-                    kWordBytes) {
-    const std::string format = text("depthwise blocks of {} words of {}, offset {}", kernel.block,
-                                    kernel.word_elements, int{flip_});
+        part_bytes_((1 + divide_up(side_, kWordLines) * side_) * kernel.block * kWordBytes) {
+    const std::string format =
+        text("depthwise blocks of {} words, offset {}", kernel.block, int{flip_});
     declare({.parts = divide_up(problem.channels, kernel.block),
              .part_bytes = part_bytes_,
              .kept_format = problem.has_constant_weight ? std::optional(format) : std::nullopt,
@@ -261,21 +250,14 @@ class DotDepthwiseKernel final : public NarrowKernel {
   void pack_part(const std::byte* weight, int64_t part, std::byte* packed) const override {
     std::memset(packed, 0, part_bytes_);
     const int64_t block = kernel_.block;
-    const int64_t elements = kernel_.word_elements;
     const int64_t taps = side_ * side_;
     for (int64_t i = 0; i < std::min(block, problem_.channels - part * block); ++i) {
       const int8_t* filter = reinterpret_cast<const int8_t*>(weight) + (part * block + i) * taps;
       reinterpret_cast<int32_t*>(packed)[i] = -flip_ * std::accumulate(filter, filter + taps, 0);
       for (int64_t y = 0; y < side_; ++y) {
         for (int64_t x = 0; x < side_; ++x, ++filter) {
-          const int64_t place =
-              ((1 + y / elements * side_ + x) * block + i) * elements + y % elements;
-          if (elements == 4) {
-            reinterpret_cast<int8_t*>(packed)[place] = *filter;
-          } else {
-            // NOLINTNEXTLINE(bugprone-signed-char-misuse): codes are numbers
-            reinterpret_cast<int16_t*>(packed)[place] = *filter;
-          }
+          const int64_t word = (1 + y / kWordLines * side_ + x) * block + i;
+          reinterpret_cast<int8_t*>(packed)[word * kWordBytes + y % kWordLines] = *filter;
         }
       }
     }
@@ -316,7 +298,7 @@ std::unique_ptr<Kernel> dot_depthwise(const ConvolutionProblem& problem,
       down.window != along.window || along.stride > 2 || along.dilation != 1) {
     return nullptr;
   }
-  const LineKernel kernel = HWY_DYNAMIC_DISPATCH(find_line_kernel)(allowed_instructions(), along);
+  const LineKernel kernel = HWY_DYNAMIC_DISPATCH(find_line_kernel)(along);
   if (kernel.compute == nullptr) return nullptr;
   return std::make_unique<DotDepthwiseKernel>(problem, request, kernel);
 }

@@ -35,8 +35,9 @@ struct Panels {
   static constexpr int64_t kVectorBytes = Dot::kWords * kWordElements * sizeof(typename Dot::Right);
   static constexpr int64_t kRowBytes = Dot::kVectors * kVectorBytes;
   static constexpr int64_t kWordsPerTurn = Dot::kVectors == 2 ? 2 : 1;
-  static constexpr bool kCanFinish = GLUEBALL_AVX && std::is_base_of_v<InRegisters, Dot> &&
-                                     std::is_same_v<typename Dot::Right, int8_t>;
+  // Pairs were measured to do better with whole strips of sums.
+  static constexpr bool kCanFinish =
+      GLUEBALL_AVX && std::is_base_of_v<InRegisters, Dot> && kWordElements == 4;
 };
 
 template <class Dot, int kRows, int kVectors>
@@ -233,8 +234,6 @@ namespace {
 HWY_EXPORT(find_int16_kernels);
 HWY_EXPORT(find_int8_kernels);
 HWY_EXPORT(find_bfloat16_kernels);
-
-bool uses_stand_ins() { return dot_route() > DotRoute::kPlain; }
 
 }  // namespace
 

@@ -104,25 +104,36 @@ class PlainFinish {
   HWY_INLINE void store_codes(const FloatVec (&values)[kRows][kVectors], Code* target,
                               int64_t stride) const {
     const Tag<Code> tag;
-    GLUEBALL_UNROLL for (int i = 0; i < kRows; ++i, target += stride) {
+    const hn::Half<Tag<Code>> half;
+    // Four vectors pack into one, so short rows go two at a time.
+    constexpr int kTogether = kVectors <= 2 && kRows % 2 == 0 ? 2 : 1;
+    GLUEBALL_UNROLL for (int i = 0; i < kRows; i += kTogether, target += kTogether * stride) {
       const auto& row = values[i];
-      const Vec<Code> packed =
-          CodeWriter<Code>::pack({row[0], row[1 % kVectors], row[2 % kVectors], row[3 % kVectors]});
-      const auto codes =
-          hn::Min(hn::Max(packed, hn::BitCast(tag, low_)), hn::BitCast(tag, high_)).raw;
-#if GLUEBALL_AVX512
-      if constexpr (kVectors == 1) {
-        _mm_mask_storeu_epi8(target, mask_, _mm512_castsi512_si128(codes));
-      } else if constexpr (kVectors == 2) {
-        _mm256_mask_storeu_epi8(target, mask_, _mm512_castsi512_si256(codes));
+      const auto& last = values[i + kTogether - 1];
+      const Vec<Code> packed = CodeWriter<Code>::pack(
+          {row[0], row[1 % kVectors], last[2 % kVectors], last[3 % kVectors]});
+      const auto codes = hn::Min(hn::Max(packed, hn::BitCast(tag, low_)), hn::BitCast(tag, high_));
+      if constexpr (kVectors > 2) {
+        store_row(codes.raw, target);
       } else {
-        _mm512_mask_storeu_epi8(target, mask_, codes);
+        store_row(hn::LowerHalf(half, codes).raw, target);
+        if constexpr (kTogether == 2) store_row(hn::UpperHalf(half, codes).raw, target + stride);
       }
-#else
-      std::memcpy(target, &codes, kVectors * kLanes);
-#endif
     }
   }
+
+#if GLUEBALL_AVX512
+  HWY_INLINE void store_row(__m512i codes, void* target) const {
+    _mm512_mask_storeu_epi8(target, mask_, codes);
+  }
+  HWY_INLINE void store_row(__m256i codes, void* target) const {
+    _mm256_mask_storeu_epi8(target, mask_, codes);
+  }
+#else
+  static HWY_INLINE void store_row(auto codes, void* target) {
+    std::memcpy(target, &codes, kVectors * kLanes);
+  }
+#endif
 
   const float* scale_;
   const float* bias_;

@@ -25,6 +25,7 @@ enum class DotRoute : uint8_t {
   kArmStandIn,
 };
 DotRoute dot_route();
+inline bool uses_stand_ins() { return dot_route() > DotRoute::kPlain; }
 // Those that the route allows.
 DotInstructions allowed_instructions();
 
