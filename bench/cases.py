@@ -79,6 +79,7 @@ class Case:
     tolerance: float = 2e-4  # the relative L2 error allowed between contenders' outputs
     uses_adam: bool = False  # in place of SGD with momentum
     module: str = ""  # of `peers`, in place of each contender's own
+    contenders: tuple[str, ...] = ()  # in place of those of its kind
 
     def contender(self, name: str) -> Contender:
         return (GPU_CONTENDERS if self.on_gpu else CONTENDERS)[name]
@@ -141,6 +142,8 @@ CASES = (
     _training("lenet", (64, 1, 28, 28), 2.5),
     _training("lstm", (32, 35, 64), 1.5),
     _training("resnet18", (16, 3, 112, 112), 1.8),
+    # Untrained, it magnifies rounding more than the others do.
+    replace(_training("mobilenetv2", (16, 3, 112, 112), 2.5), tolerance=5e-2),
     _training("demo", (64, 1, 28, 28), 1.0),
     *(
         Case(f"large/{expression}", "large", expression, LARGE_SHAPE, {"fastest": 1.0})
@@ -164,6 +167,32 @@ CASES = (
     Case("busy/resnet18", "inference", "resnet18", _IMAGE, with_busy_core=True),
     Case("shapes/mtcnn_det1", "new_shapes", "mtcnn_det1", (1, 3, 160, 160), {"glueball-eager": 1}),
     Case("load/resnet50", "first_result", "resnet50", _IMAGE, {"onnxruntime": 1.0}),
+)
+
+_COLLECTIONS = {
+    "zoo": (
+        "mobilenet1.0",
+        "mobilenetv2_1.0",
+        "squeezenet1.1",
+        "densenet121",
+        "inceptionv3",
+        "vgg11",
+        "resnet18_v1",
+        "resnet50_v1",
+    ),
+    "gluoncv2": ("efficientnet_b0", "mobilenetv3_large_w1", "shufflenetv2_w1", "seresnext50_32x4d"),
+}
+NETWORK_CASES = tuple(
+    Case(
+        f"networks/{name}",
+        "inference",
+        f"{collection}.{name}",
+        (1, 3, 299, 299) if name == "inceptionv3" else _IMAGE,
+        {"fastest": 1.1},
+        contenders=("glueball", "onnxruntime", "openvino"),
+    )
+    for collection, names in _COLLECTIONS.items()
+    for name in names
 )
 
 _NARROW_NETWORKS = {
@@ -230,3 +259,4 @@ LIBRARY_CASES = (
     *(_library("d2l", name, tolerance=5e-3) for name in _LESSONS),
 )
 CASES_BY_NAME = {case.name: case for case in (*CASES, *NARROW_CASES, *GPU_CASES, *LIBRARY_CASES)}
+CASES_BY_NAME |= {case.name: case for case in NETWORK_CASES}

@@ -41,6 +41,7 @@ class Timing:
 class Result:
     case: Case
     flops: int = 0
+    fma_peak: float = 0
     timings: dict[str, Timing] = field(default_factory=dict)
     errors: dict[str, float] = field(default_factory=dict)  # from the first contender's output
     failures: dict[str, str] = field(default_factory=dict)

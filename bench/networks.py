@@ -1,6 +1,6 @@
 """The networks, written once in Gluon. The other frameworks run translations of their exports.
 
-As a script, this exports the model of one case.
+As a script, this compares inference on a broad set from the model zoo and gluoncv2.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import numpy as np
 
 import decoder
 import mxnet as mx
-from cases import CASES_BY_NAME, Case
+from cases import NETWORK_CASES, Case
 from mxnet import gluon
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo import vision
@@ -166,9 +166,17 @@ def load_published(folder: Path) -> gluon.HybridBlock:
     return net
 
 
-def _create(case: Case) -> gluon.HybridBlock:
+def _from_collection(subject: str) -> gluon.HybridBlock | None:
+    collection, _, name = subject.partition(".")
+    if collection == "gluoncv2":
+        from gluoncv2.model_provider import get_model
+
+        return get_model(name)
+    return vision.get_model(name) if collection == "zoo" else None
+
+
+def _initialized(net: gluon.HybridBlock, case: Case) -> gluon.HybridBlock:
     mx.random.seed(0)
-    net = NETWORKS[case.subject]()
     net.initialize(mx.init.Xavier())
     # Real statistics keep the activations in a normal range, as a trained network's are.
     data = mx.nd.array(case.data()[:2])
@@ -202,19 +210,28 @@ def _count_flops(symbol: mx.sym.Symbol, shape: tuple[int, ...]) -> int:
 
 
 def export(case: Case, published_models: Path, folder: Path) -> None:
-    if case.subject in NETWORKS:
-        net = _create(case)
+    collected = _from_collection(case.subject)
+    if collected is not None:
+        net = _initialized(collected, case)
+    elif case.subject in NETWORKS:
+        net = _initialized(NETWORKS[case.subject](), case)
         net.save_parameters(str(folder / "layers.params"))
     else:
         net = load_published(published_models / case.subject)
     net.hybridize()
     net(mx.nd.array(case.data()))
-    net.export(str(folder / "model"))
-    stored = mx.nd.load(str(folder / "model-0000.params"))
-    np.savez(folder / "weights.npz", **{name: array.asnumpy() for name, array in stored.items()})
+    graph, weights = net.export(str(folder / "model"))
+    if collected is not None:  # these use more operators than `peers.graph` translates
+        mx.onnx.export_model(graph, weights, [case.shape], np.float32, str(folder / "model.onnx"))
+    else:
+        stored = mx.nd.load(weights)
+        np.savez(folder / "weights.npz", **{name: stored[name].asnumpy() for name in stored})
     flops = _count_flops(mx.sym.load(str(folder / "model-symbol.json")), case.shape)
     (folder / "flops").write_text(str(flops))
 
 
 if __name__ == "__main__":
-    export(CASES_BY_NAME[sys.argv[1]], Path(sys.argv[2]), Path(sys.argv[3]))
+    import report
+    import run
+
+    sys.exit(run.main("./dev bench networks", NETWORK_CASES, report.networks_summary))

@@ -39,14 +39,18 @@ def _ratio(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}\N{MULTIPLICATION SIGN}"
 
 
-def details(result: Result, fma_peak: float | None = None) -> str:
+def _share_of_peak(result: Result, name: str) -> float:
+    return result.flops / result.timings[name].seconds / result.fma_peak
+
+
+def details(result: Result) -> str:
     """Every contender on one case, for the terminal."""
-    has_steady_work = fma_peak and result.flops and result.case.kind in ("inference", "training")
+    has_steady_work = result.flops and result.case.kind in ("inference", "training")
     lines = [result.case.name]
     for name, timing in result.timings.items():
         share = ""
-        if has_steady_work:
-            share = f"{result.flops / timing.seconds / fma_peak:5.0%} of the FMA peak"
+        if has_steady_work and result.fma_peak:
+            share = f"{_share_of_peak(result, name):5.0%} of the FMA peak"
         if result.case.kind == "decoding":
             tokens, batch, _, width = result.case.shape
             share = (
@@ -144,6 +148,18 @@ def narrow_summary(results: list[Result]) -> str:
         if leads and all(leads):
             mean = statistics.geometric_mean(leads)
             parts.append(f"{kind} over the fastest other, geometric mean: {_ratio(mean)}")
+    return "\n\n".join(parts)
+
+
+def networks_summary(results: list[Result]) -> str:
+    """Each network beside the fastest other, with its share of the multiply-add peak."""
+    header = ["Case", "Glueball", "Fastest other", "Speed-up", "Share of the peak"]
+    rows = ([*_summary_row(r)[:4], f"{_share_of_peak(r, 'glueball'):.0%}"] for r in results)
+    parts = [_table(header, rows)]
+    leads = [_speed_up(result, _fastest_peer(result)) for result in results]
+    if leads and all(leads):
+        mean = statistics.geometric_mean(leads)
+        parts.append(f"Geometric mean {_ratio(mean)}, least {_ratio(min(leads))}")
     return "\n\n".join(parts)
 
 

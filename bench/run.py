@@ -48,13 +48,14 @@ def main(command: str, offered: Sequence[Case], summary: Callable[[list[Result]]
     peers = CONTENDERS if arguments.peers is None else [*ours, *arguments.peers]
     results: list[Result] = []
     for case in cases:
-        names = [name for name in CONTENDERS_BY_KIND[case.kind] if name in peers]
+        names = [name for name in case.contenders or CONTENDERS_BY_KIND[case.kind] if name in peers]
         names += ["baseline"] if baseline else []
         try:
             results.append(
                 measure(workspace, case, names, arguments.rounds, arguments.round_seconds)
             )
-            print(report.details(results[-1], fma_peak), flush=True)
+            results[-1].fma_peak = fma_peak
+            print(report.details(results[-1]), flush=True)
         except Unavailable as reason:
             print(f"{case.name}\n  left out: {reason}", flush=True)
 

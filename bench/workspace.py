@@ -69,7 +69,7 @@ class Workspace:
         folder = self.root / "models" / case.model
         if case.has_model and not (folder / "flops").exists():
             folder.mkdir(parents=True, exist_ok=True)
-            self._run("glueball", "networks", case.name, self._published_models, folder)
+            self._run("glueball", "peers.export", case.name, self._published_models, folder)
         if as_onnx and not (folder / "model.onnx").exists():
             self._run("torch", "peers.torch_peer", case.name, folder)
         return folder
