@@ -1,36 +1,53 @@
 #include "core/specs/assemble.h"
 
+#include "core/gaps.h"
 #include "core/specs/elementwise.h"
 #include "cpu/registry.h"
 
 namespace glueball::cpu {
 namespace {
 
-class AssembleKernel final : public Kernel {
+bool joins_channels(const spec::Assemble& assemble) {
+  const Layout& whole = assemble.output;
+  return gap_of(whole) == 0 &&
+         std::all_of(assemble.parts.begin(), assemble.parts.end(), [&](const auto& part) {
+           Layout widened = part.layout;
+           if (widened.rank() != whole.rank() || part.offset + widened.shape[1] > whole.shape[1]) {
+             return false;
+           }
+           widened.shape[1] = whole.shape[1];
+           return widened == whole;
+         });
+}
+
+class AssembleKernel final : public Kernel, public TakesGaps {
  public:
   AssembleKernel(const spec::Assemble& assemble, const KernelRequest& request)
-      : starts_from_base_(assemble.has_base && request.input(0) == assemble.output) {
+      : starts_from_base_(assemble.has_base && request.input(0) == assemble.output),
+        joins_channels_(!assemble.has_base && joins_channels(assemble)) {
     const KernelFactory& factory = *backend_for({}).find_kernel(spec_number<spec::Copy>());
     const spec::Copy copy;
     const auto element_bytes = static_cast<int64_t>(size_of(assemble.output.dtype));
     for (size_t input = 0; input < assemble.parts.size(); ++input) {
-      const auto& [layout, offset] = assemble.parts[input];
+      const Layout layout = part_layout(assemble, input, request.output());
       if (layout.size() == 0) continue;
       auto kernel = factory.prepare(&copy, {request.inputs.subspan(input, 1), {&layout, 1}});
       scratch_bytes_ = std::max(scratch_bytes_, kernel->scratch_bytes());
-      copies_.push_back({std::move(kernel), input, offset * element_bytes});
+      copies_.push_back({std::move(kernel), input, assemble.parts[input].offset * element_bytes});
     }
   }
 
   void run(const KernelArguments& arguments) const override {
     for (const PartCopy& copy : copies_) {
       void* target = arguments.output<std::byte>() + copy.byte_offset;
-      if (target == arguments.inputs[copy.input]) continue;  // the base is already in place
+      if (target == arguments.inputs[copy.input]) continue;  // it is already in place
       copy.kernel->run({arguments.inputs + copy.input, &target, arguments.scratch});
     }
   }
   size_t scratch_bytes() const override { return scratch_bytes_; }
   bool can_overwrite(size_t input) const override { return input == 0 && starts_from_base_; }
+  bool reads_gaps(size_t /*input*/) const override { return true; }
+  bool writes_gaps() const override { return joins_channels_; }
 
  private:
   struct PartCopy {
@@ -42,6 +59,7 @@ class AssembleKernel final : public Kernel {
   SmallVector<PartCopy, 4> copies_;
   size_t scratch_bytes_ = 0;
   bool starts_from_base_;
+  bool joins_channels_;
 };
 
 std::unique_ptr<Kernel> prepare_assemble(const spec::Assemble& assemble,

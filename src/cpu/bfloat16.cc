@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/axes.h"
+#include "core/gaps.h"
 #include "core/specs/elementwise.h"
 #include "core/specs/layers.h"
 #include "core/specs/products.h"
@@ -35,7 +36,7 @@ class WideRequest {
       layouts_.push_back(is_narrow(*input) ? Layout::dense_like(*input, DType::kFloat32) : *input);
     }
     for (const Layout& output : narrow.outputs) {
-      if (is_narrow(layouts_.emplace_back(output))) layouts_.back().dtype = DType::kFloat32;
+      layouts_.push_back(is_narrow(output) ? Layout::dense_like(output, DType::kFloat32) : output);
     }
     for (size_t i = 0; i < narrow.inputs.size(); ++i) inputs_.push_back(&layouts_[i]);
     request_.inputs = inputs_;
@@ -54,7 +55,7 @@ class WideRequest {
 };
 
 // Runs a float32 kernel on copies in scratch. Constant inputs are widened once.
-class WideningKernel final : public Kernel {
+class WideningKernel final : public Kernel, public TakesGaps {
  public:
   WideningKernel(const KernelFactory& factory, const void* spec, const KernelRequest& request)
       : input_count_(request.inputs.size()), output_count_(request.outputs.size()) {
@@ -95,7 +96,9 @@ class WideningKernel final : public Kernel {
   }
 
   size_t scratch_bytes() const override { return copies_bytes_ + shared_bytes_; }
-  bool can_overwrite(size_t input) const override {
+  bool writes_gaps() const override { return !outputs_.empty() && outputs_[0].operand == 0; }
+  bool can_overwrite(size_t input) const override { return reads_gaps(input); }
+  bool reads_gaps(size_t input) const override {
     return std::any_of(inputs_.begin(), inputs_.end(),
                        [&](const Cast& cast) { return cast.operand == input; });
   }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/axes.h"
+#include "core/gaps.h"
 #include "core/specs/layers.h"
 #include "core/thread_pool.h"
 #include "cpu/registry.h"
@@ -111,6 +112,7 @@ struct Stencil {
   Links rows;     // over all spatial axes but the last
   Links columns;  // along the last
   int64_t channels;
+  int64_t target_pitch;  // between pixels
   int64_t source_image_size;
   int64_t source_size;
 };
@@ -136,7 +138,8 @@ using TapVec = Vec<int32_t>;
 using TapBytes = hn::Rebind<uint8_t, Tag<float>>;
 
 // Vectors run over into the next pixel instead of being masked, which keeps few channels quick.
-// Pixels are written in order, so the surplus is replaced. `room` is what may be touched.
+// Pixels are written in order, so the surplus is replaced. `room` is what may be touched, which
+// does not include a gap.
 template <class T>
 HWY_INLINE FloatVec load_within(const T* source, int64_t room) {
   return HWY_LIKELY(room >= kLanes) ? load_real(source) : load_real(source, room);
@@ -188,6 +191,10 @@ struct Maximum {
   }
   HWY_INLINE void add(const Operands<T>& operands, const Link& link, int64_t room) {
     const FloatVec x = load_within(operands.source + link.offset, room);
+    if constexpr (!kGivesTaps) {
+      best = hn::IfThenElse(hn::IsNaN(x), x, at_least(best, x));
+      return;
+    }
     const auto wins = hn::Or(x > best, hn::IsNaN(x));
     best = hn::IfThenElse(wins, x, best);
     tap = hn::IfThenElse(hn::RebindMask(Tag<int32_t>(), wins), splat(link.tap), tap);
@@ -271,11 +278,11 @@ HWY_INLINE Link joined(const Link& a, const Link& b) {
   return {a.offset + b.offset, a.tap + b.tap, a.divisor * b.divisor};
 }
 
-// A pixel with kCount by kCount sources, far enough from the ends for whole vectors.
+// A pixel with kCount by kCount sources, far enough from the end of the source for whole vectors.
 template <class Accumulator, size_t kCount>
 HWY_INLINE void pool_usual_pixel(const Operands<typename Accumulator::Element>& operands,
                                  const Link* rows, const Link* columns, int64_t image,
-                                 int64_t pixel, int64_t channels) {
+                                 int64_t pixel, int64_t channels, int64_t room) {
   Link links[kCount * kCount];
   HWY_UNROLL(9)
   for (size_t i = 0; i < kCount * kCount; ++i) {
@@ -287,7 +294,7 @@ HWY_INLINE void pool_usual_pixel(const Operands<typename Accumulator::Element>& 
     for (size_t i = 0; i < kCount * kCount; ++i) {
       accumulator.add(operands, joined(links[i], {image + channel, 0, 1}), Accumulator::kChannels);
     }
-    accumulator.finish(operands, pixel + channel, Accumulator::kChannels);
+    accumulator.finish(operands, pixel + channel, room - channel);
   }
 }
 
@@ -302,7 +309,7 @@ void pool_rows(const Stencil& stencil, const KernelArguments& arguments, int64_t
   const int64_t channels = stencil.channels;
   const int64_t width = stencil.columns.targets();
   const int64_t source_size = stencil.source_size;
-  const int64_t target_end = end * width * channels;
+  const int64_t pitch = stencil.target_pitch;
   const int64_t reach = round_up(channels, Accumulator::kChannels);
   const Links::Table all_columns = stencil.columns.table();
   for (int64_t row = first; row < end; ++row) {
@@ -313,19 +320,20 @@ void pool_rows(const Stencil& stencil, const KernelArguments& arguments, int64_t
         rows.empty() ? 0 : source_size - reach - image - rows.back().offset;
     for (int64_t column = 0; column < width; ++column) {
       const std::span<const Link> columns = all_columns[column];
-      const int64_t pixel = (row * width + column) * channels;
+      const int64_t pixel = (row * width + column) * pitch;
+      const int64_t room = pitch == channels ? end * width * pitch - pixel : channels;
       const auto is_usual = [&](size_t count) {
-        return columns.size() == count && rows.size() == count && pixel + reach <= target_end &&
+        return columns.size() == count && rows.size() == count &&
                columns.back().offset <= last_safe_column;
       };
       if (is_usual(kUsual[0])) {
         pool_usual_pixel<Accumulator, kUsual[0]>(operands, rows.data(), columns.data(), image,
-                                                 pixel, channels);
+                                                 pixel, channels, room);
         continue;
       }
       if (is_usual(kUsual[1])) {
         pool_usual_pixel<Accumulator, kUsual[1]>(operands, rows.data(), columns.data(), image,
-                                                 pixel, channels);
+                                                 pixel, channels, room);
         continue;
       }
       for (int64_t channel = 0; channel < channels; channel += Accumulator::kChannels) {
@@ -336,7 +344,7 @@ void pool_rows(const Stencil& stencil, const KernelArguments& arguments, int64_t
             accumulator.add(operands, link, source_size - link.offset);
           }
         }
-        accumulator.finish(operands, pixel + channel, target_end - pixel - channel);
+        accumulator.finish(operands, pixel + channel, room - channel);
       }
     }
   }
@@ -367,28 +375,53 @@ namespace {
 
 HWY_EXPORT(choose_pool_rows);
 
-std::unique_ptr<Kernel> prepare(const spec::Pool& pool, const KernelRequest& request,
-                                bool backward) {
+Stencil make_stencil(const spec::Pool& pool, const KernelRequest& request, bool backward) {
   const Layout& source = request.input(0);
   const Shape& image = backward ? request.output().shape : source.shape;
   const int last_axis = source.rank() - 3;
-  Stencil stencil = {Links::identity(),
-                     Links::along(pool, last_axis, source, image.back(), backward), image[1],
-                     source.size() / image[0], source.size()};
+  const int64_t gap = gap_of(source).value_or(0);
+  const int64_t image_size = extent_product(source.shape, 2, source.rank()) * (image[1] + gap);
+  Stencil stencil = {
+      Links::identity(), Links::along(pool, last_axis, source, image.back(), backward),
+      image[1],          image[1] + gap_of(request.output()).value_or(0),
+      image_size,        image[0] * image_size - gap};
   for (int axis = 0; axis < last_axis; ++axis) {
     stencil.rows = stencil.rows.times(Links::along(pool, axis, source, image[axis + 2], backward));
   }
-  constexpr int64_t kVectorsPerTask = 2048;
-  const int64_t row_count = image[0] * stencil.rows.targets();
-  const int64_t vectors_per_row = divide_up(stencil.rows.size(), stencil.rows.targets()) *
-                                  stencil.columns.size() * divide_up(image[1], 16);
-  const int64_t grain = kVectorsPerTask / (vectors_per_row + 1);
-  const RowsFunction function =
-      HWY_DYNAMIC_DISPATCH(choose_pool_rows)(pool, source.dtype, backward);
-  return make_kernel([=, stencil = std::move(stencil)](const KernelArguments& arguments) {
-    parallel_for(row_count, grain,
-                 [&](int64_t first, int64_t end) { function(stencil, arguments, first, end); });
-  });
+  return stencil;
+}
+
+class PoolKernel final : public Kernel, public TakesGaps {
+ public:
+  PoolKernel(const spec::Pool& pool, const KernelRequest& request, bool backward)
+      : stencil_(make_stencil(pool, request, backward)),
+        function_(HWY_DYNAMIC_DISPATCH(choose_pool_rows)(pool, request.input(0).dtype, backward)),
+        rows_(request.input(0).shape[0] * stencil_.rows.targets()),
+        has_taps_(pool.gives_taps) {
+    constexpr int64_t kVectorsPerTask = 2048;
+    const int64_t vectors_per_row = divide_up(stencil_.rows.size(), stencil_.rows.targets()) *
+                                    stencil_.columns.size() * divide_up(stencil_.channels, 16);
+    grain_ = kVectorsPerTask / (vectors_per_row + 1);
+  }
+
+  void run(const KernelArguments& arguments) const override {
+    parallel_for(rows_, grain_,
+                 [&](int64_t first, int64_t end) { function_(stencil_, arguments, first, end); });
+  }
+  bool reads_gaps(size_t /*input*/) const override { return !has_taps_; }
+  bool writes_gaps() const override { return !has_taps_; }
+
+ private:
+  Stencil stencil_;
+  RowsFunction function_;
+  int64_t rows_;
+  int64_t grain_;
+  bool has_taps_;  // which are addressed like an image
+};
+
+std::unique_ptr<Kernel> prepare(const spec::Pool& pool, const KernelRequest& request,
+                                bool backward) {
+  return std::make_unique<PoolKernel>(pool, request, backward);
 }
 
 bool supports(const spec::Pool& pool, const KernelRequest& request) {

@@ -4,6 +4,7 @@
 #include "core/axes.h"
 #include "core/check.h"
 #include "core/launch.h"
+#include "plan/homes.h"
 #include "plan/plan.h"
 
 namespace glueball::plan {
@@ -14,12 +15,13 @@ class Builder {
       : program_(program),
         graph_(program.graph),
         stages_(stages_of(program)),
+        homes_(graph_),
         values_(graph_.values.size()),
         plan_(plan) {}
 
   void build() {
     check_sizes();
-    resolve_views();
+    homes_.avoid_copies(stages_, [this](const Graph::Node& node) { return prepare(node); });
     schedule();
     assign_bases();
     prepare_kernels();
@@ -38,10 +40,8 @@ class Builder {
   using Source = Graph::Source;
   static constexpr int kNone = -1;
 
-  // A view lies in the memory of its root. The other fields are those of roots.
+  // Of a root: see `Homes`.
   struct Value {
-    ValueId root = 0;
-    int64_t offset = 0;  // in bytes
     int last_step = kNone;
     bool is_read = false;
     int32_t base = kNone;  // if it lies outside the arena
@@ -54,13 +54,13 @@ class Builder {
     int position = kNone;  // among the steps of its direction, if it has work to do
   };
 
-  const Layout& layout(ValueId id) const { return graph_.values[id].layout; }
-  Value& root(ValueId id) { return values_[values_[id].root]; }
+  const Layout& layout(ValueId id) const { return homes_.layout(id); }
+  Value& root(ValueId id) { return values_[homes_[id].root]; }
   Stage stage(const Graph::Node& node) const { return stages_[&node - graph_.nodes.data()]; }
   Plan::Direction& direction(Stage stage) { return plan_.directions_[stage == Stage::kBackward]; }
 
   bool is_constant(ValueId id) const {
-    const Graph::Value& value = graph_.values[values_[id].root];
+    const Graph::Value& value = graph_.values[homes_[id].root];
     if (value.source == Source::kNode) return stages_[value.index] == Stage::kPrologue;
     if (value.source != Source::kInput) return value.source == Source::kConstant;
     return value.index < std::ssize(program_.is_constant) && program_.is_constant[value.index];
@@ -68,17 +68,6 @@ class Builder {
 
   void check_sizes() const {
     for (const Graph::Value& value : graph_.values) check_not_endless(value.layout);
-  }
-
-  void resolve_views() {
-    for (ValueId id = 0; id < std::ssize(values_); ++id) values_[id].root = id;
-    for (const Graph::Node& node : graph_.nodes) {
-      if (!node.primitive->is_view()) continue;
-      const Layout& input = layout(node.inputs[0]);
-      Value& view = values_[node.outputs[0]] = values_[node.inputs[0]];
-      view.offset +=
-          node.primitive->view(input).offset * static_cast<int64_t>(size_of(input.dtype));
-    }
   }
 
   void schedule() {
@@ -114,7 +103,7 @@ class Builder {
     plan_.first_returned_ = count;
     for (const ValueId output : graph_.outputs) {
       if (root(output).base != kNone) continue;
-      const Graph::Value& value = graph_.values[values_[output].root];
+      const Graph::Value& value = graph_.values[homes_[output].root];
       if (value.source != Source::kNode) throw NeedsValues();  // a random key, returned as it is
       direction(stages_[value.index])
           .allocations.emplace_back(count - plan_.first_returned_, value.layout);
@@ -158,12 +147,12 @@ class Builder {
       bool is_safe = true;
       for (size_t i = 0; i < node->inputs.size(); ++i) {
         const ValueId input = node->inputs[i];
-        if (values_[input].root != values_[candidate].root) continue;
-        is_safe &= kernel->can_overwrite(i) && values_[input].offset == 0 &&
+        if (homes_[input].root != homes_[candidate].root) continue;
+        is_safe &= kernel->can_overwrite(i) && homes_[input].offset == 0 &&
                    layout(input) == layout(node->outputs[0]);
       }
       // A small output would keep all of a larger block alive.
-      if (is_safe && layout(candidate).size() == layout(values_[candidate].root).size()) {
+      if (is_safe && layout(candidate).size() == layout(homes_[candidate].root).size()) {
         return root(candidate).block;
       }
     }
@@ -176,15 +165,20 @@ class Builder {
     }
     for (int position = 0; position < std::ssize(steps_); ++position) {
       Step& step = steps_[position];
-      step.kernel = prepare(*step.node);
+      if (!homes_.is_idle(*step.node)) step.kernel = prepare(*step.node);
       if (step.kernel && step.kernel->scratch_bytes() != 0) {
         step.scratch_block = add_block(step.kernel->scratch_bytes(), position, position);
       }
       for (const ValueId id : step.node->outputs) {
-        Value& output = values_[id];
+        const ValueId whole = homes_[id].root;
+        Value& output = values_[whole];
         if (output.base != kNone) continue;
-        if (id == step.node->outputs[0]) output.block = block_to_overwrite(position);
-        if (output.block == kNone) output.block = add_block(layout(id).bytes(), position, position);
+        if (output.block == kNone && whole == step.node->outputs[0]) {
+          output.block = block_to_overwrite(position);
+        }
+        if (output.block == kNone) {
+          output.block = add_block(layout(whole).bytes(), position, position);
+        }
         blocks_[output.block].last_step = std::max(position, output.last_step);
       }
     }
@@ -197,7 +191,7 @@ class Builder {
   Plan::Address address(ValueId id) {
     Plan::Address start =
         root(id).base != kNone ? Plan::Address{root(id).base, 0} : address_of_block(root(id).block);
-    if (layout(id).size() != 0) start.offset += values_[id].offset;
+    if (layout(id).size() != 0) start.offset += homes_[id].offset;
     return start;
   }
 
@@ -296,6 +290,7 @@ class Builder {
   const Program& program_;
   const Graph& graph_;
   std::vector<Stage> stages_;
+  Homes homes_;
   std::vector<Value> values_;
   std::vector<Step> steps_;
   std::vector<Block> blocks_;

@@ -21,6 +21,9 @@ void fuse_epilogues(Program& program);
 void fuse_quantization(Program& program);
 // Takes a large batch of images through runs of integer steps a few at a time.
 void split_batches(Program& program);
+// Follows channels through shuffles, splits and concatenations, and copies only those that a step
+// reads. A convolution takes them in any order, with its weight rearranged to match.
+void fold_shuffles(Program& program);
 // Joins pointwise, depthwise and pointwise convolutions, so that the images between are not stored.
 void fuse_inverted_residuals(Program& program);
 // Joins the elementwise operations that remain, so that each group passes over memory once.
@@ -36,6 +39,7 @@ inline void optimize(Program& program) {
   fuse_epilogues(program);
   fuse_quantization(program);
   split_batches(program);
+  fold_shuffles(program);
   fuse_inverted_residuals(program);
   fuse_maps(program);
   fuse_casts(program);

@@ -49,6 +49,13 @@ const Graph::Node* Rewriter::producer(ValueId value) const {
   return found.source == Graph::Source::kNode ? &graph().nodes[found.index] : nullptr;
 }
 
+bool Rewriter::is_constant(ValueId value) const {
+  const Graph::Value& found = graph().values[value];
+  if (found.source == Graph::Source::kNode) return stages_[found.index] == Stage::kPrologue;
+  if (found.source != Graph::Source::kInput) return found.source == Graph::Source::kConstant;
+  return found.index < std::ssize(program_.is_constant) && program_.is_constant[found.index];
+}
+
 const Graph::Node* Rewriter::sole_reader(ValueId value) const {
   return readers_[value].size() == 1 && !is_output_[value] ? readers_[value][0] : nullptr;
 }

@@ -35,6 +35,8 @@ class Rewriter {
   // In order; a node that reads the value twice is there twice.
   std::span<const Graph::Node* const> readers(ValueId value) const { return readers_[value]; }
   bool is_output(ValueId value) const { return is_output_[value]; }
+  // Whether work that reads only such values is kept from call to call.
+  bool is_constant(ValueId value) const;
   // Null unless the value is read just once, and is not an output.
   const Graph::Node* sole_reader(ValueId value) const;
   // The value of a constant whose elements are all one element.

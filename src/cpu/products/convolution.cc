@@ -31,6 +31,17 @@ ConvolutionProblem make_problem(ConvolutionPass pass, const spec::ConvolutionGeo
   return problem;
 }
 
+ConvolutionProblem forward_problem(const spec::ConvolutionGeometry& geometry,
+                                   const spec::Epilogue& epilogue, const KernelRequest& request) {
+  ConvolutionProblem problem = make_problem(ConvolutionPass::kForward, geometry,
+                                            request.input(0).shape, request.input(1).shape);
+  problem.epilogue = epilogue;
+  problem.has_constant_weight = request.is_constant(1);
+  problem.input_gap = gap_of(request.input(0)).value_or(0);
+  problem.output_gap = gap_of(request.output()).value_or(0);
+  return problem;
+}
+
 Reach Reach::of(const ConvolutionAxis& axis, ConvolutionPass pass, int64_t position) {
   if (pass != ConvolutionPass::kInputGradient) {
     return {axis.window, 0, 1, axis.source(position, 0), axis.dilation};
@@ -162,11 +173,7 @@ std::unique_ptr<Kernel> prepare(const ConvolutionProblem& problem, DType dtype) 
 
 std::unique_ptr<Kernel> prepare_forward(const spec::Convolution& spec,
                                         const KernelRequest& request) {
-  ConvolutionProblem problem = make_problem(ConvolutionPass::kForward, spec.geometry,
-                                            request.input(0).shape, request.input(1).shape);
-  problem.epilogue = spec.epilogue;
-  problem.has_constant_weight = request.is_constant(1);
-  return prepare(problem, request.output().dtype);
+  return prepare(forward_problem(spec.geometry, spec.epilogue, request), request.output().dtype);
 }
 
 std::unique_ptr<Kernel> prepare_input_gradient(const spec::ConvolutionInputGradient& spec,

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "core/gaps.h"
 #include "core/thread_pool.h"
 #include "cpu/products/tiles.h"
 
@@ -87,11 +88,15 @@ constexpr int64_t staggered(int64_t floats) { return round_up(floats, kLineFloat
 
 // A kernel that makes an image, from a weight in a format of its own. The engine keeps that copy if
 // the weight is constant; otherwise it is made in scratch on each run.
-class ImageKernel : public Kernel {
+class ImageKernel : public Kernel, public TakesGaps {
  public:
   void run(const KernelArguments& arguments) const final;
   size_t scratch_bytes() const final { return scratch_.bytes(); }
   bool can_overwrite(size_t input) const final { return is_residual(problem_.epilogue, input); }
+  bool reads_gaps(size_t input) const final { return input == 0 && !problem_.is_backward(); }
+  bool writes_gaps() const final {
+    return !problem_.is_backward() && !problem_.epilogue.has_residual;
+  }
   std::span<const Packing> packings() const final {
     return packing_ ? std::span(&*packing_, 1) : std::span<const Packing>();
   }

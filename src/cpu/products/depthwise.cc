@@ -53,7 +53,7 @@ class RunFinder {
     const int64_t item = plane / problem.target_extent(0);
     const Reach deep = reach_along(0, plane % problem.target_extent(0));
     const Reach down = reach_along(1, line % problem.target_extent(1));
-    const int64_t step = problem.axes[2].stride * problem.channels;
+    const int64_t stride = problem.axes[2].stride;
     auto* links = reinterpret_cast<PixelRun::Link*>(buffer);
 
     for (const Stretch& stretch : stretches_) {
@@ -65,18 +65,18 @@ class RunFinder {
           const int64_t source_line = source_plane * problem.source_extent(1) + down.source(y);
           const int64_t window_line = deep.tap(z) * problem.axes[1].window + down.tap(y);
           for (int64_t x = 0; x < across.count; ++x) {
-            links[count++] = {
-                (source_line * problem.source_extent(2) + across.source(x)) * problem.channels,
-                (window_line * problem.axes[2].window + across.tap(x)) * tap_stride_};
+            links[count++] = {(source_line * problem.source_extent(2) + across.source(x)) *
+                                  problem.source_pitch(),
+                              (window_line * problem.axes[2].window + across.tap(x)) * tap_stride_};
           }
         }
       }
       visit(PixelRun{{links, count},
                      stretch.pixels,
-                     problem.is_backward() ? problem.channels : step,
-                     problem.is_backward() ? step : problem.channels,
+                     (problem.is_backward() ? 1 : stride) * problem.source_pitch(),
+                     (problem.is_backward() ? stride : 1) * problem.target_pitch(),
                      problem.channels},
-            (line * problem.target_extent(2) + stretch.first) * problem.channels);
+            (line * problem.target_extent(2) + stretch.first) * problem.target_pitch());
     }
   }
 
@@ -118,17 +118,17 @@ class DepthwiseKernel final : public ImageKernel {
     const ConvolutionAxis& down = problem_.axes[1];
     const ConvolutionAxis& across = problem_.axes[2];
     const int64_t channels = problem_.channels;
-    const int64_t offset = number * problem_.target_extent(2) * channels;
+    const int64_t offset = number * problem_.target_extent(2) * problem_.target_pitch();
     Line3x3 line{{},
                  problem_.source_extent(2),
-                 channels,
+                 problem_.source_pitch(),
                  across.stride,
                  across.padding,
                  operands.weight,
                  runs_.tap_stride(),
                  operands.target + offset,
                  problem_.target_extent(2),
-                 channels,
+                 problem_.target_pitch(),
                  channels};
     int64_t top = down.source(number % problem_.target_extent(1), 0);
     if (problem_.is_backward()) {  // the window turned round, and the padding's complement
@@ -140,7 +140,8 @@ class DepthwiseKernel final : public ImageKernel {
     const int64_t height = problem_.source_extent(1);
     const int64_t first_line = number / problem_.target_extent(1) * height;
     for (int64_t y = std::max<int64_t>(top, 0); y < std::min(top + 3, height); ++y) {
-      line.sources[y - top] = operands.source + (first_line + y) * line.source_width * channels;
+      line.sources[y - top] =
+          operands.source + (first_line + y) * line.source_width * line.source_stride;
     }
     lines_.convolve_3x3(line, operands.epilogue.at(0, offset));
   }

@@ -19,7 +19,8 @@ Triple strides_of(const Triple& extents, int64_t channels) {
 // The image that a pass reads, within as many zeros as its windows reach.
 class PaddedImage {
  public:
-  explicit PaddedImage(const ConvolutionProblem& problem) : channels_(problem.source_channels()) {
+  explicit PaddedImage(const ConvolutionProblem& problem)
+      : channels_(problem.source_channels()), pitch_(problem.source_pitch()) {
     for (size_t i = 0; i < 3; ++i) {
       const ConvolutionAxis& axis = problem.axes[i];
       const int64_t lowest = axis.padding - (axis.window - 1) * axis.dilation;
@@ -30,7 +31,7 @@ class PaddedImage {
           problem.is_backward() ? std::max<int64_t>(0, -lowest / axis.stride) : axis.padding;
       outer_[i] = before_[i] + std::max(inner_[i], last + 1);
     }
-    strides_ = strides_of(outer_, channels_);
+    strides_ = strides_of(outer_, has_padding() ? channels_ : pitch_);
   }
 
   bool has_padding() const { return inner_ != outer_; }
@@ -67,7 +68,11 @@ class PaddedImage {
         }
         const int64_t source_line = (plane / outer_[0] * inner_[0] + z) * inner_[1] + y;
         std::fill_n(target, lead, 0.0f);
-        std::copy_n(images + source_line * length, length, target + lead);
+        const float* pixels = images + source_line * inner_[2] * pitch_;
+        const int64_t run = pitch_ == channels_ ? length : channels_;
+        for (int64_t done = 0; done < length; done += run, pixels += pitch_) {
+          std::copy_n(pixels, run, target + lead + done);
+        }
         std::fill(target + lead + length, target + strides_[1], 0.0f);
       }
     };
@@ -77,6 +82,7 @@ class PaddedImage {
 
  private:
   int64_t channels_;
+  int64_t pitch_;
   Triple inner_;
   Triple before_;
   Triple outer_;
@@ -123,13 +129,13 @@ class PanelKernel : public ImageKernel {
   Triple target_strides() const {
     return strides_of(
         {problem_.target_extent(0), problem_.target_extent(1), problem_.target_extent(2)},
-        problem_.target_channels());
+        problem_.target_pitch());
   }
 
   // Of a product for each group, with its rows and taps still to be nested.
   ProductShape shape_for_groups(int64_t images, int64_t source_floats) const {
     return {.a_rows = {{images, source_floats}},
-            .c_rows = {{images, problem_.target_pixels() * problem_.target_channels()}},
+            .c_rows = {{images, problem_.target_pixels() * problem_.target_pitch()}},
             .columns = targets_,
             .b_panel_stride = panel_floats(),
             .a_batch = {{problem_.groups, sources_}},
@@ -274,12 +280,12 @@ class GatherKernel final : public PanelKernel {
     const Triple strides = target_strides();
     for (int64_t first = 0; first < problem_.batch; first += chunk_) {
       const int64_t images = std::min(chunk_, problem_.batch - first);
-      const float* source = image_.pad(
-          operands.source + first * problem_.source_pixels() * problem_.source_channels(), images,
-          operands.scratch + padded_);
+      const float* source =
+          image_.pad(operands.source + first * problem_.source_pixels() * problem_.source_pitch(),
+                     images, operands.scratch + padded_);
       for (const Phase& phase : phases_) {
         int64_t from = 0;
-        int64_t to = first * problem_.target_pixels() * problem_.target_channels();
+        int64_t to = first * problem_.target_pixels() * problem_.target_pitch();
         for (size_t i = 0; i < 3; ++i) {
           from += image_.offset(i, phase.reach[i].first_source);
           to += phase.first[i] * strides[i];
@@ -329,7 +335,7 @@ class TapwiseKernel final : public PanelKernel {
   void compute(const Operands& operands) const override {
     ProductShape everywhere = shape_for_groups(problem_.batch, 0);
     everywhere.a_rows.nest({problem_.target_pixels(), 0});
-    everywhere.c_rows.nest({problem_.target_pixels(), problem_.target_channels()});
+    everywhere.c_rows.nest({problem_.target_pixels(), problem_.target_pitch()});
     everywhere.a_depths.nest({0, 1});
     const Product empty(std::move(everywhere), kernels_);
     const auto apply_stage = [&](bool is_first) {
@@ -344,10 +350,10 @@ class TapwiseKernel final : public PanelKernel {
   void add_tap(int64_t tap, const Operands& operands) const {
     const Triple from_strides = strides_of(
         {problem_.source_extent(0), problem_.source_extent(1), problem_.source_extent(2)},
-        problem_.source_channels());
+        problem_.source_pitch());
     const Triple to_strides = target_strides();
     ProductShape shape =
-        shape_for_groups(problem_.batch, problem_.source_pixels() * problem_.source_channels());
+        shape_for_groups(problem_.batch, problem_.source_pixels() * problem_.source_pitch());
     shape.a_depths.nest({sources_, 1});
     int64_t from = 0;
     int64_t to = 0;

@@ -119,6 +119,9 @@ struct ConvolutionProblem {
   std::array<ConvolutionAxis, 3> axes;
   spec::Epilogue epilogue;
   bool has_constant_weight = false;
+  // After each pixel, in the forward pass alone: see `core/gaps.h`.
+  int64_t input_gap = 0;
+  int64_t output_gap = 0;
 
   int64_t group_channels() const { return channels / groups; }
   int64_t group_filters() const { return filters / groups; }
@@ -130,6 +133,8 @@ struct ConvolutionProblem {
   bool is_backward() const { return pass == ConvolutionPass::kInputGradient; }
   int64_t source_channels() const { return is_backward() ? filters : channels; }
   int64_t target_channels() const { return is_backward() ? channels : filters; }
+  int64_t source_pitch() const { return source_channels() + input_gap; }  // between pixels
+  int64_t target_pitch() const { return target_channels() + output_gap; }
   int64_t source_pixels() const { return is_backward() ? output_pixels() : input_pixels(); }
   int64_t target_pixels() const { return is_backward() ? input_pixels() : output_pixels(); }
   int64_t source_extent(size_t axis) const {
@@ -142,5 +147,8 @@ struct ConvolutionProblem {
 
 ConvolutionProblem make_problem(ConvolutionPass pass, const spec::ConvolutionGeometry& geometry,
                                 const Shape& input, const Shape& weight);
+// The forward pass of a request whose first inputs are the image and the weight.
+ConvolutionProblem forward_problem(const spec::ConvolutionGeometry& geometry,
+                                   const spec::Epilogue& epilogue, const KernelRequest& request);
 
 }  // namespace glueball::cpu

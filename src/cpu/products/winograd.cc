@@ -546,7 +546,7 @@ TileGrid target_grid(const ConvolutionProblem& problem, int tile) {
     const int64_t span = dilation * tile;  // of the tiles that interleave
     return TileAxis{extent, extent / span * dilation + std::min(dilation, extent % span), dilation};
   };
-  return {cover(1), cover(2), problem.target_channels()};
+  return {cover(1), cover(2), problem.target_channels(), problem.target_pitch()};
 }
 
 // The input gradient is a forward pass with the window turned round, and the padding's complement.
@@ -557,7 +557,8 @@ TileGrid source_grid(const ConvolutionProblem& problem, int tile) {
                     problem.is_backward() ? padding - 2 * target.dilation : -padding};
   };
   const TileGrid target = target_grid(problem, tile);
-  return {patches_for(target.down, 1), patches_for(target.across, 2), problem.source_channels()};
+  return {patches_for(target.down, 1), patches_for(target.across, 2), problem.source_channels(),
+          problem.source_pitch()};
 }
 
 std::optional<int> best_winograd_tile(const ConvolutionProblem& problem) {

@@ -19,7 +19,7 @@ PixelRepairer::PixelRepairer(const ConvolutionProblem& problem, WeightStrides st
     : problem_(problem), strides_(strides), padding_(problem.source_channels()) {}
 
 PixelRepairer::Window PixelRepairer::window_of(const Doubt& doubt, const float* source) const {
-  const int64_t pixel = doubt.offset / problem_.target_channels();
+  const int64_t pixel = doubt.offset / problem_.target_pitch();
   const int64_t line = pixel / problem_.target_extent(2);
   const int64_t height = problem_.source_extent(1);
   const int64_t width = problem_.source_extent(2);
@@ -33,7 +33,7 @@ PixelRepairer::Window PixelRepairer::window_of(const Doubt& doubt, const float* 
   for (int64_t i = 0; i < down.count; ++i) {
     for (int64_t j = 0; j < across.count; ++j) {
       const int64_t place = (image * height + down.source(i)) * width + across.source(j);
-      window[3 * down.tap(i) + across.tap(j)] = source + place * problem_.source_channels();
+      window[3 * down.tap(i) + across.tap(j)] = source + place * problem_.source_pitch();
     }
   }
   return window;

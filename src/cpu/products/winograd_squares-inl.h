@@ -92,9 +92,9 @@ class Squares {
     int64_t columns[kSide];
     GLUEBALL_UNROLL for (int j = 0; j < kSide; ++j) {
       const int64_t x = left + j * grid_.across.dilation;
-      columns[j] = grid_.across.holds(x) ? x * grid_.channels : kOutside;
+      columns[j] = grid_.across.holds(x) ? x * grid_.pitch : kOutside;
     }
-    const int64_t line_floats = grid_.across.extent * grid_.channels;
+    const int64_t line_floats = grid_.across.extent * grid_.pitch;
     for (int i = 0; i < kSide; ++i) {
       const int64_t y = top + i * grid_.down.dilation;
       const int64_t line =

@@ -83,7 +83,7 @@ template <int kTile, int kSide, auto kRule>
 void of_image(const float* images, int64_t channels, const TileGrid& grid, int64_t first,
               int64_t count, const Points& points) {
   Squares<kTile, kSide> squares(grid, first);
-  const int64_t to_next_tile = squares.usual_step() * grid.channels;
+  const int64_t to_next_tile = squares.usual_step() * grid.pitch;
   const int64_t stride = points.point_stride;
   for (int64_t tile = 0; tile < count; ++tile) {
     const int64_t* offsets = squares.next();
@@ -145,7 +145,7 @@ int64_t to_tiles(const Points& points, int64_t channels, const TileGrid& grid, i
   constexpr int kPixels = kTile * kTile;
   Squares<kTile, kTile> squares(grid, first);
   const float* next_tile =
-      (epilogue.residual ? epilogue.residual : images) + squares.usual_step() * grid.channels;
+      (epilogue.residual ? epilogue.residual : images) + squares.usual_step() * grid.pitch;
   const int64_t stride = points.point_stride;
   Doubt* doubt = guard.doubts;
   for (int64_t tile = 0; tile < count; ++tile) {

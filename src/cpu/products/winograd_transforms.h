@@ -38,6 +38,7 @@ struct TileGrid {
   TileAxis down;
   TileAxis across;
   int64_t channels;
+  int64_t pitch;  // between pixels
 };
 
 // Of the image that the pass makes, or the output, and of the patches in the other image.

@@ -55,10 +55,7 @@ const DotKernels* kernels_for(const ConvolutionProblem& problem, int64_t columns
 
 std::unique_ptr<Kernel> prepare_convolution(const spec::Convolution& spec,
                                             const KernelRequest& request) {
-  ConvolutionProblem problem = make_problem(ConvolutionPass::kForward, spec.geometry,
-                                            request.input(0).shape, request.input(1).shape);
-  problem.epilogue = spec.epilogue;
-  problem.has_constant_weight = request.is_constant(1);
+  const ConvolutionProblem problem = forward_problem(spec.geometry, spec.epilogue, request);
   if (!Finisher::supports(spec.epilogue)) return nullptr;
   if (suits_narrow_depthwise(problem)) return narrow_depthwise(problem, request);
   const DotKernels* kernels = kernels_for(problem, problem.group_filters());

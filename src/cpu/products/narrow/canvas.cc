@@ -22,7 +22,7 @@ Canvas::Canvas(const ConvolutionProblem& problem, const Bundles& bundles, const 
       words_(WordMaker::for_left(kernels, dtype)),
       channels_(bundles.channels),
       element_bytes_(static_cast<int64_t>(size_of(dtype))),
-      image_pixel_bytes_(problem.channels * element_bytes_) {
+      image_pixel_bytes_(problem.source_pitch() * element_bytes_) {
   const auto& [deep, down, along] = axes_;
   const auto is_unpadded = [](const ConvolutionAxis& axis) {
     return axis.padding == 0 && padded_extent(axis) <= axis.input;
@@ -30,7 +30,9 @@ Canvas::Canvas(const ConvolutionProblem& problem, const Bundles& bundles, const 
   is_the_images_ = words_.changes_nothing() && channels_ % kernels.word_elements == 0 &&
                    std::all_of(axes_.begin(), axes_.end(), is_unpadded);
   pixel_bytes_ = is_the_images_ ? image_pixel_bytes_ : channels_ * kernels.left_bytes();
-  run_taps_ = along.dilation == 1 && (!is_the_images_ || bundles.count == 1) ? along.window : 1;
+  run_taps_ = along.dilation == 1 && (!is_the_images_ || channels_ == problem.source_pitch())
+                  ? along.window
+                  : 1;
   run_words_ = kernels.words(run_taps_ * channels_);
   for (size_t i = 0; i < axes_.size(); ++i) {
     extents_[i] = is_the_images_ ? axes_[i].input : padded_extent(axes_[i]);

@@ -1,6 +1,7 @@
 // Convolutions as matrix products, with a row for each window and a depth of [tap][channel]. The
 // windows are read from a `Canvas`, or else written out a block at a time.
 #include "core/check.h"
+#include "core/gaps.h"
 #include "core/specs/quantization.h"
 #include "cpu/products/narrow/algorithms.h"
 #include "cpu/products/narrow/canvas.h"
@@ -20,7 +21,7 @@ ConvolutionProblem with_long_lines(ConvolutionProblem problem) {
   return problem;
 }
 
-class DirectKernel final : public DotProduct {
+class DirectKernel final : public DotProduct, public TakesGaps {
  public:
   static std::unique_ptr<Kernel> make(const ConvolutionProblem& given, const KernelRequest& request,
                                       const DotKernels& kernels) {
@@ -42,14 +43,16 @@ class DirectKernel final : public DotProduct {
                const DotKernels& kernels, const Bundles& bundles, std::optional<Canvas> canvas,
                Division::Extents extents, bool is_reversed)
       : DotProduct(problem.epilogue, request, kernels, extents,
-                   {bundles.filters, problem.filters, bundles.filters}, !canvas),
+                   {bundles.filters, problem.target_pitch(), bundles.filters}, !canvas),
         problem_(problem),
         bundles_(bundles),
         canvas_(std::move(canvas)),
         is_reversed_(is_reversed),
         element_bytes_(static_cast<int64_t>(size_of(request.input(0).dtype))),
-        pixel_bytes_(problem.channels * element_bytes_),
-        run_taps_(bundles.count == 1 && across().dilation == 1 ? across().window : 1) {
+        pixel_bytes_(problem.source_pitch() * element_bytes_),
+        run_taps_(bundles.count == 1 && problem.input_gap == 0 && across().dilation == 1
+                      ? across().window
+                      : 1) {
     // Each run of a canvas starts a word.
     const int64_t taps = canvas_ ? canvas_->run_taps() : problem.taps();
     const int64_t gap = extents.depth / (problem.taps() / taps) - taps * bundles.channels;
@@ -63,6 +66,9 @@ class DirectKernel final : public DotProduct {
     }
     declare_product(format, canvas_ ? canvas_->bytes(most_rows()) : most_rows() * row_bytes_);
   }
+
+  bool reads_gaps(size_t input) const override { return input == 0 && !is_reversed_; }
+  bool writes_gaps() const override { return !is_reversed_ && !problem_.epilogue.has_residual; }
 
   Placement placement(const Packing& /*packing*/) const override {
     if (is_reversed_ || bundles_.groups_in_each != 1) return {};

@@ -16,10 +16,8 @@ std::unique_ptr<Kernel> prepare_matmul(const spec::IntegerMatMul& spec,
 
 std::unique_ptr<Kernel> prepare_convolution(const spec::IntegerConvolution& spec,
                                             const KernelRequest& request) {
-  ConvolutionProblem problem = make_problem(ConvolutionPass::kForward, spec.geometry,
-                                            request.input(0).shape, request.input(1).shape);
-  problem.epilogue = spec.requantization.epilogue;
-  problem.has_constant_weight = request.is_constant(1);
+  const ConvolutionProblem problem =
+      forward_problem(spec.geometry, spec.requantization.epilogue, request);
   if (suits_narrow_depthwise(problem)) {
     std::unique_ptr<Kernel> kernel = dot_depthwise(problem, request);
     return kernel != nullptr ? std::move(kernel) : narrow_depthwise(problem, request);

@@ -139,7 +139,8 @@ Division::Piece Division::piece(int64_t number) const {
 DotProduct::DotProduct(const spec::Epilogue& epilogue, const KernelRequest& request,
                        const DotKernels& kernels, Division::Extents extents, Strides strides,
                        bool writes_rows)
-    : NarrowKernel(epilogue, request, strides.row),
+    : NarrowKernel(epilogue, request,
+                   (extents.items - 1) * strides.channels_per_item + extents.columns),
       kernels_(kernels),
       extents_(extents),
       words_(WordMaker::for_left(kernels, request.input(0).dtype)),

@@ -195,7 +195,7 @@ void transform_filter(int64_t side, const int8_t* taps, int16_t* points, int64_t
 
 // A part of the packed weight is the panels of some filters, one for each point, and then
 // the middles of their sums.
-class WinogradKernel final : public NarrowKernel {
+class WinogradKernel final : public NarrowKernel, public TakesGaps {
  public:
   WinogradKernel(const ConvolutionProblem& problem, const KernelRequest& request, int64_t side,
                  const DotKernels& kernels, std::optional<WindowPairs> pairs = std::nullopt)
@@ -230,6 +230,9 @@ class WinogradKernel final : public NarrowKernel {
          .thread_bytes = points_ * point_bytes_ + division_.most_rows() * tile_sums_ * kWordBytes});
   }
 
+  bool reads_gaps(size_t input) const override { return input == 0 && is_forward(); }
+  bool writes_gaps() const override { return is_forward() && !problem_.epilogue.has_residual; }
+
  private:
   // Tiles that follow one another on a line, from the output's pixel (y, x) on.
   struct Stretch {
@@ -240,6 +243,7 @@ class WinogradKernel final : public NarrowKernel {
     int64_t count;
   };
 
+  bool is_forward() const { return !pairs_ || !pairs_->is_backward(); }
   int64_t part_bytes() const { return points_ * panel_bytes_ + kernels_.width * kWordBytes; }
 
   bool has_wide_code_panels() const { return !pairs_ && kernels_.width == kWidestDots; }
@@ -324,7 +328,7 @@ class WinogradKernel final : public NarrowKernel {
       InputTiles tiles{.x = along.source(stretch.x, 0),
                        .count = stretch.count,
                        .line_pixels = along.input,
-                       .pixel_bytes = problem_.channels * element_bytes,
+                       .pixel_bytes = problem_.source_pitch() * element_bytes,
                        .channels = bundles_.channels,
                        .rows = rows + stretch.first * row_bytes_,
                        .row_bytes = row_bytes_,
@@ -392,7 +396,7 @@ class WinogradKernel final : public NarrowKernel {
         const int64_t pixel = (stretch.image * lines + stretch.y + i) * line_pixels + x;
         finish({results + i * kLineResults, tiles.width,
                 std::min(side_ * tiles.count, line_pixels - x), tiles.columns, channel,
-                pixel * problem_.filters + channel, problem_.filters});
+                pixel * problem_.target_pitch() + channel, problem_.target_pitch()});
       }
     }
   }
