@@ -57,9 +57,7 @@ class CastFuser {
     if (const auto* norm = node.primitive->as<spec::LayerNorm>()) return fuse_norm(node, *norm);
     if (const auto* chain = node.primitive->as<spec::FusedMap>()) return fuse_chain(node, *chain);
     if (const auto* map = node.primitive->as<spec::Map>()) {
-      spec::FusedMap alone = {{{map->op, {}}}, {operand_count(map->op)}};
-      for (int i = 0; i < operand_count(map->op); ++i) alone.instructions[0].operands.push_back(i);
-      return fuse_chain(node, alone);
+      return fuse_chain(node, as_fused(*map));
     }
     return false;
   }

@@ -16,9 +16,7 @@ bool is_fusable(const Rewriter& rewriter, const Graph::Node& node) {
       !std::all_of(node.inputs.begin(), node.inputs.end(), is_alike)) {
     return false;
   }
-  spec::FusedMap alone = {{{map->op, {}}}, {operand_count(map->op)}};
-  for (int i = 0; i < operand_count(map->op); ++i) alone.instructions[0].operands.push_back(i);
-  return rewriter.has_kernel(alone, node.inputs, node.outputs[0]);
+  return rewriter.has_kernel(as_fused(*map), node.inputs, node.outputs[0]);
 }
 
 // A group runs in the place of its last node, so a node may join only the group that is the first

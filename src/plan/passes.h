@@ -24,12 +24,13 @@ void split_batches(Program& program);
 // Follows channels through shuffles, splits and concatenations, and copies only those that a step
 // reads. A convolution takes them in any order, with its weight rearranged to match.
 void fold_shuffles(Program& program);
-// Joins pointwise, depthwise and pointwise convolutions, so that the images between are not stored.
-void fuse_inverted_residuals(Program& program);
 // Joins the elementwise operations that remain, so that each group passes over memory once.
 void fuse_maps(Program& program);
 // Joins casts to and from bfloat16 with the copies, elementwise chains and layer norms beside them.
 void fuse_casts(Program& program);
+// Joins chains of convolutions, maxima and elementwise steps, so that the images between are not
+// stored.
+void run_depth_first(Program& program);
 
 inline void optimize(Program& program) {
   find_coded_weights(program);
@@ -40,9 +41,9 @@ inline void optimize(Program& program) {
   fuse_quantization(program);
   split_batches(program);
   fold_shuffles(program);
-  fuse_inverted_residuals(program);
   fuse_maps(program);
   fuse_casts(program);
+  run_depth_first(program);
 }
 
 }  // namespace glueball::plan

@@ -32,6 +32,12 @@ Array reinterpret(const Array& x, const Layout& layout, int64_t offset) {
   return x.layout() == layout && offset == 0 ? x : apply_one(Reinterpret{layout, offset}, {x});
 }
 
+spec::FusedMap as_fused(const spec::Map& map) {
+  spec::FusedMap alone = {{{map.op, {}}}, {operand_count(map.op)}};
+  for (int i = 0; i < operand_count(map.op); ++i) alone.instructions[0].operands.push_back(i);
+  return alone;
+}
+
 Rewriter::Rewriter(Program& program)
     : program_(program),
       stages_(stages_of(program)),

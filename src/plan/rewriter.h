@@ -15,6 +15,7 @@
 #include <functional>
 #include <optional>
 
+#include "core/specs/elementwise.h"
 #include "plan/program.h"
 
 namespace glueball::plan {
@@ -64,6 +65,8 @@ class Rewriter {
   std::vector<bool> is_output_;
   std::vector<ValueId> replacements_;
 };
+
+spec::FusedMap as_fused(const spec::Map& map);
 
 // The memory from `offset` elements after the first of `x`, under another layout. For passes only:
 // it has no gradient.

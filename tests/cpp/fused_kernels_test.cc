@@ -34,7 +34,7 @@ TEST(FusedKernels, InvertedResidualMatchesItsConvolutions) {
     on_every_simd_target([&] {
       const CompiledFunction compiled(block);
       expect_near(compiled(inputs)[0], expected);
-      EXPECT_NE(compiled.describe().find("inverted_residual"), std::string::npos);
+      EXPECT_NE(compiled.describe().find("depth_first"), std::string::npos);
     });
   }
 }

@@ -134,7 +134,7 @@ def test_inverted_residual_is_fused_and_sees_new_weights(stride, padding):
         assert relative_error(actual, expected.asnumpy()) < 1e-5
         for index in (0, 3, 5):
             block.body[index].weight.data()[0] += 1
-    assert "inverted_residual" in block._cached_op.function.describe()
+    assert "depth_first" in block._cached_op.function.describe()
 
 
 @pytest.mark.parametrize("transposes", [(False, False), (True, False), (False, True)])

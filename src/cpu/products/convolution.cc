@@ -8,6 +8,7 @@
 #include "core/thread_pool.h"
 #include "cpu/products/float64.h"
 #include "cpu/products/reference.h"
+#include "cpu/products/window_lines.h"
 #include "cpu/registry.h"
 
 namespace glueball::cpu {
@@ -160,6 +161,7 @@ std::unique_ptr<Kernel> prepare(const ConvolutionProblem& problem, DType dtype) 
   if (dtype != DType::kFloat32 || is_empty || has_huge_padding(problem)) {
     return reference_convolution(problem, dtype);
   }
+  if (SlidingWindow::suits(problem)) return sliding_convolution(problem);
   if (is_depthwise(problem)) return depthwise_convolution(problem);
   if (suits_scattering(problem)) return scattering_convolution(problem);
   if (allows_winograd()) {

@@ -1,5 +1,5 @@
 // Depthwise convolutions do little arithmetic for each element, so they make no padded copy: taps
-// that fall outside the image are left out instead.
+// that fall outside the image are left out instead. `sliding.cc` has the usual windows.
 #include <vector>
 
 #include "core/thread_pool.h"
@@ -102,8 +102,6 @@ class DepthwiseKernel final : public ImageKernel {
   explicit DepthwiseKernel(const ConvolutionProblem& problem)
       : ImageKernel(problem),
         runs_(problem),
-        slides_(has_3x3_lines(problem) &&
-                (!problem.is_backward() || problem.axes[1].stride * problem.axes[2].stride == 1)),
         links_(scratch_.reserve(thread_count() * runs_.link_floats())) {
     use_packed_weight(runs_.weight_floats(), "depthwise");
   }
@@ -114,48 +112,12 @@ class DepthwiseKernel final : public ImageKernel {
     kernels_.transpose({weight, problem_.channels, taps, taps, packed, runs_.tap_stride()});
   }
 
-  void slide(const Operands& operands, int64_t number) const {
-    const ConvolutionAxis& down = problem_.axes[1];
-    const ConvolutionAxis& across = problem_.axes[2];
-    const int64_t channels = problem_.channels;
-    const int64_t offset = number * problem_.target_extent(2) * problem_.target_pitch();
-    Line3x3 line{{},
-                 problem_.source_extent(2),
-                 problem_.source_pitch(),
-                 across.stride,
-                 across.padding,
-                 operands.weight,
-                 runs_.tap_stride(),
-                 operands.target + offset,
-                 problem_.target_extent(2),
-                 problem_.target_pitch(),
-                 channels};
-    int64_t top = down.source(number % problem_.target_extent(1), 0);
-    if (problem_.is_backward()) {  // the window turned round, and the padding's complement
-      line.weights += 8 * line.tap_stride;
-      line.tap_stride = -line.tap_stride;
-      line.padding = 2 - across.padding;
-      top += 2 * down.padding - 2;
-    }
-    const int64_t height = problem_.source_extent(1);
-    const int64_t first_line = number / problem_.target_extent(1) * height;
-    for (int64_t y = std::max<int64_t>(top, 0); y < std::min(top + 3, height); ++y) {
-      line.sources[y - top] =
-          operands.source + (first_line + y) * line.source_width * line.source_stride;
-    }
-    lines_.convolve_3x3(line, operands.epilogue.at(0, offset));
-  }
-
   void compute(const Operands& operands) const override {
     const int64_t lines = runs_.lines();
     const int64_t tasks = runs_.tasks();
     parallel_tasks(tasks, [&](int64_t task, int thread) {
       float* links = operands.scratch + links_ + thread * runs_.link_floats();
       for (int64_t line = lines * task / tasks; line < lines * (task + 1) / tasks; ++line) {
-        if (slides_) {
-          slide(operands, line);
-          continue;
-        }
         runs_.for_each_run(line, links, [&](const PixelRun& run, int64_t offset) {
           lines_.convolve(run, operands.source, operands.weight, operands.epilogue.at(0, offset),
                           operands.target + offset);
@@ -166,7 +128,6 @@ class DepthwiseKernel final : public ImageKernel {
 
   const DepthwiseLines& lines_ = depthwise_lines();
   RunFinder runs_;
-  bool slides_;
   int64_t links_;
 };
 
@@ -212,13 +173,6 @@ class DepthwiseWeightGradient final : public Kernel {
 };
 
 }  // namespace
-
-bool has_3x3_lines(const ConvolutionProblem& problem) {
-  const auto is_plain = [](const ConvolutionAxis& axis) {
-    return axis.window == 3 && axis.dilation == 1 && axis.stride <= 2 && axis.padding <= 2;
-  };
-  return problem.axes[0].is_trivial() && is_plain(problem.axes[1]) && is_plain(problem.axes[2]);
-}
 
 bool is_depthwise(const ConvolutionProblem& problem) {
   return problem.groups > 1 && problem.channels == problem.groups &&

@@ -10,96 +10,6 @@ HWY_BEFORE_NAMESPACE();
 namespace glueball::cpu::HWY_NAMESPACE {
 namespace {
 
-// The weights stay in registers while the window slides, and each source column is read once, to be
-// added to every sum that is still open.
-template <int kStep, bool kIsSimple, class Part>
-HWY_INLINE void slide_3x3(const Line3x3& line, const FloatEpilogue& epilogue, int64_t channel,
-                          Part part) {
-  alignas(64) static constexpr float kZeros[kLanes] = {};
-  FloatVec weights[9];
-  GLUEBALL_UNROLL for (int i = 0; i < 9; ++i) {
-    weights[i] = load(line.weights + i * line.tap_stride + channel);
-  }
-  const float* sources[3];
-  int64_t strides[3];
-  GLUEBALL_UNROLL for (int i = 0; i < 3; ++i) {
-    sources[i] = line.sources[i] ? line.sources[i] + channel : kZeros;
-    strides[i] = line.sources[i] ? line.source_stride : 0;
-  }
-
-  FloatVec column[3];
-  auto x = static_cast<uint64_t>(-line.padding);  // so that one comparison finds both edges
-  const auto width = static_cast<uint64_t>(line.source_width);
-  const auto read_column = [&]() HWY_ATTR {
-    if (HWY_LIKELY(x++ < width)) {
-      GLUEBALL_UNROLL for (int i = 0; i < 3; ++i) {
-        column[i] = load(sources[i], part);
-        sources[i] += strides[i];
-      }
-    } else {
-      column[0] = column[1] = column[2] = zeros();
-    }
-  };
-  const auto add_column = [&](int tap, FloatVec sum) HWY_ATTR {
-    GLUEBALL_UNROLL for (int i = 0; i < 3; ++i) sum =
-        hn::MulAdd(column[i], weights[3 * i + tap], sum);
-    return sum;
-  };
-
-  read_column();
-  FloatVec newest = add_column(0, zeros());
-  [[maybe_unused]] FloatVec oldest = newest;
-  if constexpr (kStep == 1) {
-    read_column();
-    oldest = add_column(1, newest);
-    newest = add_column(0, zeros());
-  }
-  const VectorEpilogue vector(epilogue, channel, part);
-  float* target = line.target;
-  const int64_t stride = line.target_stride;
-  const int64_t end = channel + line.target_width * stride;
-  for (int64_t offset = channel; offset != end; offset += stride) {
-    if constexpr (kStep == 2) {
-      read_column();
-      oldest = add_column(1, newest);
-    }
-    read_column();
-    const FloatVec sum = add_column(2, oldest);
-    if constexpr (kStep == 1) oldest = add_column(1, newest);
-    newest = add_column(0, zeros());
-    if constexpr (kIsSimple) {
-      vector.finish_simply(sum, target, offset, part);
-    } else {
-      vector.finish(sum, target, offset, part);
-    }
-  }
-}
-
-template <int kStep, bool kIsSimple>
-void slide_line(const Line3x3& line, const FloatEpilogue& epilogue) {
-  for_each_vector(line.channels, [&](int64_t channel, auto part) HWY_ATTR {
-    slide_3x3<kStep, kIsSimple>(line, epilogue, channel, part);
-  });
-}
-
-HWY_INLINE void gate_pixels(const FloatEpilogue& epilogue, float* target, int64_t pixels,
-                            int64_t stride, int64_t channels) {
-  apply_gate(epilogue, target, pixels, channels,
-             [stride](int64_t pixel) { return pixel * stride; });
-}
-
-void convolve_3x3(const Line3x3& line, const FloatEpilogue& epilogue) {
-  if (epilogue.has_gate()) {
-    convolve_3x3(line, epilogue.without_activation());
-    return gate_pixels(epilogue, line.target, line.target_width, line.target_stride, line.channels);
-  }
-  if (line.step == 1) {
-    (epilogue.is_simple() ? slide_line<1, true> : slide_line<1, false>)(line, epilogue);
-  } else {
-    (epilogue.is_simple() ? slide_line<2, true> : slide_line<2, false>)(line, epilogue);
-  }
-}
-
 template <int kPixels, class Part>
 HWY_INLINE void convolve_pixels(const PixelRun& run, const float* source, const float* weights,
                                 const VectorEpilogue& epilogue, float* target, int64_t offset,
@@ -122,7 +32,7 @@ void convolve(const PixelRun& shared_run, const float* source, const float* weig
   const PixelRun run = shared_run;  // so that stores cannot alias it
   if (epilogue.has_gate()) {
     convolve(run, source, weights, epilogue.without_activation(), target);
-    return gate_pixels(epilogue, target, run.pixels, run.target_step, run.channels);
+    return apply_gate(epilogue, target, run.pixels, run.channels, EvenRows{run.target_step});
   }
   for_each_vector(run.channels, [&](int64_t channel, auto part) HWY_ATTR {
     const VectorEpilogue vector(epilogue, channel, part);
@@ -166,7 +76,7 @@ void correlate(const PixelRun& run, const float* source, const float* target, fl
 }
 
 const DepthwiseLines* find_depthwise_lines() {
-  static constexpr DepthwiseLines kLines{convolve_3x3, convolve, correlate};
+  static constexpr DepthwiseLines kLines{convolve, correlate};
   return &kLines;
 }
 

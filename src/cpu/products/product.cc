@@ -13,6 +13,8 @@ constexpr int64_t kMostColumns = 1024;
 // rows at a time, as streams that the processor can foresee.
 constexpr int64_t kFewRows = 2 * kTileRows;
 constexpr int64_t kStreamedDepth = 16;
+// So few rows wait on `b` all the time, and leave none in which to fetch it early.
+constexpr int64_t kRowsOfOneStream = 3;
 
 // Moving an element costs as much as several multiplications, which matters to thin products.
 int64_t cost_of(int64_t items, ProductExtents extents) {
@@ -224,7 +226,9 @@ void Product::compute(int64_t number, const Operands& operands, float* strip) co
       if (is_packed()) {
         block.b = b.data + packed_offset(panel, k);
         block.b_stride = packed_width_;
-        if (panel + 1 < own.panels.end) {
+        if (rows_ <= kRowsOfOneStream) {
+          // The processor's own prefetching does better.
+        } else if (panel + 1 < own.panels.end) {
           block.upcoming = b.data + packed_offset(panel + 1, k);
         } else if (!is_last) {
           block.upcoming = first_panel(own, operands.b) + (k + block.depth) * packed_width_;

@@ -16,6 +16,7 @@
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
 #ifndef GLUEBALL_UNROLL
 #define GLUEBALL_UNROLL _Pragma("GCC unroll 16")
+#define GLUEBALL_INLINE_LAMBDA __attribute__((always_inline))
 #endif
 
 HWY_BEFORE_NAMESPACE();
@@ -24,6 +25,16 @@ namespace glueball::cpu::HWY_NAMESPACE {
 inline constexpr bool kHasCheapMasks = kLanes == 16;
 
 HWY_INLINE FloatVec zeros() { return hn::Zero(Tag<float>()); }
+
+// Like `for_each_vector`, but where masks are free the body is compiled only once.
+template <class Body>
+HWY_INLINE void for_each_part(int64_t count, const Body& body) {
+  if constexpr (kHasCheapMasks) {
+    for (int64_t i = 0; i < count; i += kLanes) body(i, std::min(kLanes, count - i));
+  } else {
+    for_each_vector(count, body);
+  }
+}
 
 // Keeps the sum in its register. Left to choose, GCC moves sums about until it runs out of
 // AVX2's 16.
@@ -55,6 +66,11 @@ HWY_INLINE void put(FloatVec values, float* target, int64_t count) {
     store(values, target, count);
   }
 }
+
+struct EvenRows {
+  int64_t operator()(int64_t row) const { return row * stride; }
+  int64_t stride;
+};
 
 // Applies an epilogue's gate to rows that were stored without it. It needs a loop of its own, since
 // a kernel has no registers to spare.

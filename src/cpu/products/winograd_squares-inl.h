@@ -119,16 +119,6 @@ class Squares {
   int64_t offsets_[kSide * kSide];
 };
 
-// Like `for_each_vector`, but where masks are free the body is compiled only once.
-template <class Body>
-HWY_INLINE void for_each_part(int64_t count, const Body& body) {
-  if constexpr (kHasCheapMasks) {
-    for (int64_t i = 0; i < count; i += kLanes) body(i, std::min(kLanes, count - i));
-  } else {
-    for_each_vector(count, body);
-  }
-}
-
 }  // namespace glueball::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/check.h"
+#include "core/gaps.h"
 #include "cpu/products/narrow/algorithms.h"
 #include "cpu/products/narrow/bfloat16_transforms.h"
 #include "cpu/products/narrow/narrow_kernel.h"

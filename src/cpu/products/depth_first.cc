@@ -1,0 +1,248 @@
+// Runs a chain of steps without storing the images between them. A task makes a *band* of lines of
+// the last image, for all channels or a part of them, and first whichever lines of the earlier
+// images that needs. A thread mostly gets consecutive bands, and then has some of those already.
+#include <numeric>
+
+#include "cpu/products/line_stages.h"
+#include "cpu/products/window_lines.h"
+#include "cpu/registry.h"
+
+namespace glueball::cpu {
+namespace {
+
+using Stage = spec::DepthFirst::Stage;
+int64_t knob(const char* n, int64_t d) {
+  const char* s = getenv(n);
+  return s ? atoi(s) : d;
+}
+
+// The part that leaves the busiest thread least to do. Narrower ones multiply more slowly.
+int64_t best_part_of(int64_t channels) {
+  const auto time = [&](int64_t part) {
+    constexpr int64_t kOverhead = 4;
+    return divide_up(divide_up(channels, part), thread_count()) * (part + kOverhead);
+  };
+  return std::min({kWidestPanel, kWidestPanel - kLineFloats, kWidestPanel - 2 * kLineFloats},
+                  [&](int64_t a, int64_t b) { return time(a) < time(b); });
+}
+
+class DepthFirstKernel final : public Kernel, public TakesGaps {
+ public:
+  DepthFirstKernel(const spec::DepthFirst& spec, const KernelRequest& request)
+      : last_(spec.stages.back().convolution.epilogue),
+        starts_with_stem_(spec.stages[0].kind == Stage::Kind::kStem),
+        input_count_(request.inputs.size()),
+        shape_(request.output().shape),
+        part_(spec.divides_channels ? best_part_of(shape_[1]) : shape_[1]),
+        parts_(divide_up(shape_[1], part_)),
+        bands_(count_bands(request)) {
+    lay_out_lines(spec, request);
+    int64_t stage_floats = 0;
+    size_t operand = 1;
+    for (size_t i = 0; i < links_.size(); ++i) {
+      Link& link = links_[i];
+      link.stage = LineStage::create({spec.stages[i], request, operand, stores_[i], stores_[i + 1],
+                                      parts_ > 1 ? part_ : stores_[i + 1].shape[1]});
+      stage_floats = std::max(stage_floats, link.stage->scratch_floats());
+      link.packing = link.stage->packing();
+      if (link.packing && request.is_constant(operand)) {
+        packings_.push_back(*link.packing);
+      } else if (link.packing) {
+        link.packed_in_scratch =
+            scratch_.reserve(static_cast<int64_t>(link.packing->bytes / sizeof(float)));
+      }
+      last_weight_ = std::exchange(operand, operand + spec.stages[i].operand_count);
+    }
+    stage_scratch_ = own_.reserve(stage_floats);
+    own_floats_ = static_cast<int64_t>(own_.bytes() / sizeof(float));
+    threads_own_ = scratch_.reserve(thread_count() * own_floats_);
+    last_tasks_ = scratch_.reserve(ThreadNotes::floats());
+    if (spec.gives_sums) band_sums_ = scratch_.reserve(shape_[0] * bands_ * sum_floats());
+  }
+
+  size_t scratch_bytes() const override { return scratch_.bytes(); }
+  bool can_overwrite(size_t input) const override {
+    return input > last_weight_ && is_residual(last_, input - last_weight_ + 1);
+  }
+  bool reads_gaps(size_t input) const override { return input == 0 && !starts_with_stem_; }
+  bool writes_gaps() const override { return !last_.has_residual; }
+
+  std::span<const Packing> packings() const override { return packings_; }
+  void pack(const Packing& packing, const void* input, void* packed) const override {
+    stage_of(packing).pack(static_cast<const float*>(input), static_cast<float*>(packed));
+  }
+
+  Placement placement(const Packing& packing) const override {
+    return stage_of(packing).placement();
+  }
+
+  void run(const KernelArguments& given) const override {
+    const FlushDenormals flush;
+    auto* scratch = static_cast<float*>(given.scratch);
+    SmallVector<const void*, 48> inputs(given.inputs, given.inputs + input_count_);
+    for (const Link& link : links_) {
+      if (!link.packed_in_scratch) continue;
+      float* packed = scratch + *link.packed_in_scratch;
+      link.stage->pack(given.input<float>(link.packing->input), packed);
+      inputs[link.packing->input] = packed;
+    }
+    const KernelArguments arguments{inputs.data(), given.outputs, scratch};
+    const ThreadNotes last_tasks(scratch + last_tasks_);
+    parallel_tasks(parts_ * shape_[0] * bands_, [&](int64_t task, int thread) {
+      const bool follows = last_tasks.exchange(thread, task) == task - 1 && task % bands_ > 0;
+      make_band(arguments, task, follows, scratch + threads_own_ + thread * own_floats_);
+    });
+    if (band_sums_) {
+      for (int64_t image = 0; image < shape_[0]; ++image) {
+        sum_pixels_(scratch + *band_sums_ + image * bands_ * sum_floats(), bands_, sum_floats(),
+                    shape_[1], given.output<float>(1) + image * shape_[1]);
+      }
+    }
+  }
+
+ private:
+  struct Link {
+    ConvolutionAxis down;
+    int64_t ring = 0;  // of its target, in a thread's scratch
+    std::unique_ptr<LineStage> stage;
+    std::optional<Packing> packing;
+    std::optional<int64_t> packed_in_scratch;
+
+    // The lines of its source that it reads.
+    LineRange needs(LineRange lines) const {
+      if (lines.size() <= 0) return {};
+      return {std::max<int64_t>(0, down.source(lines.begin, 0)),
+              std::min(down.input, down.source(lines.end - 1, down.window - 1) + 1)};
+    }
+  };
+
+  const LineStage& stage_of(const Packing& packing) const {
+    return *std::find_if(links_.begin(), links_.end(), [&](const Link& link) {
+              return link.packing && link.packing->input == packing.input;
+            })->stage;
+  }
+
+  int64_t sum_floats() const { return round_up(shape_[1], kLineFloats); }
+
+  // Each band reads the weights again, so larger ones want more pixels.
+  int64_t count_bands(const KernelRequest& request) const {
+    constexpr size_t kSmallWeights = 128 << 10;
+    size_t weight_bytes = 0;
+    for (const Layout* operand : request.inputs.subspan(1)) {
+      if (operand->shape != shape_) weight_bytes += operand->bytes();
+    }
+    const int64_t pixels = parts_ > 1                     ? knob("PP", 112)
+                           : weight_bytes > kSmallWeights ? knob("PL", 112)
+                                                          : knob("PS", 56);
+    const int64_t lines = std::max<int64_t>(1, pixels / shape_[3]);
+    const int64_t threads = thread_count();
+    const int64_t multiple = parts_ > 1 ? 1 : threads / std::gcd(threads, shape_[0]);
+    return std::min(shape_[2], round_up(divide_up(shape_[2], lines), multiple));
+  }
+
+  LineRange band(int64_t index) const {
+    return {shape_[2] * index / bands_, shape_[2] * (index + 1) / bands_};
+  }
+
+  void lay_out_lines(const spec::DepthFirst& spec, const KernelRequest& request) {
+    const auto whole = [](const Layout& image) {
+      return LineStore{image.shape, image.shape[1] + gap_of(image).value_or(0)};
+    };
+    stores_.push_back(whole(request.input(0)));
+    for (const Stage& stage : spec.stages) {
+      ConvolutionAxis& down = links_.emplace_back().down = {stores_.back().shape[2]};
+      if (stage.kind != Stage::Kind::kMap) {
+        const spec::ConvolutionGeometry& geometry = stage.convolution.geometry;
+        down = {down.input, stage.shape[2], stage.window[0], geometry.stride[0],
+                geometry.padding[0]};
+      }
+      constexpr int64_t kLongPixel = 256;  // from which whole multiples crowd the cache's sets
+      const int64_t floats = round_up(parts_ > 1 ? part_ : stage.shape[1], kLineFloats);
+      stores_.push_back({stage.shape, floats < kLongPixel ? floats : staggered(floats), 0, true});
+    }
+    stores_.back() = whole(request.output());
+    stores_.back().most_lines = divide_up(shape_[2], bands_);
+    for (size_t i = links_.size(); i-- > 0;) {
+      const ConvolutionAxis& down = links_[i].down;
+      const LineStore& target = stores_[i + 1];
+      stores_[i].most_lines =
+          std::min(down.input, (target.most_lines - 1) * down.stride + down.window);
+      if (target.is_ring) links_[i].ring = own_.reserve(target.most_lines * target.line_floats());
+    }
+  }
+
+  void make_band(const KernelArguments& arguments, int64_t task, bool follows, float* own) const {
+    const int64_t index = task % bands_;
+    const int64_t image = task / bands_ % shape_[0];
+    const int64_t channel = task / bands_ / shape_[0] * part_;
+    const int64_t channels = std::min(part_, shape_[1] - channel);
+
+    SmallVector<LineRange, 16> missing(links_.size());
+    LineRange wanted = band(index);
+    LineRange held = follows ? band(index - 1) : LineRange{};
+    for (size_t i = links_.size(); i-- > 0;) {
+      missing[i] = {std::max(wanted.begin, held.end), wanted.end};
+      wanted = links_[i].needs(wanted);
+      held = links_[i].needs(held);
+    }
+
+    const auto first_of = [image](const LineStore& store) {
+      return image * store.shape[2] * store.line_floats();
+    };
+    const LineStore& result = stores_.back();
+    float* output = arguments.output<float>() + first_of(result) + channel;
+    const float* source = arguments.input<float>(0) + first_of(stores_[0]);
+    for (size_t i = 0; i < links_.size(); ++i) {
+      float* target = stores_[i + 1].is_ring ? own + links_[i].ring : output;
+      if (missing[i].size() > 0) {
+        links_[i].stage->make({image, missing[i], channel,
+                               parts_ > 1 ? channels : stores_[i + 1].shape[1], source, target,
+                               arguments, own + stage_scratch_});
+      }
+      source = target;
+    }
+    if (band_sums_) {
+      sum_pixels_(output + result.offset_of(band(index).begin), band(index).size() * shape_[3],
+                  result.pitch, channels,
+                  static_cast<float*>(arguments.scratch) + *band_sums_ +
+                      (image * bands_ + index) * sum_floats() + channel);
+    }
+  }
+
+  const SumPixels sum_pixels_ = pixel_summer();
+  spec::Epilogue last_;
+  bool starts_with_stem_;
+  size_t input_count_;
+  size_t last_weight_ = 0;
+  Shape shape_;   // of the output
+  int64_t part_;  // of the channels
+  int64_t parts_;
+  int64_t bands_;                  // of an image
+  std::vector<LineStore> stores_;  // before each link, and after the last
+  std::vector<Link> links_;
+  std::vector<Packing> packings_;
+  ScratchLayout own_;  // a thread's part of the scratch
+  int64_t stage_scratch_;
+  int64_t own_floats_;
+  ScratchLayout scratch_;
+  int64_t threads_own_;
+  int64_t last_tasks_;
+  std::optional<int64_t> band_sums_;
+};
+
+std::unique_ptr<Kernel> prepare(const spec::DepthFirst& spec, const KernelRequest& request) {
+  return std::make_unique<DepthFirstKernel>(spec, request);
+}
+
+bool supports(const spec::DepthFirst& spec, const KernelRequest& request) {
+  const Shape* source = &request.input(0).shape;
+  return float32_only(request) &&
+         std::all_of(spec.stages.begin(), spec.stages.end(), [&](const Stage& stage) {
+           return LineStage::supports(stage, *std::exchange(source, &stage.shape));
+         });
+}
+
+const Registration<spec::DepthFirst> kDepthFirst(prepare, supports);
+
+}  // namespace
+}  // namespace glueball::cpu

@@ -1,0 +1,67 @@
+// The stages of a `spec::DepthFirst`, each of which makes a few lines from those before it.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/specs/depth_first.h"
+#include "cpu/products/tiles.h"
+
+namespace glueball::cpu {
+
+// How the lines of an image lie while a chain runs. The first and last images are whole. Of any
+// other, each thread keeps the latest lines in a ring.
+struct LineStore {
+  Shape shape;
+  int64_t pitch = 0;       // between pixels
+  int64_t most_lines = 0;  // that are needed at once
+  bool is_ring = false;
+
+  int64_t line_floats() const { return shape[3] * pitch; }
+  int64_t offset_of(int64_t line) const {
+    return (is_ring ? line % most_lines : line) * line_floats();
+  }
+};
+
+struct LineRange {
+  int64_t begin = 0;
+  int64_t end = 0;
+  int64_t size() const { return end - begin; }
+};
+
+class LineStage {
+ public:
+  struct Setting {
+    const spec::DepthFirst::Stage& spec;
+    const KernelRequest& request;
+    size_t first_operand;
+    const LineStore& source;
+    const LineStore& target;
+    int64_t channels_at_once;
+  };
+  // Some lines and channels of one image. The addresses are those of their store's first line, at
+  // the first channel that the stage reads or writes.
+  struct Piece {
+    int64_t image;
+    LineRange lines;
+    int64_t channel;
+    int64_t channels;
+    const float* source;
+    float* target;
+    const KernelArguments& arguments;  // with packed weights
+    float* scratch;                    // the thread's own
+  };
+
+  static bool supports(const spec::DepthFirst::Stage& spec, const Shape& source);
+  static std::unique_ptr<LineStage> create(const Setting& setting);
+
+  virtual ~LineStage() = default;
+  virtual void make(const Piece& piece) const = 0;
+  virtual int64_t scratch_floats() const { return 0; }
+  // For its weight, if it has one.
+  virtual std::optional<Packing> packing() const { return std::nullopt; }
+  virtual void pack(const float* /*weight*/, float* /*packed*/) const {}
+  virtual Placement placement() const { return {}; }
+};
+
+}  // namespace glueball::cpu

@@ -1,0 +1,357 @@
+// In light networks, images cost more to write and read than to compute. Steps that each read only
+// the last one's image form a sequence, which is cut into the chains that save the most time.
+#include <numeric>
+#include <unordered_map>
+
+#include "core/axes.h"
+#include "core/gaps.h"
+#include "core/specs/depth_first.h"
+#include "core/specs/reduce.h"
+#include "core/thread_pool.h"
+#include "plan/passes.h"
+#include "plan/rewriter.h"
+#include "primitives/assemble.h"
+#include "primitives/product_rules.h"
+
+namespace glueball {
+
+using ChainStage = spec::DepthFirst::Stage;
+
+// Only the pass below makes this primitive, from steps that have been checked.
+template <>
+struct Rules<spec::DepthFirst> {
+  static void infer(const spec::DepthFirst& spec, Arrays /*inputs*/, Layouts& outputs) {
+    const Shape& shape = spec.stages.back().shape;
+    outputs.push_back(Layout::channels_last(shape, DType::kFloat32));
+    if (spec.gives_sums) {
+      outputs.push_back(Layout::row_major({shape[0], shape[1], 1, 1}, DType::kFloat32));
+    }
+  }
+
+  static std::string describe(const spec::DepthFirst& spec) {
+    constexpr std::string_view kNames[] = {"stem", "pointwise", "sliding", "maximum", "map"};
+    std::string listing = spec.divides_channels ? "depth_first by channels" : "depth_first";
+    for (const ChainStage& stage : spec.stages) {
+      listing += &stage == spec.stages.data() ? "(" : ", ";
+      listing += describe_product(kNames[static_cast<int>(stage.kind)], stage.convolution.epilogue);
+    }
+    return listing + (spec.gives_sums ? ", sums)" : ")");
+  }
+};
+
+namespace plan {
+namespace {
+
+using Node = Graph::Node;
+using Kind = ChainStage::Kind;
+double knob(const char* n, double d) {
+  const char* s = getenv(n);
+  return s ? atof(s) : d;
+}
+
+// A node as a stage.
+struct Link {
+  const Node* node;
+  ValueId image;
+  ChainStage stage;
+  ValueIds operands;
+  bool spares_copy = false;  // of its image, to channels-last
+
+  bool mixes_channels() const { return stage.kind <= Kind::kPointwise; }
+  double elements() const { return static_cast<double>(element_count(stage.shape)); }
+};
+
+class LinkFinder {
+ public:
+  explicit LinkFinder(const Rewriter& rewriter) : rewriter_(rewriter) {}
+
+  std::optional<Link> link_of(const Node& node) const {
+    const Layout& output = layout(node.outputs[0]);
+    const auto is_usable = [&](ValueId value) {
+      return layout(value).dtype == DType::kFloat32 && layout(value).size() > 0;
+    };
+    if (node.outputs.size() != 1 || output.rank() != 4 || !output.is_channels_last() ||
+        rewriter_.stage(node) == Stage::kPrologue || !is_usable(node.outputs[0]) ||
+        !std::all_of(node.inputs.begin(), node.inputs.end(), is_usable)) {
+      return std::nullopt;
+    }
+    std::optional<Link> link = as_link(node);
+    if (!link) return std::nullopt;
+    link->stage.shape = output.shape;
+    link->stage.operand_count = link->operands.size();
+    const bool has_kernel =
+        rewriter_.has_kernel(spec::DepthFirst{{link->stage}}, {link->image}, node.outputs[0]);
+    return has_kernel ? link : std::nullopt;
+  }
+
+ private:
+  const Layout& layout(ValueId value) const { return rewriter_.layout(value); }
+
+  std::optional<Link> as_link(const Node& node) const {
+    const Primitive& primitive = *node.primitive;
+    if (const auto* spec = primitive.as<spec::Convolution>()) return convolution(node, *spec);
+    if (const auto* spec = primitive.as<spec::FusedMap>()) return map(node, *spec);
+    if (const auto* spec = primitive.as<spec::Map>()) return map(node, as_fused(*spec));
+    const auto* pool = primitive.as<spec::Pool>();
+    if (pool == nullptr || pool->kind != spec::Pool::Kind::kMax) return std::nullopt;
+    const spec::Windows& windows = pool->windows;
+    const int64_t channels = layout(node.inputs[0]).shape[1];
+    return Link{&node,
+                node.inputs[0],
+                {.kind = Kind::kMaximum,
+                 .window = windows.extent,
+                 .convolution = {{windows.stride, windows.padding, windows.dilation, channels}}}};
+  }
+
+  std::optional<Link> convolution(const Node& node, const spec::Convolution& spec) const {
+    constexpr int64_t kMostStemChannels = 7;   // more suit Winograd
+    constexpr int64_t kLeastStemFilters = 16;  // fewer would leave lanes idle
+    const spec::ConvolutionGeometry& geometry = spec.geometry;
+    const Shape& weight = layout(node.inputs[1]).shape;
+    const Shape window = {weight[2], weight[3]};
+    if (geometry.dilation != Ints{1, 1} || geometry.padding[0] >= window[0] ||
+        geometry.padding[1] >= window[1] || std::max(geometry.stride[0], geometry.stride[1]) > 32) {
+      return std::nullopt;
+    }
+    Link link{&node,
+              node.inputs[0],
+              {.kind = Kind::kSliding, .window = window, .convolution = spec},
+              ValueIds(node.inputs.begin() + 1, node.inputs.end())};
+    if (geometry.groups > 1) return link;
+    link.stage.kind = Kind::kPointwise;
+    if (window == Shape{1, 1} && geometry.stride == Ints{1, 1}) return link;
+    if (weight[1] > kMostStemChannels || weight[0] < kLeastStemFilters) return std::nullopt;
+    link.stage.kind = Kind::kStem;
+    const Node* copy = rewriter_.producer(link.image);
+    if (copy != nullptr && copy->primitive->as<CopyAs>() != nullptr &&
+        rewriter_.sole_reader(link.image) != nullptr &&
+        layout(copy->inputs[0]) == Layout::row_major(layout(link.image).shape, DType::kFloat32)) {
+      link.image = copy->inputs[0];
+      link.spares_copy = true;
+    }
+    return link;
+  }
+
+  // Its image is the latest that nothing else reads, or else the first.
+  std::optional<Link> map(const Node& node, const spec::FusedMap& spec) const {
+    std::optional<size_t> image;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const ValueId input = node.inputs[i];
+      if (layout(input).shape != layout(node.outputs[0]).shape || !gap_of(layout(input))) continue;
+      if (!image || rewriter_.sole_reader(input) != nullptr) image = i;
+    }
+    if (!image) return std::nullopt;
+    Link link{&node,
+              node.inputs[*image],
+              {.kind = Kind::kMap, .map = spec, .image_input = *image},
+              node.inputs};
+    link.operands.erase(link.operands.begin() + *image);
+    return link;
+  }
+
+  const Rewriter& rewriter_;
+};
+
+// Times are in multiplications, summed over the threads.
+class Estimator {
+ public:
+  using Chain = std::span<const Link* const>;
+
+  explicit Estimator(const Rewriter& rewriter) : rewriter_(rewriter) {}
+
+  // Threads make the lines between their bands twice.
+  double gain_by_lines(Chain chain) const {
+    constexpr double kMostWeightBytes = 256 << 10;  // since each band reads them again
+    constexpr double kMostRingBytes = 512 << 10;
+    constexpr int64_t kLeastPixels = 96;  // for each thread, and in a band if weights are large
+    const Shape& shape = chain.back()->stage.shape;
+    const int64_t lines = shape[0] * shape[2];
+    const auto borders = static_cast<double>(threads_ - std::gcd(threads_, shape[0]));
+    const double idleness =
+        static_cast<double>(round_up(lines, threads_)) / static_cast<double>(lines) - 1;
+    double loss = 0;
+    double weight_bytes = 0;
+    double ring_bytes = 0;
+    int products = 0;
+    int64_t shared_lines = 0;
+    int64_t held_lines = 1;
+    for (auto link = chain.rbegin(); link != chain.rend(); ++link) {
+      const ChainStage& stage = (*link)->stage;
+      const auto line = static_cast<double>(stage.shape[1] * stage.shape[3]);
+      loss += time_of_element(**link) *
+              (borders * static_cast<double>(shared_lines) * line + idleness * (*link)->elements());
+      ring_bytes += static_cast<double>(held_lines) * line * sizeof(float);
+      if (stage.kind == Kind::kMap) continue;
+      const int64_t stride = stage.convolution.geometry.stride[0];
+      shared_lines = std::max<int64_t>(0, (shared_lines - 1) * stride + stage.window[0]);
+      held_lines = (held_lines - 1) * stride + stage.window[0];
+      products += (*link)->mixes_channels() ? 1 : 0;
+      if (stage.kind != Kind::kMaximum) weight_bytes += static_cast<double>(weight(**link).bytes());
+    }
+    const bool weights_fit = weight_bytes <= knob("MW", kMostWeightBytes) ||
+                             (products == 1 && shape[2] * shape[3] >= kLeastPixels);
+    const bool fits =
+        weights_fit && ring_bytes <= kMostRingBytes && lines * shape[3] >= kLeastPixels * threads_;
+    return fits ? saving(chain) - loss : 0;
+  }
+
+  // Each part of the channels reads the first image again.
+  double gain_by_channels(Chain chain) const {
+    constexpr size_t kMostImageBytes = 512 << 10;
+    constexpr int64_t kLeastChannels = 48;  // for each thread
+    const auto keeps_channels = [](const Link* link) {
+      return link->stage.kind == Kind::kSliding || link->stage.kind == Kind::kMaximum;
+    };
+    const bool fits = chain[0]->stage.kind == Kind::kPointwise &&
+                      std::all_of(chain.begin() + 1, chain.end(), keeps_channels) &&
+                      rewriter_.layout(chain[0]->image).bytes() <= kMostImageBytes &&
+                      chain[0]->stage.shape[1] >= kLeastChannels * threads_;
+    return fits ? knob("BC", 0.9) * saving(chain) : 0;
+  }
+
+ private:
+  const Layout& weight(const Link& link) const { return rewriter_.layout(link.operands[0]); }
+
+  double time_of_element(const Link& link) const {
+    constexpr int64_t kStore = 8;
+    const bool has_weight = link.stage.kind <= Kind::kSliding;
+    return static_cast<double>(kStore +
+                               (has_weight ? weight(link).size() / link.stage.shape[1] : kStore));
+  }
+
+  // What it costs to pass an image on through memory, which is less while it stays in the caches.
+  double time_to_pass(double elements) const {
+    constexpr double kCachedElements = 64 << 10;  // for each thread
+    return elements * (elements > kCachedElements * static_cast<double>(threads_) ? knob("TB", 20)
+                                                                                  : knob("TS", 8));
+  }
+
+  double saving(Chain chain) const {
+    double time = 0;
+    if (chain[0]->spares_copy) {
+      time = time_to_pass(static_cast<double>(rewriter_.layout(chain[0]->image).size()));
+    }
+    for (const Link* link : chain.first(chain.size() - 1)) time += time_to_pass(link->elements());
+    return time;
+  }
+
+  const Rewriter& rewriter_;
+  int64_t threads_ = thread_count();
+};
+
+class Chainer {
+ public:
+  explicit Chainer(Program& program)
+      : rewriter_(program), choices_(rewriter_.graph().nodes.size()) {}
+
+  void run() {
+    const LinkFinder finder(rewriter_);
+    for (const Node& node : rewriter_.graph().nodes) {
+      if (std::optional<Link> link = finder.link_of(node)) choose(std::move(*link));
+    }
+    // From the end of each sequence, the best chains cover the choices of their earlier links.
+    bool has_chains = false;
+    for (auto choice = choices_.rbegin(); choice != choices_.rend(); ++choice) {
+      if (*choice == nullptr || (*choice)->chain.empty()) continue;
+      has_chains = true;
+      for (const Link* link : (*choice)->chain) {
+        if (link != &(*choice)->link) choice_at(*link->node)->chain.clear();
+      }
+    }
+    if (has_chains) rewriter_.rewrite([this](const Node& node) { return replace(node); });
+  }
+
+ private:
+  // The best way to cut the sequence that ends with a link.
+  struct Choice {
+    Link link;
+    const Choice* previous = nullptr;
+    double gain = 0;
+    std::vector<const Link*> chain;  // the last; empty if the link is better left alone
+    bool divides_channels = false;
+  };
+
+  Choice* choice_at(const Node& node) const { return choices_[rewriter_.position(node)].get(); }
+
+  const Choice* previous_of(const Link& link) const {
+    const Node* maker = rewriter_.producer(link.image);
+    if (maker == nullptr || link.stage.kind == Kind::kStem ||
+        rewriter_.sole_reader(link.image) == nullptr ||
+        rewriter_.stage(*maker) != rewriter_.stage(*link.node)) {
+      return nullptr;
+    }
+    const Choice* choice = choice_at(*maker);
+    return choice != nullptr && !choice->link.stage.convolution.epilogue.has_residual ? choice
+                                                                                      : nullptr;
+  }
+
+  void choose(Link link) {
+    constexpr size_t kMostLinks = 8;  // whose operands are at most 64, and so can be constant
+    const Choice* previous = previous_of(link);
+    auto& slot = choices_[rewriter_.position(*link.node)];
+    slot = std::make_unique<Choice>(std::move(link), previous, previous ? previous->gain : 0);
+    const Estimator estimator(rewriter_);
+    std::vector<const Link*> chain;
+    for (const Choice* first = slot.get(); first != nullptr && chain.size() < kMostLinks;
+         first = first->previous) {
+      chain.insert(chain.begin(), &first->link);
+      const double by_lines = estimator.gain_by_lines(chain);
+      const double by_channels = estimator.gain_by_channels(chain);
+      const double own = std::max(by_lines, by_channels);
+      const double gain = own + (first->previous ? first->previous->gain : 0);
+      if (own <= 0 || gain <= slot->gain) continue;
+      slot->gain = gain;
+      slot->chain = chain;
+      slot->divides_channels = by_channels > by_lines;
+    }
+  }
+
+  // The node that sums the image over its pixels, as squeeze-and-excite does.
+  const Node* summing_reader(const Node& node) const {
+    for (const Node* reader : rewriter_.readers(node.outputs[0])) {
+      const auto* reduce = reader->primitive->as<spec::Reduce>();
+      if (reduce != nullptr && *reduce == spec::Reduce{Reduction::kSum, {2, 3}} &&
+          rewriter_.stage(*reader) == rewriter_.stage(node)) {
+        return reader;
+      }
+    }
+    return nullptr;
+  }
+
+  bool replace(const Node& node) {
+    if (const auto sums = sums_.find(&node); sums != sums_.end()) {
+      rewriter_.replace(node.outputs[0], sums->second);
+      return true;
+    }
+    const Choice* choice = choice_at(node);
+    if (choice == nullptr || choice->chain.empty()) return false;
+    const Node* summing = summing_reader(node);
+    spec::DepthFirst spec{{}, choice->divides_channels, summing != nullptr};
+    ValueIds inputs{choice->chain[0]->image};
+    for (const Link* link : choice->chain) {
+      spec.stages.push_back(link->stage);
+      inputs.append(link->operands.begin(), link->operands.end());
+    }
+    const ArrayList results = apply_all(std::move(spec), rewriter_.arrays(inputs));
+    rewriter_.replace(node.outputs[0], results[0]);
+    if (summing != nullptr) sums_[summing] = results[1];
+    return true;
+  }
+
+  Rewriter rewriter_;
+  std::vector<std::unique_ptr<Choice>> choices_;  // for each node that is a link
+  std::unordered_map<const Node*, Array> sums_;
+};
+
+}  // namespace
+
+void run_depth_first(Program& program) {
+  const std::vector<Node>& nodes = program.graph.nodes;
+  const auto is_convolution = [](const Node& node) {
+    return node.primitive->as<spec::Convolution>() != nullptr;
+  };
+  if (std::any_of(nodes.begin(), nodes.end(), is_convolution)) Chainer(program).run();
+}
+
+}  // namespace plan
+}  // namespace glueball
