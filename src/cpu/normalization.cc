@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/axes.h"
+#include "core/specs/clipped_norm.h"
 #include "core/specs/layers.h"
 #include "core/thread_pool.h"
 #include "cpu/in_place.h"
@@ -209,17 +210,19 @@ struct ChannelTransform {
 };
 
 template <class T>
-void batch_norm(const spec::BatchNorm& spec, const Spans& spans, const KernelArguments& arguments) {
+void batch_norm(const spec::ClippedNorm& clipped, const Spans& spans,
+                const KernelArguments& arguments) {
+  const spec::BatchNorm& spec = clipped.norm;
   const ChannelTransform transform(spans, arguments, 0, arguments.input<T>(0),
                                    static_cast<float>(spec.epsilon));
   const T* x = arguments.input<T>(0);
   const T* residual = spec.has_residual ? arguments.input<T>(5) : nullptr;
   T* y = arguments.output<T>();
-  const float lowest = spec.has_relu ? 0 : -std::numeric_limits<float>::infinity();
-  spans.sweep_all([=](int64_t i, int64_t j, auto part) HWY_ATTR {
+  spans.sweep_all([=, low = clipped.low, high = clipped.high](int64_t i, int64_t j,
+                                                              auto part) HWY_ATTR {
     FloatVec result = transform.output(transform.center(load_real(x + i, part), j, part), j, part);
     if (residual != nullptr) result += load_real(residual + i, part);
-    store_real(at_least(result, splat(lowest)), y + i, part);
+    store_real(clamp(result, splat(low), splat(high)), y + i, part);
   });
 }
 
@@ -228,8 +231,9 @@ HWY_INLINE FloatVec where_positive(FloatVec output, FloatVec gradient) {
 }
 
 template <class T>
-void batch_norm_gradient(const spec::BatchNormGradient& spec, const Spans& spans,
+void batch_norm_gradient(const spec::ClippedNorm& clipped, const Spans& spans,
                          const KernelArguments& arguments) {
+  const spec::BatchNormGradient spec{clipped.norm};
   const ChannelTransform transform(spans, arguments, 1, arguments.input<T>(1),
                                    static_cast<float>(spec.norm.epsilon));
   const T* dy = arguments.input<T>(0);
@@ -239,20 +243,26 @@ void batch_norm_gradient(const spec::BatchNormGradient& spec, const Spans& spans
   float* dgamma = arguments.output<float>(1);
   float* dbeta = arguments.output<float>(2);
   T* dresidual = spec.reads_output() ? arguments.output<T>(3) : nullptr;
-  const bool recomputes_mask = spec.norm.has_relu && !spec.reads_output();
+  const bool has_clip = clipped != as_clipped(spec.norm);
+  const bool recomputes_mask = has_clip || (spec.norm.has_relu && !spec.reads_output());
+  const auto mask = [has_clip, low = clipped.low, high = clipped.high](FloatVec output,
+                                                                       FloatVec gradient) HWY_ATTR {
+    if (!has_clip) return where_positive(output, gradient);
+    return hn::IfThenElseZero(hn::And(output >= splat(low), output <= splat(high)), gradient);
+  };
 
-  spans.sum_channels(
-      arguments.scratch, dbeta, dgamma,
-      [=](int64_t i, int64_t j, auto part, FloatVec& gradient, FloatVec& centered) HWY_ATTR {
-        centered = transform.center(load_real(x + i, part), j, part);
-        gradient = load_real(dy + i, part);
-        if (recomputes_mask) {
-          gradient = where_positive(transform.output(centered, j, part), gradient);
-        } else if (y != nullptr) {
-          gradient = where_positive(load_real(y + i, part), gradient);
-          store_real(gradient, dresidual + i, part);
-        }
-      });
+  spans.sum_channels(arguments.scratch, dbeta, dgamma,
+                     [=](int64_t i, int64_t j, auto part, FloatVec& gradient, FloatVec& centered)
+                         HWY_ATTR {
+                           centered = transform.center(load_real(x + i, part), j, part);
+                           gradient = load_real(dy + i, part);
+                           if (recomputes_mask) {
+                             gradient = mask(transform.output(centered, j, part), gradient);
+                           } else if (y != nullptr) {
+                             gradient = where_positive(load_real(y + i, part), gradient);
+                             store_real(gradient, dresidual + i, part);
+                           }
+                         });
 
   const float share = 1 / spans.rows();
   const float* mean_gradient =
@@ -265,7 +275,7 @@ void batch_norm_gradient(const spec::BatchNormGradient& spec, const Spans& spans
   spans.sweep_all([=](int64_t i, int64_t j, auto part) HWY_ATTR {
     const FloatVec centered = transform.center(load_real(x + i, part), j, part);
     FloatVec gradient = load_real(incoming + i, part);
-    if (recomputes_mask) gradient = where_positive(transform.output(centered, j, part), gradient);
+    if (recomputes_mask) gradient = mask(transform.output(centered, j, part), gradient);
     gradient -= hn::MulAdd(centered, load(slope + j, part), load(mean_gradient + j, part));
     store_real(gradient * load(transform.scale + j, part), dx + i, part);
   });
@@ -435,16 +445,16 @@ std::unique_ptr<Kernel> prepare_batch_moments(const spec::BatchMoments& spec,
                      spans.scratch_bytes());
 }
 
-std::unique_ptr<Kernel> prepare_batch_norm(const spec::BatchNorm& spec,
+std::unique_ptr<Kernel> prepare_batch_norm(const spec::ClippedNorm& spec,
                                            const KernelRequest& request) {
-  const Spans spans = Spans::of_vectors(request.input(0), spec.axis);
+  const Spans spans = Spans::of_vectors(request.input(0), spec.norm.axis);
   const auto run = is_narrow(request) ? batch_norm<BFloat16> : batch_norm<float>;
   return make_in_place_kernel(
       [=](const KernelArguments& arguments) { run(spec, spans, arguments); },
       spans.scratch_bytes());
 }
 
-std::unique_ptr<Kernel> prepare_batch_norm_gradient(const spec::BatchNormGradient& spec,
+std::unique_ptr<Kernel> prepare_batch_norm_gradient(const spec::ClippedNorm& spec,
                                                     const KernelRequest& request) {
   const Spans spans = Spans::of_vectors(request.input(0), spec.norm.axis);
   const auto run = is_narrow(request) ? batch_norm_gradient<BFloat16> : batch_norm_gradient<float>;
@@ -519,14 +529,24 @@ const Registration<spec::BatchMoments> kBatchMoments(
     supports_batches);
 const Registration<spec::BatchNorm> kBatchNorm(
     [](const spec::BatchNorm& spec, const KernelRequest& request) {
-      return HWY_DYNAMIC_DISPATCH(prepare_batch_norm)(spec, request);
+      return HWY_DYNAMIC_DISPATCH(prepare_batch_norm)(as_clipped(spec), request);
     },
     supports_batches);
 const Registration<spec::BatchNormGradient> kBatchNormGradient(
     [](const spec::BatchNormGradient& spec, const KernelRequest& request) {
-      return HWY_DYNAMIC_DISPATCH(prepare_batch_norm_gradient)(spec, request);
+      return HWY_DYNAMIC_DISPATCH(prepare_batch_norm_gradient)(as_clipped(spec.norm), request);
     },
     supports_batches);
+const Registration<spec::ClippedNorm> kClippedNorm(
+    [](const spec::ClippedNorm& spec, const KernelRequest& request) {
+      return HWY_DYNAMIC_DISPATCH(prepare_batch_norm)(spec, request);
+    },
+    supports);
+const Registration<spec::ClippedNormGradient> kClippedNormGradient(
+    [](const spec::ClippedNormGradient& spec, const KernelRequest& request) {
+      return HWY_DYNAMIC_DISPATCH(prepare_batch_norm_gradient)(spec.clipped, request);
+    },
+    supports);
 const Registration<spec::LayerNorm> kLayerNorm(
     [](const spec::LayerNorm& spec, const KernelRequest& request) {
       return HWY_DYNAMIC_DISPATCH(prepare_layer_norm)(spec, request);

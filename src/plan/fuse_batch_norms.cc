@@ -11,11 +11,6 @@
 namespace glueball::plan {
 namespace {
 
-bool is_map(const Graph::Node* node, ElementOp op) {
-  const auto* map = node != nullptr ? node->primitive->as<spec::Map>() : nullptr;
-  return map != nullptr && map->op == op;
-}
-
 struct Fusion {
   const Graph::Node* norm;
   spec::BatchNorm spec;

@@ -18,12 +18,6 @@ using Node = Graph::Node;
 // How many views and copies a pattern may span, which keeps the search linear.
 constexpr int kMostMoves = 16;
 
-template <class Spec>
-bool has_node(const Graph& graph) {
-  return std::any_of(graph.nodes.begin(), graph.nodes.end(),
-                     [](const Node& node) { return node.primitive->as<Spec>() != nullptr; });
-}
-
 Layout with_dtype(Layout layout, DType dtype) {
   layout.dtype = dtype;
   return layout;
@@ -49,11 +43,6 @@ Array as_number(const Rewriter& rewriter, ValueId value) {
     if (layout.shape[axis] != 1 && layout.strides[axis] != 0) return {};
   }
   return layout.size() == 0 ? Array() : reinterpret(rewriter.array(value), {{}, {}, layout.dtype});
-}
-
-bool is_map(const Node* node, ElementOp op) {
-  const auto* map = node != nullptr ? node->primitive->as<spec::Map>() : nullptr;
-  return map != nullptr && map->op == op;
 }
 
 class Narrower {

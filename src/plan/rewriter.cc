@@ -32,6 +32,11 @@ Array reinterpret(const Array& x, const Layout& layout, int64_t offset) {
   return x.layout() == layout && offset == 0 ? x : apply_one(Reinterpret{layout, offset}, {x});
 }
 
+bool is_map(const Graph::Node* node, ElementOp op) {
+  const auto* map = node != nullptr ? node->primitive->as<spec::Map>() : nullptr;
+  return map != nullptr && map->op == op;
+}
+
 spec::FusedMap as_fused(const spec::Map& map) {
   spec::FusedMap alone = {{{map.op, {}}}, {operand_count(map.op)}};
   for (int i = 0; i < operand_count(map.op); ++i) alone.instructions[0].operands.push_back(i);

@@ -12,6 +12,7 @@
 // reader there. A pattern must not make a forward value depend on a backward one.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 
@@ -66,6 +67,14 @@ class Rewriter {
   std::vector<ValueId> replacements_;
 };
 
+template <class Spec>
+bool has_node(const Graph& graph) {
+  return std::any_of(graph.nodes.begin(), graph.nodes.end(),
+                     [](const Graph::Node& node) { return node.primitive->as<Spec>() != nullptr; });
+}
+
+// False for null.
+bool is_map(const Graph::Node* node, ElementOp op);
 spec::FusedMap as_fused(const spec::Map& map);
 
 // The memory from `offset` elements after the first of `x`, under another layout. For passes only:

@@ -44,10 +44,6 @@ namespace {
 
 using Node = Graph::Node;
 using Kind = ChainStage::Kind;
-double knob(const char* n, double d) {
-  const char* s = getenv(n);
-  return s ? atof(s) : d;
-}
 
 // A node as a stage.
 struct Link {
@@ -188,8 +184,8 @@ class Estimator {
       products += (*link)->mixes_channels() ? 1 : 0;
       if (stage.kind != Kind::kMaximum) weight_bytes += static_cast<double>(weight(**link).bytes());
     }
-    const bool weights_fit = weight_bytes <= knob("MW", kMostWeightBytes) ||
-                             (products == 1 && shape[2] * shape[3] >= kLeastPixels);
+    const bool weights_fit =
+        weight_bytes <= kMostWeightBytes || (products == 1 && shape[2] * shape[3] >= kLeastPixels);
     const bool fits =
         weights_fit && ring_bytes <= kMostRingBytes && lines * shape[3] >= kLeastPixels * threads_;
     return fits ? saving(chain) - loss : 0;
@@ -199,6 +195,7 @@ class Estimator {
   double gain_by_channels(Chain chain) const {
     constexpr size_t kMostImageBytes = 512 << 10;
     constexpr int64_t kLeastChannels = 48;  // for each thread
+    constexpr double kLocality = 0.9;       // the steps around it divide by lines
     const auto keeps_channels = [](const Link* link) {
       return link->stage.kind == Kind::kSliding || link->stage.kind == Kind::kMaximum;
     };
@@ -206,7 +203,7 @@ class Estimator {
                       std::all_of(chain.begin() + 1, chain.end(), keeps_channels) &&
                       rewriter_.layout(chain[0]->image).bytes() <= kMostImageBytes &&
                       chain[0]->stage.shape[1] >= kLeastChannels * threads_;
-    return fits ? knob("BC", 0.9) * saving(chain) : 0;
+    return fits ? kLocality * saving(chain) : 0;
   }
 
  private:
@@ -222,8 +219,7 @@ class Estimator {
   // What it costs to pass an image on through memory, which is less while it stays in the caches.
   double time_to_pass(double elements) const {
     constexpr double kCachedElements = 64 << 10;  // for each thread
-    return elements * (elements > kCachedElements * static_cast<double>(threads_) ? knob("TB", 20)
-                                                                                  : knob("TS", 8));
+    return elements * (elements > kCachedElements * static_cast<double>(threads_) ? 20 : 8);
   }
 
   double saving(Chain chain) const {
@@ -346,11 +342,7 @@ class Chainer {
 }  // namespace
 
 void run_depth_first(Program& program) {
-  const std::vector<Node>& nodes = program.graph.nodes;
-  const auto is_convolution = [](const Node& node) {
-    return node.primitive->as<spec::Convolution>() != nullptr;
-  };
-  if (std::any_of(nodes.begin(), nodes.end(), is_convolution)) Chainer(program).run();
+  if (has_node<spec::Convolution>(program.graph)) Chainer(program).run();
 }
 
 }  // namespace plan

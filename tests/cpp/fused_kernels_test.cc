@@ -4,6 +4,7 @@
 #include "primitives/copies.h"
 #include "primitives/descent.h"
 #include "primitives/elementwise.h"
+#include "primitives/layers.h"
 #include "primitives/products.h"
 #include "primitives/reduce.h"
 #include "simd_targets.h"
@@ -14,29 +15,58 @@ namespace {
 Array widened(const Array& x) { return cast(x, DType::kFloat64); }
 Array narrowed(const Array& x) { return cast(x, DType::kFloat32); }
 
+// Against float64, for which no pass applies.
+void expect_fused(const CompiledFunction::Function& function, const ArrayList& inputs,
+                  std::string_view step) {
+  ArrayList precise;
+  for (const Array& input : inputs) precise.push_back(widened(input));
+  const ArrayList expected = function(precise);
+  on_every_simd_target([&] {
+    const CompiledFunction compiled(function);
+    const ArrayList results = compiled(inputs);
+    for (size_t i = 0; i < results.size(); ++i) expect_near(results[i], narrowed(expected[i]));
+    EXPECT_NE(compiled.describe().find(step), std::string::npos) << compiled.describe();
+  });
+}
+
+Array planar(const Array& image, const Array& weight, int64_t stride = 1) {
+  const int64_t padding = weight.extent(2) / 2;
+  const int64_t groups = image.extent(1) / weight.extent(1);
+  return convolution(image, weight, {{stride, stride}, {padding, padding}, {1, 1}, groups});
+}
+
+Array weight_of(const Shape& shape, int seed) { return as_parameter(random_floats(shape, seed)); }
+
 TEST(FusedKernels, InvertedResidualMatchesItsConvolutions) {
-  constexpr int64_t kNarrow = 11;
-  constexpr int64_t kWide = 83;
-  const ArrayList inputs = {random_floats({3, kNarrow, 29, 37}, 1),
-                            as_parameter(random_floats({kWide, kNarrow, 1, 1}, 2)),
-                            as_parameter(random_floats({kWide, 1, 3, 3}, 3)),
-                            as_parameter(random_floats({kNarrow, kWide, 1, 1}, 4))};
+  const ArrayList inputs = {random_floats({3, 11, 29, 37}, 1), weight_of({83, 11, 1, 1}, 2),
+                            weight_of({83, 1, 3, 3}, 3), weight_of({11, 83, 1, 1}, 4)};
   for (const int64_t stride : {1, 2}) {
     const auto block = [stride](Arrays in) -> ArrayList {
-      const spec::ConvolutionGeometry pointwise{{1, 1}, {0, 0}, {1, 1}};
-      const spec::ConvolutionGeometry depthwise{{stride, stride}, {1, 1}, {1, 1}, kWide};
-      const Array wide = clip(convolution(in[0], in[1], pointwise), 0, 6);
-      return {convolution(clip(convolution(wide, in[2], depthwise), 0, 6), in[3], pointwise)};
+      const Array wide = clip(planar(in[0], in[1]), 0, 6);
+      return {planar(clip(planar(wide, in[2], stride), 0, 6), in[3])};
     };
-    ArrayList precise;
-    for (const Array& input : inputs) precise.push_back(widened(input));
-    const Array expected = narrowed(block(precise)[0]);
-    on_every_simd_target([&] {
-      const CompiledFunction compiled(block);
-      expect_near(compiled(inputs)[0], expected);
-      EXPECT_NE(compiled.describe().find("depth_first"), std::string::npos);
-    });
+    expect_fused(block, inputs, "depth_first");
   }
+}
+
+TEST(FusedKernels, AStemAndItsMaximaMatchTheirSteps) {
+  const auto stem = [](Arrays in) -> ArrayList {
+    const spec::Windows windows{{3, 3}, {2, 2}, {1, 1}, {1, 1}, {21, 12}};
+    const Array maxima = pool(tanh(planar(in[0], in[1], 2)), spec::Pool::Kind::kMax, windows);
+    return {maxima, sum(maxima, {2, 3}, true)};
+  };
+  expect_fused(stem, {random_floats({2, 3, 83, 45}, 1), weight_of({19, 3, 3, 3}, 2)}, "stem");
+}
+
+TEST(FusedKernels, PartsOfAConcatenationMatchTheirCopies) {
+  const auto branches = [](Arrays in) -> ArrayList {
+    const Array x = planar(in[0], in[1]);
+    return {concatenate({planar(x, in[2]), x, planar(x, in[3])}, 1)};
+  };
+  expect_fused(branches,
+               {random_floats({2, 5, 13, 14}, 1), weight_of({21, 5, 1, 1}, 2),
+                weight_of({19, 21, 3, 3}, 3), weight_of({21, 1, 5, 5}, 4)},
+               "convolution");
 }
 
 TEST(FusedKernels, Float64ProductMatchesASumOfProducts) {

@@ -8,6 +8,7 @@
 #include "cpu/gemm.h"
 #include "cpu/products/convolution.h"
 #include "cpu/products/reference.h"
+#include "cpu/products/window_lines.h"
 #include "cpu/simd.h"
 
 namespace glueball::cpu {
@@ -359,14 +360,26 @@ TEST_F(Products, Depthwise) {
     const spec::ConvolutionGeometry geometry = random_geometry(channels, input, weight);
     check_convolution(depthwise_convolution, input, weight, geometry);
   }
-  for (int round = 0; round < 24; ++round) {
-    const int64_t channels = pick(2, 70);
-    const int64_t padding = round / 2 % 4;
-    const int64_t least = padding == 0 ? 3 : 1;
-    check_convolution(depthwise_convolution,
-                      {pick(1, 3), channels, pick(least, 20), pick(least, 20)}, {channels, 1, 3, 3},
-                      planar(1 + round % 2, padding, channels));
+}
+
+TEST_F(Products, SlidingWindows) {
+  const auto algorithm = [](const ConvolutionProblem& problem) {
+    return (SlidingWindow::suits(problem) ? sliding_convolution : direct_convolution)(problem);
+  };
+  for (int round = 0; round < 60; ++round) {
+    const int64_t members = round % 3 == 0 ? 1 << pick(1, 4) : 1;
+    const int64_t groups = pick(2, members == 1 ? 70 : 5);
+    const int64_t across = members == 1 ? 3 + 2 * pick(0, 1) * pick(1, 2) : 3;
+    const int64_t down = pick(0, 2) == 0 ? pick(1, 7) : across;
+    const spec::ConvolutionGeometry geometry{
+        {pick(1, 2), pick(1, 2)}, {pick(0, 3), pick(0, 3)}, {pick(1, 2), 1}, groups};
+    const int64_t height = std::max<int64_t>(1, 2 * down - 1 - 2 * geometry.padding[0]);
+    const int64_t width = std::max<int64_t>(1, across - 2 * geometry.padding[1]);
+    check_convolution(algorithm,
+                      {pick(1, 2), groups * members, height + pick(0, 6), width + pick(0, 20)},
+                      {groups * members, members, down, across}, geometry);
   }
+  check_convolution(algorithm, {1, 200, 7, 7}, {200, 1, 5, 5}, planar(1, 2, 200));
 }
 
 }  // namespace

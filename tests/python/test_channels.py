@@ -4,44 +4,16 @@ import numpy as np
 import pytest
 
 import mxnet as mx
-from mxnet import autograd, gluon, nd
+from mxnet import nd
 from mxnet.contrib import amp, quantization
 from mxnet.gluon import nn
-from seeds import SEED
+from wired import Wired, check_gradients, planned, steps
 
 CHANNELS = 22
 
 
-class Wired(gluon.HybridBlock):
-    """`wiring(F, x, *layers)`, after a first layer that makes the image channels-last."""
-
-    def __init__(self, wiring, *layers):
-        super().__init__()
-        self.wiring, self.layers = wiring, nn.HybridSequential()
-        self.layers.add(nn.Conv2D(CHANNELS, 1), *layers)
-        mx.random.seed(SEED)
-        self.initialize(mx.init.Xavier())
-
-    def hybrid_forward(self, F, x):
-        first, *others = self.layers
-        return self.wiring(F, first(x), *others)
-
-
 def image(batch=2):
     return nd.random.normal(shape=(batch, 5, 13, 14))
-
-
-def steps(net):
-    listing = net._cached_op.function.describe().splitlines()
-    return [line.split(": ")[1].split(" ->")[0] for line in listing]
-
-
-def planned(net, data, tolerance=2e-5):
-    """The steps of the plan, once it has agreed with an eager run."""
-    expected = net(data).asnumpy()
-    net.hybridize()
-    np.testing.assert_allclose(net(data).asnumpy(), expected, rtol=tolerance, atol=tolerance)
-    return steps(net)
 
 
 LAYERS = [
@@ -146,20 +118,14 @@ def test_a_shuffle_of_pixels_is_no_shuffle_of_channels():
 
 @pytest.mark.parametrize("make", [dense_block, lambda: shuffle_net(LAYERS[0]())])
 def test_gradients(make):
-    net, data, gradients = make(), image(), []
-    for is_planned in (False, True):
-        net.hybridize(is_planned)
-        with autograd.record():
-            output = net(data) ** 2
-        output.backward()
-        gradients.append(net.layers[0].weight.grad().asnumpy())
-    np.testing.assert_allclose(*gradients, rtol=1e-3, atol=1e-2)
+    check_gradients(make(), image())
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "int8"])
 def test_narrow_concatenations(dtype):
-    layers = [nn.Conv2D(filters, 1, activation="relu") for filters in (19, 35, 24)]
-    net, data = Wired(lambda F, x, a, b, c: c(F.concat(a(x), b(x))), *layers), image()
+    sizes = [(19, 1), (35, 3), (24, 1)]
+    layers = [nn.Conv2D(filters, side, 1, side // 2, activation="relu") for filters, side in sizes]
+    net, data = Wired(lambda F, x, a, b, c: c(F.concat(a(x), b(x))), *layers, channels=64), image()
     net.hybridize()
     expected = net(data).asnumpy()
     if dtype == "int8":

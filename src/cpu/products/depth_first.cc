@@ -11,10 +11,6 @@ namespace glueball::cpu {
 namespace {
 
 using Stage = spec::DepthFirst::Stage;
-int64_t knob(const char* n, int64_t d) {
-  const char* s = getenv(n);
-  return s ? atoi(s) : d;
-}
 
 // The part that leaves the busiest thread least to do. Narrower ones multiply more slowly.
 int64_t best_part_of(int64_t channels) {
@@ -35,7 +31,7 @@ class DepthFirstKernel final : public Kernel, public TakesGaps {
         shape_(request.output().shape),
         part_(spec.divides_channels ? best_part_of(shape_[1]) : shape_[1]),
         parts_(divide_up(shape_[1], part_)),
-        bands_(count_bands(request)) {
+        bands_(count_bands()) {
     lay_out_lines(spec, request);
     int64_t stage_floats = 0;
     size_t operand = 1;
@@ -124,16 +120,9 @@ class DepthFirstKernel final : public Kernel, public TakesGaps {
 
   int64_t sum_floats() const { return round_up(shape_[1], kLineFloats); }
 
-  // Each band reads the weights again, so larger ones want more pixels.
-  int64_t count_bands(const KernelRequest& request) const {
-    constexpr size_t kSmallWeights = 128 << 10;
-    size_t weight_bytes = 0;
-    for (const Layout* operand : request.inputs.subspan(1)) {
-      if (operand->shape != shape_) weight_bytes += operand->bytes();
-    }
-    const int64_t pixels = parts_ > 1                     ? knob("PP", 112)
-                           : weight_bytes > kSmallWeights ? knob("PL", 112)
-                                                          : knob("PS", 56);
+  // Each band reads its weights again. A part of the channels needs less room for its lines.
+  int64_t count_bands() const {
+    const int64_t pixels = parts_ > 1 ? 200 : 112;
     const int64_t lines = std::max<int64_t>(1, pixels / shape_[3]);
     const int64_t threads = thread_count();
     const int64_t multiple = parts_ > 1 ? 1 : threads / std::gcd(threads, shape_[0]);

@@ -1,6 +1,6 @@
 // The inner loops of windows that keep to a few neighbouring channels, with channels in the lanes:
-// depthwise convolutions, those of narrow groups, and maxima. Each takes a line in blocks of
-// pixels, and reads a source pixel once for all the windows of a block that hold it.
+// depthwise convolutions, those of narrow groups, and maxima. Most take a line in blocks of
+// pixels, and read a source pixel once for all the windows of a block that hold it.
 //
 // Weights are [vector of channels][window row][channel of the group][window column][lane].
 #pragma once
