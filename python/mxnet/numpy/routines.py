@@ -360,7 +360,7 @@ def shares_memory(a: Any, b: Any, max_work: int | None = None) -> Any:
     if isinstance(a, numpy.ndarray) or isinstance(b, numpy.ndarray):
         are_on_host = all(not is_operand(x) or x.ctx.device_type != "gpu" for x in (a, b))
         views = (numpy.from_dlpack(x) if is_operand(x) else x for x in (a, b))
-        return are_on_host and numpy.shares_memory(*views)
+        return are_on_host and numpy.shares_memory(next(views), next(views))
     shares = operators_for(a).share_memory(a, b)
     return shares if is_symbol(shares) else shares.item()
 

@@ -11,7 +11,7 @@ from .. import _api
 from .._core import NDArray
 from .._files import FilePath, write_file
 from .._operators import functions
-from ..base import MXNetValueError
+from ..base import MXNetTypeError, MXNetValueError
 from ..ndarray import op
 from ..ndarray.files import load_numpy, save_numpy, start_of
 from . import arrays
@@ -70,7 +70,11 @@ def result_type(*arrays_and_dtypes: Any) -> Any:
     if any(isinstance(x, int | float) for x in arrays_and_dtypes):
         return call_in_numpy(numpy.result_type, arrays_and_dtypes, {})
     dtypes = (x.dtype if isinstance(x, NDArray | numpy.ndarray) else x for x in arrays_and_dtypes)
-    return functools.reduce(_NP["maximum"], (arrays.empty(0, dtype) for dtype in dtypes)).dtype
+    operands = [arrays.empty(0, dtype) for dtype in dtypes]
+    result = functools.reduce(_NP["maximum"], operands).dtype
+    if result.kind == "f" and all(x.dtype.kind in "biu" for x in operands):
+        raise MXNetTypeError("np.result_type: no integer dtype holds both uint64 and a signed one")
+    return result
 
 
 def lstsq(a: Any, b: Any, rcond: Any = "warn") -> Any:

@@ -174,6 +174,8 @@ def test_functions(tmp_path):
         [[[4, 6, 8]]],
     )
     assert np.result_type("int64", x) == "float32"
+    with pytest.raises(TypeError, match="uint64"):
+        np.result_type("int8", "uint64")
     assert np.interp(0.5, x[0], x[1]).tolist() == 3.5
     assert np.linalg.matrix_rank(x).tolist() == np.linalg.lstsq(x, x[:, 0])[2].tolist() == 2
     assert np.sort(x[0], kind="mergesort").tolist() == [0, 1, 2]
@@ -247,6 +249,11 @@ def test_sequences_spread_results_and_hold_references():
     close(chain(np.ones(1)), [3])
     chain.add(nn.Dense(1), gluon.rnn.GRU(1))
     assert [child() for child in list(chain._children.values())[2:]] == list(chain[2:])
+
+
+def test_a_traced_block_has_no_summary():
+    with pytest.raises(AssertionError, match="hybridiz"):
+        Function(np.tanh).summary(np.ones(1))
 
 
 def test_layers_stay_numpy_outside_numpy_mode():

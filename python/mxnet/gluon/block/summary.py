@@ -38,7 +38,10 @@ def summarize(network: Block, inputs: Sequence[Any]) -> str:
 
     blocks: dict[int, Block] = {}
     network.apply(lambda block: blocks.setdefault(id(block), block))
-    if any(getattr(block, "_active", False) for block in blocks.values()):
+    if any(
+        (getattr(block, "_active", False) or getattr(block, "_traces", None))
+        for block in blocks.values()
+    ):
         raise AssertionError(
             f"a summary cannot look inside {network.name} while it is hybridized: "
             "call summary first, or hybridize(False)"
