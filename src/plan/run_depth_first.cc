@@ -130,6 +130,8 @@ class LinkFinder {
 
   // Its image is the latest that nothing else reads, or else the first.
   std::optional<Link> map(const Node& node, const spec::FusedMap& spec) const {
+    constexpr int64_t kLeastChannels = 16;  // fewer would be scattered in a chain's lines
+    if (layout(node.outputs[0]).shape[1] < kLeastChannels) return std::nullopt;
     std::optional<size_t> image;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId input = node.inputs[i];
