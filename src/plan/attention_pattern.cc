@@ -5,6 +5,7 @@
 #include "core/specs/elementwise.h"
 #include "core/specs/layers.h"
 #include "core/specs/products.h"
+#include "core/specs/twisters.h"
 #include "primitives/assemble.h"
 
 namespace glueball::plan {
@@ -105,7 +106,10 @@ class Finder {
   const Node* product_behind(ValueId value, int steps = kMostSteps) const {
     const Node* node = is_whole(value) && steps > 0 ? maker(value) : nullptr;
     if (is_bare_product(node)) return node;
-    if (spec_of<spec::Map>(node) == nullptr && spec_of<CopyAs>(node) == nullptr) return nullptr;
+    if (spec_of<spec::Map>(node) == nullptr && spec_of<CopyAs>(node) == nullptr &&
+        spec_of<spec::ScaleByBits>(node) == nullptr) {
+      return nullptr;
+    }
     for (const ValueId input : node->inputs) {
       if (const Node* found = product_behind(input, steps - 1)) return found;
     }
@@ -135,6 +139,11 @@ class Finder {
     }
     const DType dtype = layout(node->outputs[0]).dtype;
     if (spec_of<CopyAs>(node) != nullptr) return dtype == dtype_ || dtype == DType::kFloat32;
+    if (const auto* dropout = spec_of<spec::ScaleByBits>(node)) {
+      const Shape& bytes = layout(node->inputs[1]).shape;
+      return add(chain, {Kind::kDrop, static_cast<float>(dropout->scale)},
+                 Matrices::of(rewriter_, node->inputs[1], bytes, {1, 1, bytes[0]}));
+    }
     const auto* map = spec_of<spec::Map>(node);
     if (map == nullptr || operand_count(map->op) < 2) return false;
     if (map->op == ElementOp::kSelect) return use.input != 0 && take_selection(use, chain);
@@ -233,7 +242,7 @@ class Finder {
     });
     const Matrices weights = as_scores(follow(softmax_.outputs[0], uses, pattern_.of_weights));
     const auto is_linear = [](const spec::Adjustment& each) {
-      return each.kind == Kind::kScale || each.number == 0;
+      return each.kind == Kind::kScale || each.kind == Kind::kDrop || each.number == 0;
     };
     const spec::Adjustments& adjustments = pattern_.of_weights.adjustments;
     if (!std::all_of(adjustments.begin(), adjustments.end(), is_linear)) return false;

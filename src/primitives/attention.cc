@@ -2,6 +2,7 @@
 
 #include "core/axes.h"
 #include "primitives/copies.h"
+#include "primitives/dropout.h"
 #include "primitives/elementwise.h"
 #include "primitives/layers.h"
 #include "primitives/primitive.h"
@@ -33,6 +34,7 @@ class Operands {
   Array adjust(const Array& x, const spec::Adjustment& adjustment) {
     const auto [kind, number, is_inverted] = adjustment;
     if (kind == Kind::kScale) return x * number;
+    if (kind == Kind::kDrop) return scale_by_bits(x, reshape(*next_++, {-1}), number);
     Array a = take();
     if (kind == Kind::kAdd) return multiply_add(a, number, x);
     if (kind == Kind::kMultiply) return x * a;

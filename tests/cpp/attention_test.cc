@@ -28,7 +28,9 @@ Array interleaved(int64_t heads, int64_t rows, int64_t columns, unsigned seed, D
 void expect_decomposition(const std::function<ArrayList(Arrays)>& apply, Arrays inputs,
                           float tolerance) {
   ArrayList wide;
-  for (const Array& input : inputs) wide.push_back(cast(input, DType::kFloat64));
+  for (const Array& input : inputs) {
+    wide.push_back(input.dtype() == DType::kUInt8 ? input : cast(input, DType::kFloat64));
+  }
   const ArrayList expected = apply(wide);
   on_every_simd_target([&] {
     const ArrayList results = apply(inputs);
@@ -50,6 +52,8 @@ void check(const Extents& extents, DType dtype, float tolerance) {
   const Array lengths = spread(abs(random_floats({heads, m, 1}, 4)) * n);
   const Array dropout = interleaved(heads, m, n, 5, dtype);
   const Array mask = spread(test(ElementOp::kGreater, random_floats({heads, 1, n}, 6), 0.5));
+  const Array bits =
+      cast(abs(random_floats({1, 1, heads * m * n / 8 + 9}, 9)) * 255, DType::kUInt8);
   ArrayList inputs = {interleaved(heads, m, key_width, 1, dtype),
                       interleaved(heads, n, key_width, 2, dtype),
                       interleaved(heads, n, value_width, 3, dtype),
@@ -57,11 +61,13 @@ void check(const Extents& extents, DType dtype, float tolerance) {
                       positions,
                       lengths,
                       mask,
-                      dropout};
-  const spec::Attention forward = {0.7f,
-                                   {{Kind::kScale, -2}, {Kind::kAdd, -1}, {Kind::kKeepLess, -1e9f}},
-                                   {{Kind::kKeepNonzero, 0, true}, {Kind::kMultiply}},
-                                   Layout::in_order({heads, m, value_width}, {1, 0, 2}, dtype)};
+                      dropout,
+                      bits};
+  const spec::Attention forward = {
+      0.7f,
+      {{Kind::kScale, -2}, {Kind::kAdd, -1}, {Kind::kKeepLess, -1e9f}},
+      {{Kind::kKeepNonzero, 0, true}, {Kind::kMultiply}, {Kind::kDrop, 1.5f}},
+      Layout::in_order({heads, m, value_width}, {1, 0, 2}, dtype)};
   expect_decomposition([&](Arrays in) -> ArrayList { return {attention(forward, in)}; }, inputs,
                        tolerance);
 

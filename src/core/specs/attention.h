@@ -14,13 +14,14 @@ struct Adjustment {
     kScale,     // number * x
     kAdd,       // x + number * a
     kMultiply,  // x * a
+    kDrop,      // `spec::ScaleByBits` with the scale `number`, where `a` is one row of all the bits
     // These put `number` in place of `x` unless their condition holds, or with `is_inverted` if so.
     kKeepNonzero,    // a != 0
     kKeepLess,       // a < b
     kKeepLessEqual,  // a <= b
   };
   friend constexpr std::string_view names_of(Kind) {
-    return "scale, add, multiply, keep_nonzero, keep_less, keep_less_equal";
+    return "scale, add, multiply, drop, keep_nonzero, keep_less, keep_less_equal";
   }
   Kind kind;
   float number = 0;

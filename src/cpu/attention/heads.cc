@@ -11,7 +11,8 @@ bool supports_attention(const KernelRequest& request) {
   for (size_t i = 0; i < request.inputs.size(); ++i) {
     const Layout& input = request.input(i);
     const bool is_real = input.dtype == DType::kFloat32 || input.dtype == DType::kBFloat16;
-    if (input.size() == 0 || !(is_real || (i >= 3 && input.dtype == DType::kBool))) return false;
+    const bool is_mask = i >= 3 && (input.dtype == DType::kBool || input.dtype == DType::kUInt8);
+    if (input.size() == 0 || !(is_real || is_mask)) return false;
   }
   const Layout& values = request.input(2);
   return std::max(request.input(0).shape.back(), values.shape.back()) <= kMostWidth &&
@@ -123,7 +124,10 @@ void BlockProducts::multiply(MatrixView a, Panels b, ProductExtents extents, flo
 Adjuster::Adjuster(const RowKernels& kernels, const spec::Adjustments& adjustments,
                    const Heads& heads, const KernelArguments& arguments, int64_t head,
                    size_t& next_input)
-    : kernels_(kernels), adjustments_(adjustments) {
+    : kernels_(kernels),
+      adjustments_(adjustments),
+      first_score_(head * heads.queries * heads.keys),
+      keys_(heads.keys) {
   for (const spec::Adjustment& adjustment : adjustments) {
     for (size_t i = 0; i < adjustment.operand_count(); ++i) {
       operands_.push_back(heads.input(arguments, next_input++, head));
@@ -140,7 +144,13 @@ void Adjuster::apply(float* x, int64_t query, int64_t first_key, int64_t count) 
     for (const spec::Adjustment& adjustment : adjustments_) {
       const float* operands[2] = {copies[0], copies[1]};
       for (size_t i = 0; i < adjustment.operand_count(); ++i) {
-        const Line line = next++->line(query, first_key + done);
+        const HeadMatrix& operand = *next++;
+        if (adjustment.kind == spec::Adjustment::Kind::kDrop) {
+          kernels_.read_bits(operand.data, first_score_ + query * keys_ + first_key + done,
+                             adjustment.number, piece, copies[i]);
+          continue;
+        }
+        const Line line = operand.line(query, first_key + done);
         if (line.dtype == DType::kFloat32 && line.stride == 1) {
           operands[i] = reinterpret_cast<const float*>(line.data);
         } else {

@@ -158,6 +158,8 @@ class Adjuster {
 
   const RowKernels& kernels_;
   const spec::Adjustments& adjustments_;
+  int64_t first_score_;  // of this head, among those of all
+  int64_t keys_;
   SmallVector<HeadMatrix, 16> operands_;
 };
 

@@ -1,6 +1,8 @@
 #include "cpu/attention/rows.h"
 
 #include <algorithm>
+#include <cstring>
+#include <numbers>
 
 #include "core/element_types.h"
 #include "cpu/gemm.h"
@@ -35,6 +37,17 @@ void read(Line source, int64_t count, float* target) {
   if (source.dtype == DType::kFloat32) return read_as<float>(source, count, target);
   if (source.dtype == DType::kBFloat16) return read_as<BFloat16>(source, count, target);
   read_as<uint8_t>(source, count, target);
+}
+
+void read_bits(const std::byte* bits, int64_t first, float value, int64_t count, float* target) {
+  const auto lane_bits = splat(uint32_t{1}) << hn::Iota(Tag<uint32_t>(), 0);
+  for_each_vector(count, [&](int64_t i, auto part) HWY_ATTR {
+    const auto bit = static_cast<uint64_t>(first + i);
+    uint32_t word = 0;
+    std::memcpy(&word, bits + bit / 8, sizeof(word));
+    const auto is_set = hn::TestBit(splat(word >> bit % 8), lane_bits);
+    put(hn::IfThenElseZero(hn::RebindMask(Tag<float>(), is_set), splat(value)), target + i, part);
+  });
 }
 
 template <class T>
@@ -75,6 +88,7 @@ void adjust(const spec::Adjustment& adjustment, const float* a, const float* b, 
     case Kind::kAdd:
       return update([&](FloatVec value, const auto& at)
                         HWY_ATTR { return hn::MulAdd(at(a), number, value); });
+    case Kind::kDrop:
     case Kind::kMultiply:
       return update([&](FloatVec value, const auto& at) HWY_ATTR { return value * at(a); });
     case Kind::kKeepNonzero:
@@ -102,12 +116,26 @@ HWY_INLINE FloatVec highest_of(const float* x, int64_t count, FloatVec start) {
   return hn::MaxOfLanes(Tag<float>(), all);
 }
 
+// exp(scale * x), for x <= 0.
+HWY_INLINE FloatVec exp_of_scaled(FloatVec x, float scale) {
+#if GLUEBALL_AVX512
+  // Two instructions split a power of two and join it again, in half the steps of the general way.
+  const FloatVec exponent = x * splat(scale * std::numbers::log2e_v<float>);
+  const FloatVec fraction = {_mm512_reduce_ps(exponent.raw, _MM_FROUND_TO_NEG_INF)};
+  // 2^f, for f from 0 to 1.
+  const FloatVec power = simd::detail::polynomial(fraction, 1.0f, 0.6931513f, 0.24016444f,
+                                                  0.055799916f, 0.009017028f, 0.001867131f);
+  return {_mm512_scalef_ps(power.raw, exponent.raw)};
+#else
+  return simd::exp_of_nonpositive(x * splat(scale));
+#endif
+}
+
 float exponentiate(float* x, int64_t count, float scale, RunningSoftmax& softmax) {
   const FloatVec earlier = splat(softmax.highest);
   const FloatVec highest = highest_of(x, count, earlier);
-  const auto power_of = [&](FloatVec score) HWY_ATTR {
-    return simd::exp_of_nonpositive((score - highest) * splat(scale));
-  };
+  const auto power_of = [&](FloatVec score)
+                            HWY_ATTR { return exp_of_scaled(score - highest, scale); };
   FloatVec total = zeros();
   for_each_vector(count, [&](int64_t i, auto part) HWY_ATTR {
     const FloatVec power = power_of(load(x + i, part));
@@ -142,7 +170,8 @@ void pair(const uint16_t* first, const uint16_t* second, int64_t count, uint32_t
 }
 
 const RowKernels* find_row_kernels() {
-  static constexpr RowKernels kKernels{read, write, adjust, exponentiate, differentiate, pair};
+  static constexpr RowKernels kKernels{read,         read_bits,     write, adjust,
+                                       exponentiate, differentiate, pair};
   return &kKernels;
 }
 

@@ -23,6 +23,9 @@ struct RunningSoftmax {
 
 struct RowKernels {
   void (*read)(Line source, int64_t count, float* target);
+  // `value` for each bit that is set, and 0 for the others: see `spec::RandomBits`.
+  void (*read_bits)(const std::byte* bits, int64_t first, float value, int64_t count,
+                    float* target);
   // Writes `factor * source`.
   void (*write)(const float* source, float factor, int64_t count, Line target);
   void (*adjust)(const spec::Adjustment& adjustment, const float* a, const float* b, int64_t count,
