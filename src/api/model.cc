@@ -65,7 +65,8 @@ struct Model::State {
   State(const Symbol& symbol, const NamedArrays& parameters, const ModelOptions& options)
       : network(Network::runnable(symbol, parameters, options)),
         input_names(choose_inputs(network, options.inputs)),
-        planned(with_zero_labels(network, argument_places(network, input_names))) {}
+        planned(with_zero_labels(network, argument_places(network, input_names)),
+                CompiledFunction::Sizes::kOpen) {}
 
   Network network;
   std::vector<std::string> input_names;

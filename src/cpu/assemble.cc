@@ -1,6 +1,7 @@
 #include "core/specs/assemble.h"
 
 #include "core/gaps.h"
+#include "core/specs/append.h"
 #include "core/specs/elementwise.h"
 #include "cpu/registry.h"
 
@@ -84,6 +85,11 @@ std::unique_ptr<Kernel> prepare_arange(const spec::Arange& range, const KernelRe
 }
 
 const Registration<spec::Assemble> kAssemble(prepare_assemble, any_dtype);
+const Registration<spec::Append> kAppend(
+    [](const spec::Append& append, const KernelRequest& request) {
+      return prepare_assemble(append, request);
+    },
+    any_dtype);
 const Registration<spec::Arange> kArange(prepare_arange, any_dtype);
 
 }  // namespace

@@ -98,7 +98,8 @@ class Builder {
       values_[id].base = count++;
       constants.push_back(id);
     }
-    plan_.prologue_ = std::make_shared<Prologue>(graph_, std::move(constants));
+    if (!plan_.prologue_)
+      plan_.prologue_ = std::make_shared<Prologue>(graph_, std::move(constants));
 
     plan_.first_returned_ = count;
     for (const ValueId output : graph_.outputs) {
@@ -297,10 +298,12 @@ class Builder {
   Plan& plan_;
 };
 
-Plan::Plan(Program program, const std::function<void(std::shared_ptr<Prologue>&)>& share)
-    : program_(std::move(program)) {
+Plan::Plan(Program program, const Share& share, std::shared_ptr<Prologue> prologue)
+    : program_(std::move(program)), prologue_(std::move(prologue)) {
+  const bool is_shared = prologue_ != nullptr;
   Builder(program_, *this).build();
-  share(prologue_);
+  find_rooms();
+  if (!is_shared) share(prologue_);
 
   Graph& graph = program_.graph;
   graph.outputs.clear();

@@ -10,6 +10,7 @@
 #include "plan/frame_pool.h"
 #include "plan/passes.h"
 #include "plan/plan.h"
+#include "plan/sizes/families.h"
 #include "primitives/copies.h"
 #include "primitives/random_replay.h"
 #include "primitives/sparse.h"
@@ -36,7 +37,8 @@ using Signature = std::vector<int64_t>;
 
 int64_t code_of(Device device) { return int64_t{device.id} << 8 | static_cast<int>(device.kind); }
 
-void write_signature(Arrays arguments, Signature& signature) {
+// It starts with what is not a size.
+void write_kind(Arrays arguments, Signature& signature) {
   const Modes mode = modes();
   signature.assign({mode.recording, mode.training, mode.numpy_shapes, code_of(default_device()),
                     reinterpret_cast<intptr_t>(mixed_precision())});
@@ -48,11 +50,30 @@ void write_signature(Arrays arguments, Signature& signature) {
     signature.push_back(code_of(argument.device()) << 8 | static_cast<int>(layout.dtype) << 2 |
                         role);
     signature.push_back(layout.rank());
+  }
+}
+
+void write_signature(Arrays arguments, Signature& signature) {
+  write_kind(arguments, signature);
+  for (const Array& argument : arguments) {
+    const Layout& layout = argument.layout();
     for (int axis = 0; axis < layout.rank(); ++axis) {
       signature.push_back(layout.shape[axis]);
       signature.push_back(layout.shape[axis] == 1 ? 0 : layout.strides[axis]);
     }
   }
+}
+
+// These stay as they are while other threads run.
+ArrayList without_values(Arrays arguments) {
+  ArrayList likenesses;
+  for (const Array& argument : arguments) {
+    const Array& like =
+        likenesses.emplace_back(Array::abstract(argument.layout(), argument.device()));
+    like.annotations() = argument.annotations();
+    like.annotations().is_parameter = is_constant(argument);
+  }
+  return likenesses;
 }
 
 Arrays samples_among(Arrays forward_outputs, const Program& program) {
@@ -159,8 +180,8 @@ class CallNode final : public TapeNode {
 
 class CompiledFunction::Cache {
  public:
-  explicit Cache(Function function)
-      : function_(std::make_shared<const Function>(std::move(function))) {}
+  Cache(Function function, Sizes sizes)
+      : function_(std::make_shared<const Function>(std::move(function))), sizes_(sizes) {}
 
   ArrayList call(Arrays arguments) {
     const std::shared_ptr<const Plan> plan = plan_for(arguments);
@@ -193,25 +214,28 @@ class CompiledFunction::Cache {
 
     // Without the lock, since the function may call others. Two threads may then compile the same.
     Entry entry{signature, nullptr, signature.size() * sizeof(int64_t)};
-    compile(arguments, entry);
+    compile(without_values(arguments), entry);
     write_signature(arguments, signature);  // which other threads may have changed meanwhile
     if (signature != entry.signature) return plan_for(arguments);
     std::list<Entry> evicted;  // freed after the lock is released
     const PlansLock lock;
-    ++compilations_;
     if (const Entry* known = find(entry.signature)) return known->plan;
     bytes_ += entry.bytes;
     entries_.push_front(std::move(entry));
     while (entries_.size() > 2 && (entries_.size() > kMostPlans || bytes_ > kMostPlanBytes)) {
-      bytes_ -= entries_.back().bytes;
-      evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
+      // A resized plan is quickly made again.
+      auto oldest = std::prev(entries_.end());
+      while (oldest != entries_.begin() && !oldest->is_resized) --oldest;
+      if (oldest == entries_.begin()) oldest = std::prev(entries_.end());
+      bytes_ -= oldest->bytes;
+      evicted.splice(evicted.end(), entries_, oldest);
     }
     return entries_.front().plan;
   }
 
   Statistics statistics() {
     const PlansLock lock;
-    Statistics result{compilations_, 0, std::ssize(entries_)};
+    Statistics result{compilations_, resizings_, std::ssize(entries_)};
     if (const Plan* plan = latest()) {
       result.steps = static_cast<int64_t>(plan->step_count());
       result.arena_bytes = plan->arena_size().bytes;
@@ -230,6 +254,7 @@ class CompiledFunction::Cache {
     Signature signature;
     std::shared_ptr<const Plan> plan;  // null if the function has to run eagerly
     size_t bytes = 0;
+    bool is_resized = false;
   };
 
   const Plan* latest() const { return entries_.empty() ? nullptr : entries_.front().plan.get(); }
@@ -266,11 +291,27 @@ class CompiledFunction::Cache {
       }
       entry.bytes += prologue->result_bytes();
     };
-    try {
-      Program program = plan::lower(*function_, arguments);
+    const auto optimized = [this](Arrays like) {
+      ++compilations_;
+      Program program = plan::lower(*function_, like);
       const BlockingScope blocking;
       plan::optimize(program);
-      entry.plan = std::make_shared<const Plan>(std::move(program), share);
+      return program;
+    };
+    const auto is_on_host = [](const Array& argument) { return argument.device().is_host(); };
+    try {
+      if (sizes_ == Sizes::kOpen && std::ranges::all_of(arguments, is_on_host)) {
+        Signature kind;
+        write_kind(arguments, kind);
+        entry.plan = families_.plan_for(kind, arguments, optimized, share);
+      }
+      entry.is_resized = entry.plan != nullptr;
+      resizings_ += entry.is_resized;
+      if (!entry.plan) {
+        Program program = optimized(arguments);
+        const BlockingScope blocking;
+        entry.plan = std::make_shared<const Plan>(std::move(program), share);
+      }
       entry.bytes += entry.plan->step_count() * kBytesPerStep;
     } catch (const NeedsValues&) {
       entry.plan = nullptr;
@@ -278,16 +319,19 @@ class CompiledFunction::Cache {
   }
 
   std::shared_ptr<const Function> function_;
+  Sizes sizes_;
   std::shared_ptr<FramePool> frames_ = std::make_shared<FramePool>();
+  plan::Families families_;
+  std::atomic<int64_t> compilations_ = 0;
+  std::atomic<int64_t> resizings_ = 0;
 
   // Guarded by `PlansLock`.
   std::list<Entry> entries_;  // the most recently used first
   size_t bytes_ = 0;
-  int64_t compilations_ = 0;
 };
 
-CompiledFunction::CompiledFunction(Function function, Sizes /*sizes*/)
-    : cache_(std::make_unique<Cache>(std::move(function))) {}
+CompiledFunction::CompiledFunction(Function function, Sizes sizes)
+    : cache_(std::make_unique<Cache>(std::move(function), sizes)) {}
 CompiledFunction::CompiledFunction(CompiledFunction&&) noexcept = default;
 CompiledFunction& CompiledFunction::operator=(CompiledFunction&&) noexcept = default;
 CompiledFunction::~CompiledFunction() = default;

@@ -8,6 +8,7 @@
 #include "core/launch.h"
 #include "core/profiler.h"
 #include "core/thread_pool.h"
+#include "primitives/append.h"
 
 namespace glueball::plan {
 namespace {
@@ -33,6 +34,23 @@ void Frame::reset() {
   returned.clear();
   random_keys.clear();
   held.clear();
+}
+
+void Plan::find_rooms() {
+  Direction& forward = directions_[0];
+  for (const Step& step : forward.steps) {
+    const auto* append = step.primitive->as<spec::Append>();
+    if (append == nullptr) continue;
+    const int32_t input = forward.addresses[step.first_input].base;
+    const auto returned =
+        static_cast<size_t>(forward.addresses[step.first_output].base - first_returned_);
+    const auto is_room = [&](const auto& allocation) {
+      return allocation.first == returned && allocation.second == append->output;
+    };
+    if (input < first_constant_ && std::erase_if(forward.allocations, is_room) != 0) {
+      forward.rooms.push_back({returned, static_cast<size_t>(input), append});
+    }
+  }
 }
 
 ArrayList Plan::forward(Frame& frame, Arrays inputs) const {
@@ -102,6 +120,9 @@ void Plan::bind_bases(const Direction& direction, Frame& frame, Arrays inputs) c
   };
   for (const auto& [index, layout] : direction.allocations) {
     frame.returned[index] = Array::empty(layout, device_);
+  }
+  for (const Room& room : direction.rooms) {
+    frame.returned[room.returned] = room_for(*room.append, inputs[room.input]);
   }
   bind(inputs, 0);
   bind(*frame.constants, first_constant_);

@@ -12,6 +12,7 @@
 
 #include "core/accelerator.h"
 #include "core/buffer.h"
+#include "core/specs/append.h"
 #include "plan/arena.h"
 #include "plan/prologue.h"
 #include "primitives/random_state.h"
@@ -37,8 +38,11 @@ class Plan {
  public:
   using OutputListener = std::function<void(size_t output, Array value)>;
 
-  // `share` may swap the plan's prologue for an equal one.
-  Plan(Program program, const std::function<void(std::shared_ptr<Prologue>&)>& share);
+  // It may swap the plan's prologue for an equal one.
+  using Share = std::function<void(std::shared_ptr<Prologue>&)>;
+
+  // The prologue may be given, if it is known to be the same.
+  Plan(Program program, const Share& share, std::shared_ptr<Prologue> prologue = nullptr);
 
   // Each returns its share of the graph's outputs, and `inputs` are the graph's: see `Program`.
   ArrayList forward(Frame& frame, Arrays inputs) const;
@@ -86,17 +90,25 @@ class Plan {
     Place source;
     int32_t base;
   };
+  // A returned array that may be given the memory of an input.
+  struct Room {
+    size_t returned;
+    size_t input;
+    const spec::Append* append;
+  };
   struct Direction {
     std::vector<Step> steps;
     std::vector<Address> addresses;
     std::vector<PackedInput> packed_inputs;
     std::vector<bool> reads_base;  // by address, and so not just through a packed copy
     std::vector<std::pair<size_t, Layout>> allocations;  // of `Frame::returned`
+    std::vector<Room> rooms;                             // the rest of those
     std::vector<Place> outputs;
     int64_t elements = 0;                // read and written
     std::unique_ptr<Replayer> replayer;  // on a GPU, if the steps can be recorded
   };
 
+  void find_rooms();
   ArrayList run(const Direction& direction, Frame& frame, Arrays inputs, const Buffer& arena) const;
   ArrayList run_in_stages(const Direction& direction, Frame& frame, Arrays inputs,
                           const Buffer& arena, const OutputListener& on_output) const;

@@ -6,6 +6,7 @@
 
 #include "autograd/tape.h"
 #include "core/buffer.h"
+#include "primitives/append.h"
 #include "primitives/assemble.h"
 #include "primitives/random_replay.h"
 
@@ -105,6 +106,7 @@ bool is_constant_argument(const Array& argument) {
 Program lower(const CompiledFunction::Function& function, Arrays arguments) {
   Program program;
   Tracer tracer;
+  const AppendingScope appending;
   const bool is_recorded = modes().recording && any_tracked(arguments);
   ArrayList inputs;
   for (const Array& argument : arguments) {
@@ -178,10 +180,12 @@ std::vector<Stage> stages_of(const Program& program) {
     }
   };
   for (const Graph::Node& node : graph.nodes) {
-    const Stage stage = std::all_of(node.inputs.begin(), node.inputs.end(), is_constant)
-                            ? Stage::kPrologue
-                        : is_forward[stages.size()] ? Stage::kForward
-                                                    : Stage::kBackward;
+    const bool is_sized = !program.is_sized.empty() && program.is_sized[stages.size()];
+    const Stage stage =
+        !is_sized && std::all_of(node.inputs.begin(), node.inputs.end(), is_constant)
+            ? Stage::kPrologue
+        : is_forward[stages.size()] ? Stage::kForward
+                                    : Stage::kBackward;
     stages.push_back(stage);
   }
   return stages;

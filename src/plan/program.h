@@ -27,6 +27,9 @@ struct Program {
   std::vector<size_t> gradients;
   std::vector<size_t> backward_writes;
   Effect effect = Effect::kNone;  // of its backward pass
+  // Of each node, if the program is one of a family: whether it differs among them. Such a node is
+  // never in the prologue, which they share.
+  std::vector<bool> is_sized;
 
   size_t forward_output_count() const {
     return result_count + forward_writes.size() + sample_count;

@@ -6,6 +6,7 @@
 #include "core/axes.h"
 #include "core/buffer.h"
 #include "core/check.h"
+#include "primitives/append.h"
 #include "primitives/assemble.h"
 #include "trace/derived_size.h"
 
@@ -203,6 +204,9 @@ Array concatenate(Arrays parts, int64_t axis) {
     }
   }
   shape[joined] = total;
+  if (parts.size() == 2) {
+    if (Array appended = try_append(first, parts[1], joined)) return appended;
+  }
 
   spec::Assemble assemble{assembled_layout(shape, parts)};
   int64_t position = 0;
@@ -215,7 +219,9 @@ Array concatenate(Arrays parts, int64_t axis) {
     placed.offset = position * strides[joined];
     position += part.extent(joined);
   }
-  return apply_one(std::move(assemble), parts);
+  Array result = apply_one(std::move(assemble), parts);
+  if (parts.size() == 2) note_appending(result, first, parts[1], joined);
+  return result;
 }
 
 Array stack(Arrays parts, int64_t axis) {

@@ -301,6 +301,9 @@ namespace {
 // The spec, which back ends see, and the layout that its caller wants.
 struct PlacedFusedMap : spec::FusedMap {
   Layout layout;
+
+  static constexpr std::string_view kFieldNames = "instructions, results, layout";
+  void visit_fields(const auto& visit) const { visit(instructions, results, layout); }
   bool operator==(const PlacedFusedMap&) const = default;
 };
 

@@ -32,6 +32,7 @@ void bind_compiled_symbol(nb::module_& module) {
   using Statistics = CompiledFunction::Statistics;
   nb::class_<Statistics>(module, "PlanStatistics")
       .def_ro("compilations", &Statistics::compilations)
+      .def_ro("resizings", &Statistics::resizings)
       .def_ro("cached_plans", &Statistics::cached_plans)
       .def_ro("steps", &Statistics::steps)
       .def_ro("arena_bytes", &Statistics::arena_bytes)

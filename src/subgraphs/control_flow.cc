@@ -65,7 +65,8 @@ class Subgraph {
   Subgraph(const Symbol& symbol, Ints sources)
       : graph_(symbol),
         function_(std::make_shared<CompiledFunction>(
-            [function = SymbolFunction(symbol)](Arrays inputs) { return function(inputs); })),
+            [function = SymbolFunction(symbol)](Arrays inputs) { return function(inputs); },
+            CompiledFunction::Sizes::kOpen)),
         is_auxiliary_(symbol.auxiliary_flags()),
         sources_(std::move(sources)) {
     require(sources_.size() == graph_.variables.size(), "a subgraph has {} inputs, but is given {}",
