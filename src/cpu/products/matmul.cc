@@ -66,8 +66,10 @@ class ThinProduct final : public Kernel {
     const int64_t many = is_wide ? extents_.columns : extents_.rows;
     float* c = arguments.output<float>();
 
+    // Memory is read fastest in long runs, so each thread gets only two.
     constexpr int64_t kLeastFloats = 16 << 10;
-    const int64_t grain = round_up(divide_up(kLeastFloats, extents_.depth), 4);
+    const int64_t share = divide_up(a_batch_.size() * many, 2 * int64_t{thread_count()});
+    const int64_t grain = round_up(std::max(share, divide_up(kLeastFloats, extents_.depth)), 4);
     parallel_for(a_batch_.size() * many, grain, [&](int64_t begin, int64_t end) {
       for (int64_t count = 0; begin < end; begin += count) {
         const int64_t item = begin / many;

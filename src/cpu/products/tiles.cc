@@ -228,12 +228,15 @@ void dot_rows(MatrixView a, MatrixView b, ProductExtents extents, float* c, int6
               int64_t c_column_stride) {
   constexpr int64_t kTogether = 4;
   constexpr int64_t kRun = 256 * kLanes;  // long sums are made of short ones, to stay accurate
-  const int64_t ahead = extents.depth > kRun ? kRun : kTogether * b.row_stride;
-  for (int64_t column = 0; column < extents.columns; column += kTogether) {
-    const int64_t count = std::min(kTogether, extents.columns - column);
+  // Rows that go together lie far apart, so that each follows on from the one before it. Processors
+  // foresee a few long streams better than any prefetching of ours.
+  const int64_t apart = divide_up(extents.columns, kTogether);
+  for (int64_t column = 0; column < apart; ++column) {
+    int64_t count = kTogether;
+    while (column + (count - 1) * apart >= extents.columns) --count;
     const float* others[kTogether];
     GLUEBALL_UNROLL for (int64_t j = 0; j < kTogether; ++j) {
-      others[j] = b.data + (column + std::min(j, count - 1)) * b.row_stride;
+      others[j] = b.data + (column + std::min(j, count - 1) * apart) * b.row_stride;
     }
     for (int64_t row = 0; row < extents.rows; ++row) {
       const float* values = a.data + row * a.row_stride;
@@ -243,14 +246,14 @@ void dot_rows(MatrixView a, MatrixView b, ProductExtents extents, float* c, int6
         for_each_vector(std::min(kRun, extents.depth - first), [&](int64_t k, auto part) HWY_ATTR {
           const FloatVec x = load(values + first + k, part);
           GLUEBALL_UNROLL for (int64_t j = 0; j < kTogether; ++j) {
-            prefetch_far(others[j] + first + k + ahead);
             sums[j] = hn::MulAdd(x, load(others[j] + first + k, part), sums[j]);
           }
         });
         GLUEBALL_UNROLL for (int64_t j = 0; j < kTogether; ++j) totals[j] += sum_of_lanes(sums[j]);
       }
       for (int64_t j = 0; j < count; ++j) {
-        c[row * c_row_stride + (column + j) * c_column_stride] = static_cast<float>(totals[j]);
+        c[row * c_row_stride + (column + j * apart) * c_column_stride] =
+            static_cast<float>(totals[j]);
       }
     }
   }
