@@ -64,6 +64,11 @@ void write_signature(Arrays arguments, Signature& signature) {
   }
 }
 
+size_t hash_of(const Signature& signature) {
+  return std::hash<std::string_view>()(
+      {reinterpret_cast<const char*>(signature.data()), signature.size() * sizeof(int64_t)});
+}
+
 // These stay as they are while other threads run.
 ArrayList without_values(Arrays arguments) {
   ArrayList likenesses;
@@ -223,12 +228,9 @@ class CompiledFunction::Cache {
     bytes_ += entry.bytes;
     entries_.push_front(std::move(entry));
     while (entries_.size() > 2 && (entries_.size() > kMostPlans || bytes_ > kMostPlanBytes)) {
-      // A resized plan is quickly made again.
-      auto oldest = std::prev(entries_.end());
-      while (oldest != entries_.begin() && !oldest->is_resized) --oldest;
-      if (oldest == entries_.begin()) oldest = std::prev(entries_.end());
-      bytes_ -= oldest->bytes;
-      evicted.splice(evicted.end(), entries_, oldest);
+      const auto victim = least_useful();
+      bytes_ -= victim->bytes;
+      evicted.splice(evicted.end(), entries_, victim);
     }
     return entries_.front().plan;
   }
@@ -254,6 +256,7 @@ class CompiledFunction::Cache {
     Signature signature;
     std::shared_ptr<const Plan> plan;  // null if the function has to run eagerly
     size_t bytes = 0;
+    size_t hash = hash_of(signature);
     bool is_resized = false;
   };
 
@@ -270,10 +273,22 @@ class CompiledFunction::Cache {
     return outputs;
   }
 
+  // A resized plan is quickly made again. One of the newer goes, or a decoder that runs through
+  // more lengths than fit would always find the next one gone.
+  std::list<Entry>::iterator least_useful() {
+    constexpr int kNewestKept = 8;
+    int newer = 0;
+    const auto resized = std::ranges::find_if(
+        entries_, [&](const Entry& entry) { return entry.is_resized && ++newer > kNewestKept; });
+    return resized != entries_.end() ? resized : std::prev(entries_.end());
+  }
+
   // Makes it the most recently used.
   const Entry* find(const Signature& signature) {
+    if (!entries_.empty() && entries_.front().signature == signature) return &entries_.front();
+    const size_t hash = hash_of(signature);
     for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-      if (entry->signature != signature) continue;
+      if (entry->hash != hash || entry->signature != signature) continue;
       entries_.splice(entries_.begin(), entries_, entry);
       return &*entry;
     }
