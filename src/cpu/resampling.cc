@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 #include "core/axes.h"
 #include "core/thread_pool.h"
@@ -46,9 +47,9 @@ struct TapTable {
 };
 
 // For arrays that are [block][axis][width].
-void resample_rows(const TapTable& table, int64_t width, const KernelArguments& arguments,
+void resample_rows(const TapTable& table, int64_t width, const float* source, float* target,
                    int64_t begin, int64_t end) {
-  const float* block = arguments.input<float>(0) + begin / table.made * table.read * width;
+  const float* block = source + begin / table.made * table.read * width;
   for (int64_t row = begin % table.made; begin < end; ++begin) {
     const TapTable::Tap* taps = table.taps.data() + table.starts[row];
     sum_weighted_rows(
@@ -56,7 +57,7 @@ void resample_rows(const TapTable& table, int64_t width, const KernelArguments& 
         [=](int64_t i) {
           return WeightedRow<float>{block + taps[i].position * width, taps[i].weight};
         },
-        width, arguments.output<float>() + begin * width);
+        width, target + begin * width);
     if (++row == table.made) row = 0, block += table.read * width;
   }
 }
@@ -73,9 +74,10 @@ class LineProgram {
     }
   }
 
-  void run(const KernelArguments& arguments, int64_t begin, int64_t end) const {
-    for (; begin + 4 <= end; begin += 4) run_lines<4>(arguments, begin);
-    for (; begin < end; ++begin) run_lines<1>(arguments, begin);
+  void run(const float* source, float* target, int64_t lines) const {
+    int64_t i = 0;
+    for (; i + 4 <= lines; i += 4) run_lines<4>(source + i * read_, target + i * made_);
+    for (; i < lines; ++i) run_lines<1>(source + i * read_, target + i * made_);
   }
 
  private:
@@ -113,11 +115,9 @@ class LineProgram {
   }
 
   template <int kLines>
-  HWY_INLINE void run_lines(const KernelArguments& arguments, int64_t line) const {
+  HWY_INLINE void run_lines(const float* source, float* target) const {
     const int64_t read = read_;
     const int64_t made = made_;
-    const float* source = arguments.input<float>(0) + line * read;
-    float* target = arguments.output<float>() + line * made;
     const Term* term = terms_.data();
     for_each_vector(made, [&](int64_t first, auto part) HWY_ATTR {
       FloatVec sums[kLines];
@@ -147,24 +147,73 @@ class LineProgram {
   std::vector<size_t> ends_;  // of each vector's terms
 };
 
+// One resampling of an array that is [block][axis][width]. Its items are rows, or else whole lines.
+class Stage {
+ public:
+  Stage(const spec::Resample& spec, bool is_gradient, int64_t input_size, int64_t width)
+      : table_(spec, is_gradient), width_(width), blocks_(input_size / (table_.read * width)) {
+    if (width < kLanes) lines_.emplace(table_, width, !is_gradient);
+  }
+
+  int64_t output_size() const { return blocks_ * table_.made * width_; }
+  int64_t items() const { return lines_ ? blocks_ : blocks_ * table_.made; }
+  int64_t grain() const {
+    const int64_t block_work = std::max(table_.read, table_.made) * width_;
+    return lines_ ? round_up(kGrain / block_work, 4) : kGrain * table_.made / block_work;
+  }
+
+  void run(const float* source, float* target, int64_t begin, int64_t end) const {
+    if (!lines_) return resample_rows(table_, width_, source, target, begin, end);
+    lines_->run(source + begin * table_.read * width_, target + begin * table_.made * width_,
+                end - begin);
+  }
+
+ private:
+  TapTable table_;
+  std::optional<LineProgram> lines_;
+  int64_t width_;
+  int64_t blocks_;
+};
+
 std::unique_ptr<Kernel> prepare_resample(const spec::Resample& spec, bool is_gradient,
                                          const KernelRequest& request) {
-  TapTable table(spec, is_gradient);
-  const int64_t width = (table.read > 1 ? request.input(0) : request.output()).strides[spec.axis];
-  const int64_t blocks = request.input(0).size() / (table.read * width);
-  const int64_t block_work = std::max(table.read, table.made) * width;
-  if (width < kLanes) {
-    const LineProgram program(table, width, !is_gradient);
-    return make_kernel([=](const KernelArguments& arguments) {
-      parallel_for(blocks, round_up(kGrain / block_work, 4),
-                   [&](int64_t begin, int64_t end) { program.run(arguments, begin, end); });
+  const Layout& input = request.input(0);
+  const int64_t width = (input.shape[spec.axis] > 1 ? input : request.output()).strides[spec.axis];
+  return make_kernel(
+      [stage = Stage(spec, is_gradient, input.size(), width)](const KernelArguments& arguments) {
+        parallel_for(stage.items(), stage.grain(), [&](int64_t begin, int64_t end) {
+          stage.run(arguments.input<float>(0), arguments.output<float>(), begin, end);
+        });
+      });
+}
+
+// A plane at a time, through the thread's scratch.
+std::unique_ptr<Kernel> prepare_resample_twice(const spec::ResampleTwice& spec,
+                                               const KernelRequest& request) {
+  const Layout& input = request.input(0);
+  const int last = input.rank() - 1;
+  const int64_t size = input.shape[last - 1] * input.shape[last];
+  const int64_t planes = input.size() / size;
+  const spec::Resample& one = spec.is_gradient ? spec.second : spec.first;
+  const spec::Resample& two = spec.is_gradient ? spec.first : spec.second;
+  const Stage first(one, spec.is_gradient, size, one.axis == last ? 1 : input.shape[last]);
+  const Stage second(two, spec.is_gradient, first.output_size(),
+                     two.axis == last ? 1 : request.output().shape[last]);
+  const int64_t between = round_up(first.output_size(), 16);
+  const int64_t tasks =
+      std::clamp<int64_t>(std::max(input.size(), request.output().size()) / kGrain, 1,
+                          std::min<int64_t>(planes, 8 * thread_count()));
+  const auto run = [=](const KernelArguments& arguments) {
+    parallel_tasks(tasks, [&](int64_t task, int thread) {
+      float* scratch = static_cast<float*>(arguments.scratch) + thread * between;
+      for (int64_t plane = planes * task / tasks; plane < planes * (task + 1) / tasks; ++plane) {
+        first.run(arguments.input<float>(0) + plane * size, scratch, 0, first.items());
+        second.run(scratch, arguments.output<float>() + plane * second.output_size(), 0,
+                   second.items());
+      }
     });
-  }
-  return make_kernel([=, table = std::move(table)](const KernelArguments& arguments) {
-    parallel_for(
-        blocks * table.made, kGrain * table.made / block_work,
-        [&](int64_t begin, int64_t end) { resample_rows(table, width, arguments, begin, end); });
-  });
+  };
+  return make_kernel(run, thread_count() * between * sizeof(float));
 }
 
 // The sizes of a blend, and where its taps are among a kernel's inputs.
@@ -258,6 +307,7 @@ namespace glueball::cpu {
 namespace {
 
 HWY_EXPORT(prepare_resample);
+HWY_EXPORT(prepare_resample_twice);
 HWY_EXPORT(prepare_blend);
 HWY_EXPORT(prepare_spread);
 
@@ -272,6 +322,21 @@ bool supports_resample(const spec::Resample& spec, const KernelRequest& request)
          (!spec.pads() || request.input(0).size() >= kLeastLines * spec.input_extent);
 }
 
+// Row-major planes, enough of them to share among threads.
+bool supports_resample_twice(const spec::ResampleTwice& spec, const KernelRequest& request) {
+  const Layout& input = request.input(0);
+  const int axis = input.rank() - 2;
+  return supports_resample(spec.first, request) && supports_resample(spec.second, request) &&
+         input.is_row_major() && request.output().is_row_major() &&
+         std::min(spec.first.axis, spec.second.axis) == axis &&
+         extent_product(input.shape, 0, axis) >= 4 * thread_count();
+}
+
+const Registration<spec::ResampleTwice> kResampleTwice(
+    [](const spec::ResampleTwice& spec, const KernelRequest& request) {
+      return HWY_DYNAMIC_DISPATCH(prepare_resample_twice)(spec, request);
+    },
+    supports_resample_twice);
 const Registration<spec::Resample> kResample(
     [](const spec::Resample& spec, const KernelRequest& request) {
       return HWY_DYNAMIC_DISPATCH(prepare_resample)(spec, false, request);

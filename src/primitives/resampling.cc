@@ -76,9 +76,7 @@ struct Rules<spec::ResampleGradient> {
   }
   static constexpr Saves kSaves = Saves::kNothing;
   static void gradient(const spec::ResampleGradient& spec, Backward& backward) {
-    const spec::Resample& forward = spec.resample;
-    backward.set(0, resample(backward.gradient(), forward.method, forward.axis,
-                             forward.output_extent, forward.before));
+    backward.set(0, resample(backward.gradient(), {&spec.resample, 1}));
   }
 };
 
@@ -93,6 +91,28 @@ struct Rules<spec::Resample> {
   }
   static ArrayList decompose(const spec::Resample& spec, Arrays inputs) {
     return {spec.pads() ? with_margins(spec, inputs[0]) : sum_of_taps(spec, inputs[0])};
+  }
+};
+
+template <>
+struct Rules<spec::ResampleTwice> {
+  static void infer(const spec::ResampleTwice& spec, Arrays inputs, Layouts& outputs) {
+    Layout layout = inputs[0].layout();
+    for (const spec::Resample& step : {spec.first, spec.second}) {
+      layout =
+          with_extent(layout, step.axis, spec.is_gradient ? step.input_extent : step.output_extent);
+    }
+    outputs.push_back(layout);
+  }
+  static constexpr Saves kSaves = Saves::kNothing;
+  static void gradient(const spec::ResampleTwice& spec, Backward& backward) {
+    backward.set(0, apply_one(spec::ResampleTwice{spec.first, spec.second, !spec.is_gradient},
+                              {dense(backward.gradient())}));
+  }
+  static ArrayList decompose(const spec::ResampleTwice& spec, Arrays inputs) {
+    if (!spec.is_gradient) return {apply_one(spec.second, {apply_one(spec.first, inputs)})};
+    const Array between = apply_one(spec::ResampleGradient{spec.second}, inputs);
+    return {apply_one(spec::ResampleGradient{spec.first}, {between})};
   }
 };
 
@@ -168,9 +188,10 @@ struct Rules<spec::Blend> {
   }
 };
 
-Array resample(const Array& x, Method method, int axis, int64_t extent, int64_t padding_before) {
-  return apply_one(spec::Resample{method, axis, x.extent(axis), extent, padding_before},
-                   {dense(x)});
+Array resample(const Array& x, std::span<const spec::Resample> steps) {
+  if (steps.empty()) return x;
+  if (steps.size() == 1) return apply_one(steps[0], {dense(x)});
+  return resample(apply_one(spec::ResampleTwice{steps[0], steps[1]}, {dense(x)}), steps.subspan(2));
 }
 
 Array blend(const Array& table, Arrays rows, Arrays weights) {

@@ -6,9 +6,8 @@
 
 namespace glueball {
 
-// Gives an axis the extent `extent`. Both it and the old one are positive.
-Array resample(const Array& x, spec::Resample::Method method, int axis, int64_t extent,
-               int64_t padding_before = 0);
+// Takes the steps in turn. They are on different axes, and their extents are positive.
+Array resample(const Array& x, std::span<const spec::Resample> steps);
 
 // The sum of `table[rows[i]] * weights[i][..., None]`. Row numbers are int64 and are clipped, and
 // they broadcast with the weights.

@@ -79,8 +79,11 @@ TEST(Layers, ResamplingMatchesItsDecomposition) {
     const int64_t extent = shape[1];
     expect_kernels_match(
         [&](Arrays in) {
-          return ArrayList{resample(in[0], kAverage, 1, 2), resample(in[0], kLinear, 1, 37),
-                           resample(in[0], kReflect, 1, extent + 7, 3)};
+          const spec::Resample steps[] = {{kAverage, 1, extent, 2},
+                                          {kReflect, 1, extent, extent + 7, 3},
+                                          {kLinear, 2, shape[2], 37}};
+          return ArrayList{resample(in[0], {steps, 1}), resample(in[0], {steps + 1, 1}),
+                           resample(in[0], {steps + 1, 2})};
         },
         {shape});
   }
@@ -95,6 +98,32 @@ TEST(Layers, BlendingMatchesItsDecomposition) {
         },
         {{7, width}, {12}, {3, 12}});
   }
+}
+
+TEST(Layers, Float64ConvolutionMatchesFloat32) {
+  const auto convolve = [](Arrays in) {
+    return ArrayList{convolution(in[0], in[1], {{2, 1}, {1, 2}, {1, 2}, 2})};
+  };
+  const std::vector<Shape> shapes = {{2, 90, 9, 11}, {70, 45, 3, 3}};
+  const ArrayList expected = differentiate(convolve, shapes, DType::kFloat32);
+  on_every_simd_target(
+      [&] { expect_all_near(differentiate(convolve, shapes, DType::kFloat64), expected); });
+}
+
+// With equal scores the loss counts alignments. Those of 6 distinct symbols to 20 steps are the
+// ways to share 14 spare steps among 13 states.
+TEST(Layers, CtcLossCountsAlignments) {
+  constexpr double kAlignments = 9'657'700;  // 26 choose 12
+  const auto loss = [](Arrays in) {
+    const auto count = [](int64_t n) { return full({1}, n, DType::kInt64, {}); };
+    const Array labels = reshape(arange(1, 1, 6, DType::kInt64, {}), {1, 6});
+    return ArrayList{ctc_loss(in[0], labels, count(20), count(6), 0)};
+  };
+  on_every_simd_target([&] {
+    EXPECT_NEAR(loss({full({20, 1, 7}, 0, DType::kFloat64, {})})[0].item().real(),
+                -std::log(kAlignments), 1e-12);
+  });
+  expect_kernels_match(loss, {{20, 1, 7}});
 }
 
 TEST(Layers, SolvingUndoesAProduct) {

@@ -47,6 +47,16 @@ struct ResampleGradient {
   GLUEBALL_FIELDS(ResampleGradient, resample);
 };
 
+// Two in one pass over memory, or with `is_gradient` their gradients from the last to the first.
+// The input is dense.
+struct ResampleTwice {
+  static constexpr std::string_view kName = "resample_twice";
+  Resample first;
+  Resample second;
+  bool is_gradient = false;
+  GLUEBALL_FIELDS(ResampleTwice, first, second, is_gradient);
+};
+
 // In the rest, operands are row-major. The table is a matrix, and there are `taps` arrays of int64
 // row numbers, which are clipped, and of weights. These all have one shape.
 

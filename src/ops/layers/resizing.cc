@@ -40,11 +40,12 @@ Array resize(const Array& data, const Ints& size, Method method) {
           "expected positive sizes, got {} for data of shape {}", size, data.shape());
   per_axis("the output's size", size, 2, 1);
   const bool grows = size[0] > data.extent(2) && !DerivationLog::is_open();
-  Array image = widened(data);
+  SmallVector<spec::Resample, 2> steps;
   for (const int axis : {grows ? 3 : 2, grows ? 2 : 3}) {
-    if (image.extent(axis) != size[axis - 2]) image = resample(image, method, axis, size[axis - 2]);
+    if (data.extent(axis) == size[axis - 2]) continue;
+    steps.push_back({method, axis, data.extent(axis), size[axis - 2]});
   }
-  return cast(image, data.dtype());
+  return cast(resample(widened(data), steps), data.dtype());
 }
 
 Array adaptive_average(const Array& data, const Ints& output_size) {
@@ -148,16 +149,6 @@ void infer_upsampling(Inference& inference) {
       upsampling_weight_shape((*data)[1], inference.attributes.get<int64_t>("scale")));
 }
 
-// Extends one axis with its own elements.
-Array extend_axis(const Array& x, int axis, int64_t before, int64_t after, bool reflects) {
-  const int64_t extent = x.extent(axis);
-  require(extent > (reflects ? std::max(before, after) : 0),
-          "axis {} of shape {} is too short to be padded by ({}, {})", axis, x.shape(), before,
-          after);
-  return resample(x, reflects ? Method::kReflect : Method::kEdge, axis, before + extent + after,
-                  before);
-}
-
 Array pad_image(const Array& data, const std::string& mode, const Ints& pad_width,
                 double constant_value) {
   const Ints widths = per_axis("pad_width", pad_width, 2 * data.shape().size(), 0);
@@ -165,12 +156,18 @@ Array pad_image(const Array& data, const std::string& mode, const Ints& pad_widt
   Ints after;
   for (size_t i = 0; i < widths.size(); ++i) (i % 2 == 0 ? before : after).push_back(widths[i]);
   if (mode == "constant") return pad(data, before, after, constant_value);
-  Array result = data;
+  const bool reflects = mode == "reflect";
+  SmallVector<spec::Resample, 2> steps;
   for (int axis = data.rank() - 1; axis >= 0; --axis) {
     if (before[axis] + after[axis] == 0) continue;
-    result = extend_axis(result, axis, before[axis], after[axis], mode == "reflect");
+    const int64_t extent = data.extent(axis);
+    require(extent > (reflects ? std::max(before[axis], after[axis]) : 0),
+            "axis {} of shape {} is too short to be padded by ({}, {})", axis, data.shape(),
+            before[axis], after[axis]);
+    steps.push_back({reflects ? Method::kReflect : Method::kEdge, axis, extent,
+                     before[axis] + extent + after[axis], before[axis]});
   }
-  return result;
+  return resample(data, steps);
 }
 
 Array crop(Arrays inputs, const Ints& offset, const Ints& h_w, bool center_crop) {
