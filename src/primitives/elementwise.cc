@@ -37,6 +37,18 @@ Array apply_to_two(spec::Map spec, const Operand& a, const Operand& b) {
   return apply_one(spec, {array_of(a, *like), array_of(b, *like)});
 }
 
+// In one pass each way, where the two steps' own gradients would take five.
+Array cube(const Array& x) {
+  Array result;
+  {
+    const ModeScope paused(&Modes::recording, false);
+    result = (square(Expression(x)) * x).array();
+  }
+  return with_gradient({x}, {result}, Saves::kInputs, [](Backward& backward) {
+    backward.set(0, (3 * square(Expression(backward.input(0))) * backward.gradient()).array());
+  })[0];
+}
+
 // The derivative of digamma: a reflection, a recurrence, and then the asymptotic series.
 Expression trigamma(const Expression& x) {
   constexpr double kPi = std::numbers::pi;
@@ -387,7 +399,7 @@ Array power(const Operand& base, const Operand& exponent) {
     const Array& x = *base.array();
     const double n = exponent.number().real();
     if (n == 2) return square(x);
-    if (n == 3 && !is_half(x.dtype())) return square(x) * x;
+    if (n == 3 && !is_half(x.dtype())) return cube(x);
     if (n == 0.5 && is_floating(x.dtype())) return sqrt(x);
     if (n == -0.5 && is_floating(x.dtype())) return rsqrt(x);
     if (n == -1 && is_floating(x.dtype())) return map(kReciprocal, {x});

@@ -72,6 +72,7 @@ FUNCTIONS = {
     "prelu": (lambda *x: mx.nd.LeakyReLU(*x, act_type="prelu"), LINES, (300,)),
     "arithmetic": (lambda x, y: (mx.nd.erf(x) + 2) ** y / (y.arctan() + 2), LINES, (130, 1)),
     "choices": (lambda x, y: mx.nd.maximum(x.clip(-0.5, 0.5), y).max(0), LINES, LINES),
+    "cube": (lambda x: x**3, LINES),
     "gammaln": (lambda x: mx.nd.gammaln(x + 1.5), LINES),
     "norms": (lambda x: mx.nd.L2Normalization(x) * x.norm(axis=0), LINES),
     "dense": (lambda *x: mx.nd.FullyConnected(*x, num_hidden=37), LINES, (37, 300), (37,)),
