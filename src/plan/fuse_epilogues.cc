@@ -87,17 +87,12 @@ class Chain {
   // Takes in what it can of the nodes that no other chain has. Returns the last, if there is any.
   const Graph::Node* extend(std::vector<bool>& is_taken) {
     const Graph::Node* last = nullptr;
-    SmallVector<int, 4> pending;  // until the chain is in a dtype that the product can give
+    Positions pending;  // until the chain is in a dtype that the product can give
     size_t action_count = 0;
-    while (const Graph::Node* next = rewriter_.sole_reader(end_)) {
-      if (is_taken[rewriter_.position(*next)] ||
-          rewriter_.stage(*next) != rewriter_.stage(product_)) {
-        break;
-      }
-      if (!keeps_memory(*next)) {
-        if (!changes_precision(*next) && !absorb(*next)) break;
-        pending.push_back(rewriter_.position(*next));
-      }
+    while (true) {
+      const Graph::Node* next = take_reader(is_taken, pending);
+      if (next == nullptr) next = take_gate(is_taken, pending);
+      if (next == nullptr) break;
       end_ = next->outputs[0];
       if (pending.empty() || !can_be_in_dtype()) continue;
       result_dtype_ = layout().dtype;
@@ -107,8 +102,7 @@ class Chain {
       action_count = actions_.size();
     }
     actions_.erase(actions_.begin() + action_count, actions_.end());
-    const Graph::Node* gated = take_gate(is_taken);
-    return gated != nullptr ? gated : last;
+    return last;
   }
 
   Array build() const {
@@ -127,6 +121,8 @@ class Chain {
   }
 
  private:
+  using Positions = SmallVector<int, 4>;
+
   bool is_matmul() const { return product_.primitive->as<spec::MatMul>() != nullptr; }
   const Layout& layout() const { return rewriter_.layout(end_); }
 
@@ -196,16 +192,28 @@ class Chain {
     return true;
   }
 
+  bool is_free(const Graph::Node& node, const std::vector<bool>& is_taken) const {
+    return !is_taken[rewriter_.position(node)] &&
+           rewriter_.stage(node) == rewriter_.stage(product_);
+  }
+
+  const Graph::Node* take_reader(const std::vector<bool>& is_taken, Positions& pending) {
+    const Graph::Node* next = rewriter_.sole_reader(end_);
+    if (next == nullptr || !is_free(*next, is_taken)) return nullptr;
+    if (keeps_memory(*next)) return next;
+    if (!changes_precision(*next) && !absorb(*next)) return nullptr;
+    pending.push_back(rewriter_.position(*next));
+    return next;
+  }
+
   // Returns its last node.
-  const Graph::Node* take_gate(std::vector<bool>& is_taken) {
-    if (!is_cpu_float_ || is_activated_) return nullptr;
+  const Graph::Node* take_gate(const std::vector<bool>& is_taken, Positions& pending) {
+    if (!(is_cpu_float_ || has_wide_vectors_) || is_activated_) return nullptr;
     const std::optional<Gate> gate = find_gate(rewriter_, end_);
-    const auto is_free = [&](const Graph::Node* node) {
-      return !is_taken[rewriter_.position(*node)] &&
-             rewriter_.stage(*node) == rewriter_.stage(product_);
-    };
-    if (!gate || !std::all_of(gate->nodes.begin(), gate->nodes.end(), is_free)) return nullptr;
-    for (const Graph::Node* node : gate->nodes) is_taken[rewriter_.position(*node)] = true;
+    const auto may_join = [&](const Graph::Node* node) { return is_free(*node, is_taken); };
+    if (!gate || !std::all_of(gate->nodes.begin(), gate->nodes.end(), may_join)) return nullptr;
+    for (const Graph::Node* node : gate->nodes) pending.push_back(rewriter_.position(*node));
+    is_activated_ = true;
     actions_.push_back({.kind = Action::Kind::kActivate,
                         .activation = gate->activation,
                         .slope = gate->slope,
@@ -305,7 +313,7 @@ class Chain {
   const Rewriter& rewriter_;
   const Graph::Node& product_;
   ValueId end_;
-  bool is_cpu_float_;  // those kernels, and those for codes, alone take every gate
+  bool is_cpu_float_;  // those kernels, and the narrow ones, alone take every gate
   bool takes_center_;
   int64_t channels_;
   DType dtype_;

@@ -1,4 +1,4 @@
-// Products of codes are so quick that they wait for images that have left the cache. So where a run
+// Narrow products are so quick that they wait for images that have left the cache. So where a run
 // of steps treats each image on its own, a few images at a time go through the whole run. The large
 // values inside it then never exist for the whole batch, which saves their memory too.
 #include <map>
@@ -21,7 +21,14 @@ bool is_any_of(const Node& node) {
   return (... || (node.primitive->as<Specs>() != nullptr));
 }
 
-bool is_integer_convolution(const Node& node) { return is_any_of<spec::IntegerConvolution>(node); }
+bool is_convolution(const Node& node) {
+  return is_any_of<spec::IntegerConvolution, spec::Convolution>(node);
+}
+
+bool is_bfloat16_convolution(const Graph& graph, const Node& node) {
+  return is_any_of<spec::Convolution>(node) &&
+         graph.values[node.outputs[0]].layout.dtype == DType::kBFloat16;
+}
 
 Layout with_batch(Layout layout, int64_t batch) {
   layout.shape[0] = batch;
@@ -52,7 +59,7 @@ class Splitter {
       if (images != 0) runs.back().nodes.push_back(&*node);
     }
     std::erase_if(runs, [&](const Run& run) {
-      const auto is_product = [](const Node* node) { return is_integer_convolution(*node); };
+      const auto is_product = [](const Node* node) { return is_convolution(*node); };
       return run.nodes.size() < 2 || run.images >= batch_of(*run.nodes[0]) ||
              std::none_of(run.nodes.begin(), run.nodes.end(), is_product);
     });
@@ -99,14 +106,17 @@ class Splitter {
   bool holds_images(const Node& node, size_t input) const {
     const Layout& given = layout(node.inputs[input]);
     return given.rank() == layout(node.outputs[0]).rank() && given.shape[0] == batch_of(node) &&
-           !(input == 1 && is_integer_convolution(node));
+           !(input == 1 && is_convolution(node));
   }
 
   // Whether the step makes each image from the same image of its inputs, and from parameters.
   bool is_by_image(const Node& node) const {
-    if (!is_any_of<spec::IntegerConvolution, spec::IntegerPool, spec::Pool, spec::Quantize,
-                   spec::Dequantize, spec::Requantize, spec::Assemble, CopyAs>(node) ||
-        rewriter_.stage(node) != Stage::kForward || node.outputs.size() != 1) {
+    // A weight that is being trained would be packed again for each share.
+    const bool has_images =
+        is_any_of<spec::IntegerConvolution, spec::IntegerPool, spec::Pool, spec::Quantize,
+                  spec::Dequantize, spec::Requantize, spec::Assemble, CopyAs>(node) ||
+        (is_bfloat16_convolution(rewriter_.graph(), node) && rewriter_.is_constant(node.inputs[1]));
+    if (!has_images || rewriter_.stage(node) != Stage::kForward || node.outputs.size() != 1) {
       return false;
     }
     const auto is_batch = [](const Layout& x) {
@@ -177,7 +187,11 @@ class Splitter {
 
 void split_batches(Program& program) {
   const std::vector<Node>& nodes = program.graph.nodes;
-  if (std::none_of(nodes.begin(), nodes.end(), is_integer_convolution)) return;
+  const auto is_narrow = [&](const Node& node) {
+    return is_any_of<spec::IntegerConvolution>(node) ||
+           is_bfloat16_convolution(program.graph, node);
+  };
+  if (std::none_of(nodes.begin(), nodes.end(), is_narrow)) return;
   Rewriter rewriter(program);
   const Splitter splitter(rewriter);
   const std::vector<Run> runs = splitter.find_runs();

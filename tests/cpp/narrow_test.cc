@@ -500,13 +500,13 @@ void check_passes(const Layer& layer, Array (*make)(const Shape&, unsigned), con
 
 TEST(BFloat16, ConvolutionsAndTheirGradientsRoundOnce) {
   std::vector<Layer> all = layers();
-  // Wide enough for the gradients to take the instruction. Some have several slabs of windows.
+  // Wide enough for the gradients to take the instruction. Some have several chunks of pixels.
   all.insert(all.end(), {{{3, 17, 14, 13}, {19, 17, 1, 1}, {{1, 1}, {0, 0}, {1, 1}}},
                          {{1, 34, 4, 5}, {36, 17, 1, 1}, {{1, 1}, {0, 0}, {1, 1}, 2}},
                          {{2, 16, 4, 5}, {16, 16, 1, 1}, {{1, 1}, {1, 2}, {1, 1}}},
                          {{2, 34, 6, 7}, {34, 17, 2, 3}, {{1, 1}, {3, 0}, {1, 2}, 2}},
                          {{1, 67, 3, 4, 5}, {17, 67, 2, 1, 3}, {{1, 1, 1}, {1, 0, 4}, {1, 1, 1}}},
-                         {{2, 16, 515}, {16, 16, 4}, {{1}, {0}, {1}}},
+                         {{3, 16, 515}, {16, 16, 4}, {{1}, {0}, {1}}},
                          // Strides, with phases that meet no tap and cells that are cut short.
                          {{2, 70, 7, 9}, {18, 70, 3, 3}, {{2, 2}, {1, 1}, {1, 1}}},
                          {{3, 36, 5, 1}, {8, 18, 1, 1}, {{2, 2}, {0, 0}, {1, 1}, 2}},

@@ -143,3 +143,31 @@ def test_the_casts_of_mixed_precision_join_other_steps(is_training):
     if not is_training:  # only the cast of the input is left
         function = mixed._cached_op.function
         assert large_steps(function) <= wide_steps + 1, function.describe()
+
+
+@pytest.mark.parametrize("keeps_float32", [False, True])
+def test_a_swish_joins_its_convolution_in_mixed_precision(keeps_float32):
+    mx.random.seed(1)
+    net = nn.HybridSequential()
+    net.add(nn.Conv2D(16, 1), nn.BatchNorm(), nn.Swish())
+    if not keeps_float32:
+        net.add(nn.Conv2D(16, 3, groups=16))
+    net.initialize(mx.init.Xavier())
+    net.hybridize()
+    x = mx.nd.random.uniform(-1, 1, (2, 16, 5, 5))
+    expected = net(x).asnumpy()
+    mixed = amp.convert_hybrid_block(net, target_dtype="bfloat16", ctx=mx.cpu())
+    mixed.hybridize()
+    assert np.linalg.norm(mixed(x).asnumpy() - expected) < 0.02 * np.linalg.norm(expected)
+    assert ("swish" in mixed._cached_op.function.describe()) != keeps_float32
+
+
+def test_a_large_batch_goes_a_few_images_at_a_time():
+    net = nn.HybridSequential()
+    net.add(nn.Conv2D(64, 1, activation="relu"), nn.MaxPool2D(), nn.Conv2D(16, 1))
+    net.initialize(mx.init.Xavier())
+    net.cast("bfloat16")
+    net.hybridize()
+    x = mx.nd.random.uniform(-1, 1, (5, 2, 256, 256)).astype("bfloat16")
+    whole = net(x).astype("float32").asnumpy()
+    np.testing.assert_array_equal(whole[3:4], net(x[3:4]).astype("float32").asnumpy())

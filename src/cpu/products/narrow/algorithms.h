@@ -24,7 +24,8 @@ ConvolutionProblem as_forward(ConvolutionProblem problem);
 std::unique_ptr<Kernel> dot_convolution(const ConvolutionProblem& problem,
                                         const KernelRequest& request, const DotKernels& kernels);
 
-// For bfloat16.
+// For bfloat16, unless a line of windows covers a huge line of the image.
+bool suits_dot_weight_gradient(const ConvolutionProblem& problem);
 std::unique_ptr<Kernel> dot_weight_gradient(const ConvolutionProblem& problem,
                                             const DotKernels& kernels);
 // An input gradient of bfloat16, with strides or without.
@@ -43,7 +44,7 @@ bool suits_narrow_depthwise(const ConvolutionProblem& problem);
 std::unique_ptr<Kernel> narrow_depthwise(const ConvolutionProblem& problem,
                                          const KernelRequest& request);
 
-// For such a problem of codes. Null unless the processor and the window suit it.
+// For such a problem. Null unless the processor and the window suit it.
 std::unique_ptr<Kernel> dot_depthwise(const ConvolutionProblem& problem,
                                       const KernelRequest& request);
 

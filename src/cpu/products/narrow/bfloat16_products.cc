@@ -57,7 +57,10 @@ std::unique_ptr<Kernel> prepare_convolution(const spec::Convolution& spec,
                                             const KernelRequest& request) {
   const ConvolutionProblem problem = forward_problem(spec.geometry, spec.epilogue, request);
   if (!Finisher::supports(spec.epilogue)) return nullptr;
-  if (suits_narrow_depthwise(problem)) return narrow_depthwise(problem, request);
+  if (suits_narrow_depthwise(problem)) {
+    std::unique_ptr<Kernel> kernel = dot_depthwise(problem, request);
+    return kernel != nullptr ? std::move(kernel) : narrow_depthwise(problem, request);
+  }
   const DotKernels* kernels = kernels_for(problem, problem.group_filters());
   if (kernels == nullptr) return nullptr;
   return (suits_winograd(problem) ? bfloat16_winograd : dot_convolution)(problem, request,
@@ -84,12 +87,12 @@ std::unique_ptr<Kernel> prepare_weight_gradient(const spec::ConvolutionWeightGra
                                                 const KernelRequest& request) {
   const ConvolutionProblem problem = make_problem(ConvolutionPass::kWeightGradient, spec.geometry,
                                                   request.input(0).shape, spec.weight_shape);
-  // Few filters would not repay writing the windows out.
+  // Its rows are a group's channels and taps.
   const DotKernels* kernels = kernels_for(
       problem, std::min(problem.group_filters(), problem.taps() * problem.group_channels()));
   if (kernels == nullptr) return nullptr;
-  return (suits_winograd(problem) ? winograd_weight_gradient : dot_weight_gradient)(problem,
-                                                                                    *kernels);
+  if (suits_winograd(problem)) return winograd_weight_gradient(problem, *kernels);
+  return suits_dot_weight_gradient(problem) ? dot_weight_gradient(problem, *kernels) : nullptr;
 }
 
 }  // namespace

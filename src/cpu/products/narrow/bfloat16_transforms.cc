@@ -1,14 +1,15 @@
 #include "cpu/products/narrow/bfloat16_transforms.h"
 
 #include "cpu/products/narrow/dot_kernels.h"
+#include "cpu/products/narrow/instructions.h"
 #include "cpu/simd.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/products/narrow/bfloat16_transforms.cc"
 #include <hwy/foreach_target.h>
 
+#include "cpu/products/narrow/bfloat16_finish-inl.h"
 #include "cpu/products/winograd_squares-inl.h"
-#include "cpu/simd_narrow-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace glueball::cpu::HWY_NAMESPACE {
@@ -17,45 +18,59 @@ namespace {
 constexpr int kPoints = BFloat16Transforms::kPoints;
 constexpr int kTaps = BFloat16Transforms::kTaps;
 
+// A NaN survives, since those of bfloat16 have nothing in their lower halves.
+HWY_INLINE WordVec round_pair(FloatVec low, FloatVec high) {
+#if GLUEBALL_AVX512 && HWY_TARGET != HWY_STATIC_TARGET
+  const WordVec order =
+      hn::Iota(Tag<uint32_t>(), 0) * splat(0x10001u) + splat(uint32_t{kLanes << 16});
+  return {_mm512_permutexvar_epi16(order.raw, convert_two(low, high).raw)};
+#else
+  return join_upper_halves(round_upper_half(low), round_upper_half(high));
+#endif
+}
+
 // Transforms two squares, and writes each point of both as one word.
 template <int kSide, auto kRule, class ReadLow, class ReadHigh>
 HWY_INLINE void transform_pair(const ReadLow& read_low, const ReadHigh& read_high, uint32_t* target,
                                int64_t stride) {
-  WordVec low[kPoints];
-  transform_square<kSide, 4, kRule>(
-      read_low, [&](int i, FloatVec x) HWY_ATTR { low[i] = round_upper_half(x); });
+  FloatVec low[kPoints];
+  transform_square<kSide, 4, kRule>(read_low, [&](int i, FloatVec x) HWY_ATTR { low[i] = x; });
   transform_square<kSide, 4, kRule>(read_high, [&](int i, FloatVec x) HWY_ATTR {
-    store(join_upper_halves(low[i], round_upper_half(x)), std::exchange(target, target + stride));
+    store(round_pair(low[i], x), std::exchange(target, target + stride));
   });
 }
+
+// Stands for the padding.
+constexpr int64_t kZeroWords = 256;
+alignas(kLineBytes) constexpr uint32_t kZeros[kZeroWords] = {};
 
 void transform_input(const InputTiles& given) {
   const InputTiles tiles = given;  // so that stores cannot alias it
   const int64_t stride = tiles.point_bytes / kWordBytes;
-  const bool has_all_lines =
-      std::all_of(tiles.lines.begin(), tiles.lines.begin() + 4, std::identity());
-  for (int64_t tile = 0; tile < tiles.count; ++tile) {
-    const int64_t left = tiles.x + 2 * tile;
-    auto* row = reinterpret_cast<uint32_t*>(tiles.rows + tile * tiles.row_bytes);
-    const auto transform = [&](int64_t word, auto part, auto is_inside) HWY_ATTR {
-      const auto read = [&](int i) HWY_ATTR {
+  const int64_t ahead = tiles.pixel_bytes;  // in words: two tiles on
+  for (int64_t first = 0; first < tiles.channels / 2; first += kZeroWords) {
+    for (int64_t tile = 0; tile < tiles.count; ++tile) {
+      const uint32_t* pixels[kPoints];
+      GLUEBALL_UNROLL for (int i = 0; i < kPoints; ++i) {
         const std::byte* line = tiles.lines[i / 4];
-        const int64_t x = left + i % 4;
-        if (!is_inside && (line == nullptr || x < 0 || x >= tiles.line_pixels)) return splat(0u);
-        const auto* pixel = reinterpret_cast<const uint32_t*>(line + x * tiles.pixel_bytes);
-        return load_lanes(Tag<uint32_t>(), pixel + word, part);
-      };
-      transform_pair<4, RulesOf2::of_patch>([&](int i) HWY_ATTR { return lower_half(read(i)); },
-                                            [&](int i) HWY_ATTR { return upper_half(read(i)); },
-                                            row + word, stride);
-    };
-    const int64_t words = tiles.channels / 2;
-    int64_t word = 0;
-    if (has_all_lines && left >= 0 && left + 4 <= tiles.line_pixels) {
-      for (; word + kLanes <= words; word += kLanes) transform(word, Whole(), std::true_type());
+        const int64_t x = tiles.x + 2 * tile + i % 4;
+        pixels[i] = line != nullptr && x >= 0 && x < tiles.line_pixels
+                        ? reinterpret_cast<const uint32_t*>(line + x * tiles.pixel_bytes) + first
+                        : kZeros;
+      }
+      uint32_t* row = reinterpret_cast<uint32_t*>(tiles.rows + tile * tiles.row_bytes) + first;
+      const int64_t words = std::min(kZeroWords, tiles.channels / 2 - first);
+      for_each_vector(
+          words, [&](int64_t word, auto part) HWY_ATTR __attribute__((always_inline)) {
+            const auto read = [&](int i) HWY_ATTR {
+              return load_lanes(Tag<uint32_t>(), pixels[i] + word, part);
+            };
+            for (const int i : {9, 10, 13, 14}) __builtin_prefetch(pixels[i] + word + ahead);
+            transform_pair<4, RulesOf2::of_patch>(
+                [&](int i) HWY_ATTR { return lower_half(read(i)); },
+                [&](int i) HWY_ATTR { return upper_half(read(i)); }, row + word, stride);
+          });
     }
-    for_each_part(words - word, [&](int64_t i, auto part)
-                                    HWY_ATTR { transform(word + i, part, std::false_type()); });
   }
 }
 
@@ -89,9 +104,9 @@ void of_windows(const uint32_t* windows, int64_t pairs, int64_t width, uint32_t*
 
 template <int kSide, auto kRule>
 void of_pairs(const TilePairs& given) {
-  static constexpr uint16_t kZeros[kWidestDots] = {};
   const TilePairs pairs = given;
   Squares<2, kSide> squares(*pairs.grid, pairs.first);
+  const int64_t ahead = 4 * squares.usual_step() * pairs.grid->pitch;
   for (int64_t tile = 0; tile < pairs.count; tile += 2) {
     const BFloat16* pixels[2][kSide * kSide];
     for (int half = 0; half < 2; ++half) {
@@ -104,16 +119,22 @@ void of_pairs(const TilePairs& given) {
     }
     uint32_t* row = pairs.words + tile / 2 * pairs.width;
     int64_t panel_end = pairs.width;
-    for_each_part(pairs.channels, [&](int64_t c, auto part) HWY_ATTR {
-      if (c == panel_end) {
-        row += pairs.panel_stride - pairs.width;
-        panel_end += pairs.width;
-      }
-      transform_pair<kSide, kRule>(
-          [&](int i) HWY_ATTR { return load_real(pixels[0][i] + c, part); },
-          [&](int i) HWY_ATTR { return load_real(pixels[1][i] + c, part); }, row + c,
-          pairs.point_stride);
-    });
+    for_each_vector(
+        pairs.channels, [&](int64_t c, auto part) HWY_ATTR __attribute__((always_inline)) {
+          // The pixels that are new to the next pair but one. A line of the cache holds two
+          // vectors.
+          GLUEBALL_UNROLL for (int i = kSide * (kSide - 2); i < kSide * kSide; ++i) {
+            if (i % kSide >= kSide - 2) __builtin_prefetch(pixels[c / kLanes % 2][i] + c + ahead);
+          }
+          if (c == panel_end) {
+            row += pairs.panel_stride - pairs.width;
+            panel_end += pairs.width;
+          }
+          transform_pair<kSide, kRule>(
+              [&](int i) HWY_ATTR { return load_real(pixels[0][i] + c, part); },
+              [&](int i) HWY_ATTR { return load_real(pixels[1][i] + c, part); }, row + c,
+              pairs.point_stride);
+        });
   }
 }
 
@@ -136,8 +157,7 @@ void round_windows(const float* taps, int64_t channels, uint32_t* words) {
       hn::LoadInterleaved2(Tag<float>(), taps + i * kWidestDots + c, both[i], both[kTaps + i]);
     }
     GLUEBALL_UNROLL for (int i = 0; i < kTaps; ++i) {
-      store(join_upper_halves(round_upper_half(both[2 * i]), round_upper_half(both[2 * i + 1])),
-            words + i * kWidestDots);
+      store(round_pair(both[2 * i], both[2 * i + 1]), words + i * kWidestDots);
     }
   }
 }
@@ -158,7 +178,9 @@ namespace glueball::cpu {
 
 HWY_EXPORT(find_bfloat16_transforms);
 const BFloat16Transforms& bfloat16_transforms() {
-  return *HWY_DYNAMIC_DISPATCH(find_bfloat16_transforms)();
+  // The baseline serves a stand-in, where AVX-512 may lack the conversion.
+  return dot_instructions().bfloat16 ? *HWY_DYNAMIC_DISPATCH(find_bfloat16_transforms)()
+                                     : *HWY_STATIC_DISPATCH(find_bfloat16_transforms)();
 }
 
 }  // namespace glueball::cpu

@@ -1,6 +1,6 @@
-// Depthwise convolution of codes with VNNI. A word holds one channel of four lines, one below the
-// other, so each column of the image is interleaved once for a line of the output. The sums of the
-// windows that hold it stay in registers, and move up as they are finished.
+// Depthwise convolution with VNNI or AVX-512 BF16. A word holds one channel of four or two lines,
+// one below the other, so each column of the image is interleaved once for a line of the output.
+// The sums of the windows that hold it stay in registers, and move up as they are finished.
 #include <array>
 #include <numeric>
 
@@ -17,12 +17,11 @@ namespace glueball::cpu {
 namespace {
 
 constexpr int64_t kLargestWindow = 5;
-constexpr int kWordLines = 4;
 
 // One line of the output.
 struct DepthwiseLine {
-  std::array<const uint8_t*, kLargestWindow> lines{};  // of the image; null in the padding
-  const uint8_t* end;                                  // of all the images
+  std::array<const void*, kLargestWindow> lines{};  // of the image; null in the padding
+  const void* end;                                  // of all the images
   ConvolutionAxis along;
   int64_t channels;
   uint8_t flip;  // makes codes unsigned
@@ -34,6 +33,7 @@ struct DepthwiseLine {
 
 struct LineKernel {
   int64_t block = 0;  // of channels
+  int64_t word_elements = 0;
   void (*compute)(const DepthwiseLine& line) = nullptr;
 };
 
@@ -45,7 +45,7 @@ struct LineKernel {
 #define HWY_TARGET_INCLUDE "cpu/products/narrow/dot_depthwise.cc"
 #include <hwy/foreach_target.h>
 
-#include "cpu/products/narrow/finish-inl.h"
+#include "cpu/products/narrow/bfloat16_finish-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace glueball::cpu::HWY_NAMESPACE {
@@ -54,6 +54,7 @@ namespace {
 #if GLUEBALL_AVX
 
 struct CodeStandIn : InRegisters {
+  using Left = uint8_t;
   static HWY_NOINLINE void add(Words& sums, Words a, Words b) {
     using Portable = StandIn<uint8_t, int8_t, kWords, 1>;
     Portable::Words lanes = Portable::read(&sums);
@@ -65,47 +66,61 @@ struct CodeStandIn : InRegisters {
 template <class Dot, int kSide, int kStride>
 class Depthwise {
  public:
-  static constexpr LineKernel kernel() { return {kBlock, compute}; }
+  static constexpr LineKernel kernel() { return {kBlock, kVectors, compute}; }
 
  private:
   using Words = typename Dot::Words;
-  using Codes = Vec<uint8_t>;
+  static constexpr bool kIsReal = std::is_same_v<typename Dot::Left, BFloat16>;
+  using Element = hwy::UnsignedFromSize<sizeof(typename Dot::Left)>;
 
-  // A vector of codes from each line of a word makes as many vectors of words.
-  static constexpr int kVectors = kWordLines;
+  // A vector of elements from each line of a word makes as many vectors of words.
+  static constexpr int kVectors = kWordBytes / sizeof(Element);
   static constexpr int64_t kBlock = kVectors * kLanes;
   static constexpr int kWords = (kSide + kVectors - 1) / kVectors;  // down a window
   static constexpr int kOpenWindows = (kSide + kStride - 1) / kStride;
   static constexpr int64_t kRowBytes = kBlock * kWordBytes;
 
   // Interleaving keeps within 128 bits, so the channels are first dealt out to those.
-  static HWY_INLINE Codes deal(Codes codes) {
+  static HWY_INLINE auto dealing_order() {
     static constexpr auto kOrder = [] {
       std::array<int32_t, kLanes> order{};
-      for (int i = 0; i < kLanes; ++i) order[i] = i % 4 * int{kLanes / 4} + i / 4;
+      constexpr int kUnit = 4 / kVectors;
+      for (int i = 0; i < kLanes; ++i) {
+        order[i] = (i % 4 / kUnit * (kLanes / 4) + i / 4) * kUnit + i % kUnit;
+      }
       return order;
     }();
-    const Tag<uint32_t> tag;
-    return hn::BitCast(
-        Tag<uint8_t>(),
-        hn::TableLookupLanes(hn::BitCast(tag, codes), hn::SetTableIndices(tag, kOrder.data())));
+    return hn::SetTableIndices(Tag<uint32_t>(), kOrder.data());
   }
 
-  static HWY_INLINE void interleave(const Codes (&lines)[kSide], int word,
+  static HWY_INLINE void interleave(const Vec<Element> (&lines)[kSide], int word,
                                     Words (&words)[kVectors]) {
-    const Tag<uint8_t> tag;
+    const Tag<Element> tag;
     const Tag<uint16_t> pair_tag;
-    // Lines beyond the window meet weights of zero.
-    const auto line = [&](int i)
-                          HWY_ATTR { return lines[std::min(word * kWordLines + i, kSide - 1)]; };
+    // Lines beyond the window meet weights of zero, which must not meet an infinity.
+    const auto line = [&](int i) HWY_ATTR {
+      const int y = word * kVectors + i;
+      return kIsReal && y >= kSide ? hn::Zero(tag) : lines[std::min(y, kSide - 1)];
+    };
     const auto low = hn::BitCast(pair_tag, hn::InterleaveLower(tag, line(0), line(1)));
     const auto high = hn::BitCast(pair_tag, hn::InterleaveUpper(tag, line(0), line(1)));
-    const auto next_low = hn::BitCast(pair_tag, hn::InterleaveLower(tag, line(2), line(3)));
-    const auto next_high = hn::BitCast(pair_tag, hn::InterleaveUpper(tag, line(2), line(3)));
-    words[0] = Words(hn::InterleaveLower(pair_tag, low, next_low).raw);
-    words[1] = Words(hn::InterleaveUpper(pair_tag, low, next_low).raw);
-    words[2] = Words(hn::InterleaveLower(pair_tag, high, next_high).raw);
-    words[3] = Words(hn::InterleaveUpper(pair_tag, high, next_high).raw);
+    if constexpr (kVectors == 2) {
+      words[0] = Words(low.raw);
+      words[1] = Words(high.raw);
+    } else {
+      const auto next_low = hn::BitCast(pair_tag, hn::InterleaveLower(tag, line(2), line(3)));
+      const auto next_high = hn::BitCast(pair_tag, hn::InterleaveUpper(tag, line(2), line(3)));
+      words[0] = Words(hn::InterleaveLower(pair_tag, low, next_low).raw);
+      words[1] = Words(hn::InterleaveUpper(pair_tag, low, next_low).raw);
+      words[2] = Words(hn::InterleaveLower(pair_tag, high, next_high).raw);
+      words[3] = Words(hn::InterleaveUpper(pair_tag, high, next_high).raw);
+    }
+  }
+
+  static HWY_INLINE Vec<Element> deal(Vec<Element> elements) {
+    const auto words =
+        hn::TableLookupLanes(hn::BitCast(Tag<uint32_t>(), elements), dealing_order());
+    return hn::BitCast(Tag<Element>(), words);
   }
 
   static void compute(const DepthwiseLine& line) {
@@ -123,27 +138,27 @@ class Depthwise {
 
   static HWY_NOINLINE void compute_block(const DepthwiseLine& line, int64_t channel, int64_t count,
                                          const std::byte* packed, bool is_direct) {
-    static constexpr uint8_t kPadding[kBlock] = {};
+    static constexpr Element kPadding[kBlock] = {};
     const int64_t channels = line.channels;
     const auto width = static_cast<uint64_t>(line.along.input);
     const int64_t pixels = line.along.output;
-    const uint8_t* lines[kSide];
+    const Element* lines[kSide];
     int64_t steps[kSide];
     [[maybe_unused]] bool is_far_from_end = true;
     GLUEBALL_UNROLL for (int i = 0; i < kSide; ++i) {
       const bool is_inside = line.lines[i] != nullptr;
-      lines[i] = is_inside ? line.lines[i] + channel : kPadding;
+      lines[i] = is_inside ? static_cast<const Element*>(line.lines[i]) + channel : kPadding;
       steps[i] = is_inside ? channels : 0;
-      is_far_from_end &=
-          !is_inside || line.end - lines[i] >= (line.along.input - 1) * channels + kBlock;
+      is_far_from_end &= !is_inside || static_cast<const Element*>(line.end) - lines[i] >=
+                                           (line.along.input - 1) * channels + kBlock;
     }
-    const Tag<uint8_t> tag;
-    const auto flip = hn::Set(tag, line.flip);
-    const auto read = [&](const uint8_t* codes) HWY_ATTR {
+    const Tag<Element> tag;
+    const auto flip = hn::Set(tag, kIsReal ? 0 : line.flip);
+    const auto read = [&](const Element* codes) HWY_ATTR {
       return !GLUEBALL_AVX512 && HWY_LIKELY(is_far_from_end) ? load_lanes(tag, codes)
                                                              : load_lanes(tag, codes, count);
     };
-    const PlainFinish<kVectors> finish(*line.finish, channel, count);
+    const FinishOf<Dot, kVectors> finish(*line.finish, channel, count);
     const int64_t target = line.target + channel;
     uint32_t* room = line.sums;
 
@@ -163,13 +178,13 @@ class Depthwise {
         sums[kOpenWindows - 1][0][j] = Dot::read(packed + j * sizeof(Words));
       }
       GLUEBALL_UNROLL for (int last = kSide - kStride; last < kSide; ++last, ++x) {
-        Codes column[kSide];
+        Vec<Element> column[kSide];
         if (HWY_LIKELY(static_cast<uint64_t>(x) < width)) {
           GLUEBALL_UNROLL for (int i = 0; i < kSide; ++i) {
             column[i] = deal(hn::Xor(read(lines[i] + x * steps[i]), flip));
           }
         } else {
-          GLUEBALL_UNROLL for (Codes& codes : column) codes = deal(flip);
+          GLUEBALL_UNROLL for (Vec<Element>& codes : column) codes = deal(flip);
         }
         GLUEBALL_UNROLL for (int word = 0; word < kWords; ++word) {
           Words words[kVectors];
@@ -184,7 +199,6 @@ class Depthwise {
       if (pixel < 0) continue;
       if (HWY_LIKELY(is_direct)) {
         finish.write(sums[0], target + pixel * channels, 0);
-        prefetch_rows<1>(*line.finish, target + (pixels + pixel) * channels, 0);
         continue;
       }
       GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) {
@@ -204,10 +218,17 @@ LineKernel line_kernel_for(int64_t side, int64_t stride) {
 
 #endif
 
-// Without the instruction, float32 is as quick as pairs of int16.
-LineKernel find_line_kernel([[maybe_unused]] const ConvolutionAxis& along) {
+// Without an instruction, float32 is as quick as pairs of int16.
+LineKernel find_line_kernel([[maybe_unused]] const ConvolutionAxis& along, DType dtype) {
+  [[maybe_unused]] const DotInstructions has = allowed_instructions();
+  if (dtype == DType::kBFloat16) {
+#if GLUEBALL_AVX512
+    if (has.bfloat16) return line_kernel_for<BFloat16Dot>(along.window, along.stride);
+#endif
+    return {};
+  }
 #if GLUEBALL_AVX
-  if (has_vnni(allowed_instructions())) return line_kernel_for<CodeDot>(along.window, along.stride);
+  if (has_vnni(has)) return line_kernel_for<CodeDot>(along.window, along.stride);
   if (uses_stand_ins()) return line_kernel_for<CodeStandIn>(along.window, along.stride);
 #endif
   return {};
@@ -233,10 +254,12 @@ class DotDepthwiseKernel final : public NarrowKernel {
         problem_(problem),
         kernel_(kernel),
         side_(problem.axes[2].window),
+        element_bytes_(static_cast<int64_t>(size_of(request.input(0).dtype))),
         flip_(request.input(0).dtype == DType::kInt8 ? 0x80 : 0),
-        part_bytes_((1 + divide_up(side_, kWordLines) * side_) * kernel.block * kWordBytes) {
-    const std::string format =
-        text("depthwise blocks of {} words, offset {}", kernel.block, int{flip_});
+        part_bytes_((1 + divide_up(side_, kernel.word_elements) * side_) * kernel.block *
+                    kWordBytes) {
+    const std::string format = text("depthwise blocks of {} words of {}, offset {}", kernel.block,
+                                    kernel.word_elements, int{flip_});
     declare({.parts = divide_up(problem.channels, kernel.block),
              .part_bytes = part_bytes_,
              .kept_format = problem.has_constant_weight ? std::optional(format) : std::nullopt,
@@ -250,14 +273,24 @@ class DotDepthwiseKernel final : public NarrowKernel {
   void pack_part(const std::byte* weight, int64_t part, std::byte* packed) const override {
     std::memset(packed, 0, part_bytes_);
     const int64_t block = kernel_.block;
+    const int64_t elements = kernel_.word_elements;
     const int64_t taps = side_ * side_;
     for (int64_t i = 0; i < std::min(block, problem_.channels - part * block); ++i) {
-      const int8_t* filter = reinterpret_cast<const int8_t*>(weight) + (part * block + i) * taps;
+      const int8_t* filter =
+          reinterpret_cast<const int8_t*>(weight) + (part * block + i) * taps * element_bytes_;
       reinterpret_cast<int32_t*>(packed)[i] = -flip_ * std::accumulate(filter, filter + taps, 0);
       for (int64_t y = 0; y < side_; ++y) {
-        for (int64_t x = 0; x < side_; ++x, ++filter) {
-          const int64_t word = (1 + y / kWordLines * side_ + x) * block + i;
-          reinterpret_cast<int8_t*>(packed)[word * kWordBytes + y % kWordLines] = *filter;
+        for (int64_t x = 0; x < side_; ++x, filter += element_bytes_) {
+          const int64_t place =
+              ((1 + y / elements * side_ + x) * block + i) * elements + y % elements;
+          if (element_bytes_ == 2) {
+            std::memcpy(packed + place * 2, filter, 2);
+          } else if (elements == 4) {
+            reinterpret_cast<int8_t*>(packed)[place] = *filter;
+          } else {
+            // NOLINTNEXTLINE(bugprone-signed-char-misuse): codes are numbers
+            reinterpret_cast<int16_t*>(packed)[place] = *filter;
+          }
         }
       }
     }
@@ -265,7 +298,7 @@ class DotDepthwiseKernel final : public NarrowKernel {
 
   void compute(const Operands& operands, int64_t piece, Workspace workspace) const override {
     const auto& [deep, down, along] = problem_.axes;
-    DepthwiseLine line{.end = reinterpret_cast<const uint8_t*>(operands.left_end),
+    DepthwiseLine line{.end = operands.left_end,
                        .along = along,
                        .channels = problem_.channels,
                        .flip = flip_,
@@ -276,8 +309,8 @@ class DotDepthwiseKernel final : public NarrowKernel {
     for (int64_t i = 0; i < side_; ++i) {
       const int64_t y = down.source(piece % down.output, i);
       if (!down.holds(y)) continue;
-      line.lines[i] = reinterpret_cast<const uint8_t*>(operands.left) +
-                      (piece / down.output * down.input + y) * along.input * problem_.channels;
+      line.lines[i] = operands.left + (piece / down.output * down.input + y) * along.input *
+                                          problem_.channels * element_bytes_;
     }
     kernel_.compute(line);
   }
@@ -285,6 +318,7 @@ class DotDepthwiseKernel final : public NarrowKernel {
   ConvolutionProblem problem_;
   LineKernel kernel_;
   int64_t side_;  // of the window
+  int64_t element_bytes_;
   uint8_t flip_;
   int64_t part_bytes_;
 };
@@ -294,11 +328,11 @@ class DotDepthwiseKernel final : public NarrowKernel {
 std::unique_ptr<Kernel> dot_depthwise(const ConvolutionProblem& problem,
                                       const KernelRequest& request) {
   const auto& [deep, down, along] = problem.axes;
-  if (request.input(1).dtype != DType::kInt8 || (along.window != 3 && along.window != 5) ||
+  if (request.input(1).dtype == DType::kUInt8 || (along.window != 3 && along.window != 5) ||
       down.window != along.window || along.stride > 2 || along.dilation != 1) {
     return nullptr;
   }
-  const LineKernel kernel = HWY_DYNAMIC_DISPATCH(find_line_kernel)(along);
+  const LineKernel kernel = HWY_DYNAMIC_DISPATCH(find_line_kernel)(along, request.input(0).dtype);
   if (kernel.compute == nullptr) return nullptr;
   return std::make_unique<DotDepthwiseKernel>(problem, request, kernel);
 }

@@ -12,8 +12,8 @@
 #define HWY_TARGET_INCLUDE "cpu/products/narrow/dot_kernels.cc"
 #include <hwy/foreach_target.h>
 
+#include "cpu/products/narrow/bfloat16_finish-inl.h"
 #include "cpu/products/narrow/dots-inl.h"
-#include "cpu/products/narrow/finish-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace glueball::cpu::HWY_NAMESPACE {
@@ -35,9 +35,9 @@ struct Panels {
   static constexpr int64_t kVectorBytes = Dot::kWords * kWordElements * sizeof(typename Dot::Right);
   static constexpr int64_t kRowBytes = Dot::kVectors * kVectorBytes;
   static constexpr int64_t kWordsPerTurn = Dot::kVectors == 2 ? 2 : 1;
-  // Pairs were measured to do better with whole strips of sums.
-  static constexpr bool kCanFinish =
-      GLUEBALL_AVX && std::is_base_of_v<InRegisters, Dot> && kWordElements == 4;
+  // Pairs of int16 were measured to do better with whole strips of sums.
+  static constexpr bool kCanFinish = GLUEBALL_AVX && std::is_base_of_v<InRegisters, Dot> &&
+                                     !std::is_same_v<typename Dot::Left, int16_t>;
 };
 
 template <class Dot, int kRows, int kVectors>
@@ -51,7 +51,10 @@ class Tile {
 #if GLUEBALL_AVX
       if (Panels<Dot>::kCanFinish && stage.finish != nullptr) {
         const int64_t later = stage.target + (row + 3 * kDotRows) * stage.target_stride;
-        prefetch_rows<kRows>(*stage.finish, later, stage.target_stride);
+        constexpr int64_t kBytes = sizeof(typename Dot::Left);
+        for (int64_t i = 0; i < kVectors * Dot::kWords * kBytes; i += kLineBytes) {
+          prefetch_rows<kRows>(*stage.finish, later * kBytes + i, stage.target_stride * kBytes);
+        }
       }
 #endif
       Words sums[kRows][kVectors];
@@ -92,7 +95,7 @@ class Tile {
       if constexpr (Panels<Dot>::kCanFinish) {
         if (stage.finish != nullptr) {
           // Made only now, since the loop above has no registers to spare.
-          const PlainFinish<kVectors> finish(*stage.finish, stage.channel, stage.columns);
+          const FinishOf<Dot, kVectors> finish(*stage.finish, stage.channel, stage.columns);
           finish.write(sums, stage.target + row * stage.target_stride, stage.target_stride);
           continue;
         }

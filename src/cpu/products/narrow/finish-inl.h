@@ -19,7 +19,7 @@ inline constexpr int64_t kPlainFinishGrain = GLUEBALL_AVX512 ? 1 : kLanes;
 #if GLUEBALL_AVX
 
 // For rows that will be finished soon, or that lie beyond the output. A store that misses the cache
-// holds up all those behind it.
+// holds up all those behind it. `target` and `stride` count bytes.
 template <int kRows>
 HWY_INLINE void prefetch_rows(const Finish& finish, int64_t target, int64_t stride) {
   const uintptr_t output = reinterpret_cast<uintptr_t>(finish.output) + target;

@@ -9,6 +9,7 @@
 #include "core/axes.h"
 #include "core/specs/quantization.h"
 #include "cpu/codes.h"
+#include "cpu/products/narrow/instructions.h"
 #include "cpu/products/problem.h"
 #include "cpu/simd.h"
 
@@ -31,7 +32,7 @@ struct FinishFunctions {
 #define HWY_TARGET_INCLUDE "cpu/products/narrow/finish.cc"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd_narrow-inl.h"
+#include "cpu/products/narrow/bfloat16_finish-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace glueball::cpu::HWY_NAMESPACE {
@@ -203,6 +204,9 @@ Finish::Function choose_for(const Finish& finish, bool is_tame) {
 
 Finish::Function choose(const Finish& finish, bool has_integer_sums, bool is_tame) {
   if (!has_integer_sums) {
+#if GLUEBALL_AVX512
+    if (finish.is_plain && dot_instructions().bfloat16) return finish_bfloat16;
+#endif
     return finish.output_dtype == DType::kFloat32 ? choose_for<float, float>(finish, is_tame)
                                                   : choose_for<float, BFloat16>(finish, is_tame);
   }
@@ -312,9 +316,12 @@ Finish Finisher::bind(const KernelArguments& arguments, void* scratch) const {
     is_tame &= std::abs(finish.residual_step) < 0x1p20f;
   }
   if (epilogue_.activation == Activation::kLeaky) finish.slopes = take_vector(true, 1, kInfinity);
+  const auto is_narrow = [&](DType dtype) {
+    return is_code(inputs_[0]) ? is_tame && is_code(dtype) : dtype == DType::kBFloat16;
+  };
+  finish.is_plain = is_narrow(output_) && epilogue_.activation <= Activation::kClip &&
+                    (!epilogue_.has_residual || is_narrow(finish.residual_dtype));
   finish.function = functions_->choose(finish, is_code(inputs_[0]), is_tame);
-  finish.is_plain = is_tame && is_code(output_) && epilogue_.activation <= Activation::kClip &&
-                    (!epilogue_.has_residual || is_code(finish.residual_dtype));
   return finish;
 }
 

@@ -38,7 +38,8 @@ struct Finish {
   float intercept = 0;
   float low = 0;  // for an output of codes, these are whole numbers in its range
   float high = 0;
-  // Whether it is tame, from codes to codes, with at most a clip and a residual of codes.
+  // Whether it has at most a clip, and its operands, residual and output are all bfloat16, or all
+  // codes and it is tame.
   bool is_plain = false;
 };
 

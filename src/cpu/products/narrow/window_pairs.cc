@@ -7,20 +7,6 @@
 #include "cpu/products/walk.h"
 #include "cpu/simd.h"
 
-#ifndef GLUEBALL_CPU_PRODUCTS_NARROW_WINDOW_PAIRS_ONCE
-#define GLUEBALL_CPU_PRODUCTS_NARROW_WINDOW_PAIRS_ONCE
-namespace glueball::cpu {
-
-struct PairingFunctions {
-  // From [pair][word][kWidestDots], where a pair's words hold one window and then the other.
-  void (*regroup)(const uint32_t* windows, int64_t pairs, int64_t taps, int64_t targets,
-                  const WindowPairs::Rows& rows);
-  void (*interleave)(const uint16_t* low, const uint16_t* high, int64_t count, uint32_t* words);
-};
-
-}  // namespace glueball::cpu
-#endif
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/products/narrow/window_pairs.cc"
 #include <hwy/foreach_target.h>
@@ -47,16 +33,30 @@ void regroup(const uint32_t* windows, int64_t pairs, int64_t taps, int64_t targe
   }
 }
 
-void interleave(const uint16_t* low, const uint16_t* high, int64_t count, uint32_t* words) {
-  const Tag<uint16_t> tag;
-  for_each_vector<uint16_t>(count, [&](int64_t i, auto part) HWY_ATTR {
-    hn::StoreInterleaved2(load_lanes(tag, low + i, part), load_lanes(tag, high + i, part), tag,
-                          reinterpret_cast<uint16_t*>(words + i));
-  });
+void interleave(const Interleaving& given) {
+  Interleaving work = given;  // a copy, which stores cannot alias
+  if (work.columns == work.stride && work.columns == work.word_stride) {
+    work.columns *= std::exchange(work.rows, 1);
+  }
+  for (int64_t row = 0; row < work.rows; ++row) {
+    for_each_vector(work.columns, [&](int64_t i, auto part) HWY_ATTR {
+      const auto read = [&](const BFloat16* halves) HWY_ATTR {
+        if (HWY_UNLIKELY(halves == nullptr)) return splat(0u);
+        return hn::BitCast(Tag<uint32_t>(), load_real(halves + row * work.stride + i, part));
+      };
+      store(hn::Or(hn::ShiftRight<16>(read(work.low)), read(work.high)),
+            work.words + row * work.word_stride + i);
+    });
+  }
 }
 
-const PairingFunctions* pairing_functions() {
-  static constexpr PairingFunctions kFunctions = {regroup, interleave};
+void round_all(const float* sums, int64_t count, BFloat16* target) {
+  for_each_vector(count, [&](int64_t i, auto part)
+                             HWY_ATTR { store_real(load(sums + i, part), target + i, part); });
+}
+
+const PairFunctions* find_pair_functions() {
+  static constexpr PairFunctions kFunctions = {interleave, regroup, round_all};
   return &kFunctions;
 }
 
@@ -68,12 +68,14 @@ HWY_AFTER_NAMESPACE();
 namespace glueball::cpu {
 namespace {
 
-HWY_EXPORT(pairing_functions);
+HWY_EXPORT(find_pair_functions);
 
 // Words are turned round as if they were floats.
 float* as_floats(uint32_t* words) { return reinterpret_cast<float*>(words); }
 
 }  // namespace
+
+const PairFunctions& pair_functions() { return *HWY_DYNAMIC_DISPATCH(find_pair_functions)(); }
 
 bool WindowPairs::suits(const ConvolutionProblem& problem) {
   return problem.source_channels() / problem.groups % 2 == 0 && problem.taps() <= kMostTaps;
@@ -81,7 +83,7 @@ bool WindowPairs::suits(const ConvolutionProblem& problem) {
 
 WindowPairs::WindowPairs(const ConvolutionProblem& problem)
     : tiles_(&tile_kernels()),
-      functions_(HWY_DYNAMIC_DISPATCH(pairing_functions)()),
+      functions_(&pair_functions()),
       is_backward_(problem.is_backward()),
       filters_(problem.group_filters()),
       channels_(problem.group_channels()),
@@ -90,7 +92,7 @@ WindowPairs::WindowPairs(const ConvolutionProblem& problem)
 void WindowPairs::write(const std::byte* weight, const Part& part, const Rows& rows) const {
   const int64_t filter = is_backward_ ? 2 * part.first_pair : part.first_target;
   const int64_t channel = is_backward_ ? part.first_target : 2 * part.first_pair;
-  const uint16_t* first = reinterpret_cast<const uint16_t*>(weight) +
+  const BFloat16* first = reinterpret_cast<const BFloat16*>(weight) +
                           ((part.group * filters_ + filter) * channels_ + channel) * taps_;
   is_backward_ ? pair_filters(first, part, rows) : pair_channels(first, part, rows);
 }
@@ -102,11 +104,19 @@ void WindowPairs::write_panel(const std::byte* weight, const Part& part, int64_t
   write(weight, part, {words, width, offsets});
 }
 
-void WindowPairs::pair_channels(const uint16_t* weight, const Part& part, const Rows& rows) const {
+// Filters lie too far apart for the processor to foresee.
+void WindowPairs::prefetch(const BFloat16* weight, int64_t filters, int64_t elements) const {
+  for (int64_t i = 0; i < filters; ++i, weight += channels_ * taps_) {
+    prefetch_rows(reinterpret_cast<const float*>(weight), 1, 0, elements / 2);
+  }
+}
+
+void WindowPairs::pair_channels(const BFloat16* weight, const Part& part, const Rows& rows) const {
   alignas(kLineBytes) uint32_t windows[kMostTaps * kWidestDots];
   const int64_t step = kMostTaps / taps_;
   for (int64_t pair = 0; pair < part.pairs; pair += step) {
     const int64_t pairs = std::min(step, part.pairs - pair);
+    prefetch(weight + 2 * (pair + pairs) * taps_, part.targets, 2 * pairs * taps_);
     tiles_->transpose({reinterpret_cast<const float*>(weight) + pair * taps_, part.targets,
                        channels_ / 2 * taps_, pairs * taps_, as_floats(windows), kWidestDots});
     functions_->regroup(windows, pairs, taps_, part.targets,
@@ -114,11 +124,12 @@ void WindowPairs::pair_channels(const uint16_t* weight, const Part& part, const 
   }
 }
 
-void WindowPairs::pair_filters(const uint16_t* weight, const Part& part, const Rows& rows) const {
+void WindowPairs::pair_filters(const BFloat16* weight, const Part& part, const Rows& rows) const {
   alignas(kLineBytes) uint32_t windows[kWidestDots * kMostTaps];
   const int64_t stride = channels_ * taps_;
   for (int64_t pair = 0; pair < part.pairs; ++pair, weight += 2 * stride) {
-    functions_->interleave(weight, weight + stride, part.targets * taps_, windows);
+    prefetch(weight + 4 * stride, 2, part.targets * taps_);
+    functions_->interleave({weight, weight + stride, 1, 0, part.targets * taps_, windows, 0});
     tiles_->transpose({.source = as_floats(windows),
                        .rows = part.targets,
                        .row_stride = taps_,

@@ -247,13 +247,13 @@ class WinogradKernel final : public NarrowKernel, public TakesGaps {
   bool is_forward() const { return !pairs_ || !pairs_->is_backward(); }
   int64_t part_bytes() const { return points_ * panel_bytes_ + kernels_.width * kWordBytes; }
 
-  bool has_wide_code_panels() const { return !pairs_ && kernels_.width == kWidestDots; }
+  bool has_wide_panels() const { return kernels_.width == kWidestDots; }
   // Enough for the next panel to be fetched meanwhile.
-  int64_t least_tiles() const { return (has_wide_code_panels() ? 5 : 3) * kDotRows; }
+  int64_t least_tiles() const { return (has_wide_panels() && !pairs_ ? 5 : 3) * kDotRows; }
   // Their transforms stay in the second-level cache, and the sums of a narrow panel in the first.
   int64_t most_tiles() const {
-    const int64_t block_bytes = has_wide_code_panels() ? 512 << 10 : 256 << 10;
-    const int64_t most = has_wide_code_panels() ? 8 : side_ == 2 ? 5 : 3;
+    const int64_t block_bytes = (!has_wide_panels() ? 256 : pairs_ ? 640 : 512) << 10;
+    const int64_t most = has_wide_panels() ? (pairs_ ? 9 : 8) : side_ == 2 ? 5 : 3;
     return std::clamp(block_bytes / (points_ * row_bytes_ * kDotRows) * kDotRows, least_tiles(),
                       most * kDotRows);
   }

@@ -8,6 +8,7 @@
 #include "cpu/products/convolution.h"
 #include "cpu/products/narrow/algorithms.h"
 #include "cpu/products/narrow/bfloat16_transforms.h"
+#include "cpu/products/walk.h"
 
 namespace glueball::cpu {
 namespace {
@@ -35,8 +36,8 @@ class WinogradWeightGradient final : public Kernel {
     }
     const int64_t most_tiles = divide_up(tiles_, shares_);
     chunk_ = round_up(divide_up(most_tiles, divide_up(most_tiles, kMostTiles)), 2);
-    row_words_ = staggered(chunk_ / 2);
-    row_stride_ = staggered(kMostFilters * row_words_);
+    word_offsets_ = multiples(chunk_ / 2, kPairWords * kWordBytes);
+    row_stride_ = staggered(chunk_ / 2 * kPairWords);
     panel_stride_ = staggered(chunk_ / 2 * kBlock);
 
     ScratchLayout own;
@@ -75,6 +76,7 @@ class WinogradWeightGradient final : public Kernel {
  private:
   static constexpr int64_t kMostFilters = 128;  // in a group
   static constexpr int64_t kMostTiles = 96;     // in a chunk
+  static constexpr int64_t kPairWords = staggered(kMostFilters);
   static constexpr int64_t kSumRows = 4 * kDotRows;
   static constexpr int64_t kSumStride = staggered(kSumRows * kBlock);
 
@@ -126,35 +128,28 @@ class WinogradWeightGradient final : public Kernel {
     }
   }
 
-  // The gradient's points pass through the panels' room, and are turned round.
+  // As [point][pair of tiles][filter].
   void make_rows(const BFloat16* gradient, const Chunk& chunk) const {
     for (int64_t row = 0; row < chunk.filters; row += kBlock) {
-      const int64_t rows = std::min(kBlock, chunk.filters - row);
-      transforms_.of_tile_pairs({gradient + chunk.filter + row, rows, &output_, chunk.first,
-                                 chunk.tiles, reinterpret_cast<uint32_t*>(chunk.own + panels_),
-                                 panel_stride_, 0, kBlock});
-      floats_.transpose({.source = chunk.own + panels_,
-                         .rows = chunk.words(),
-                         .row_stride = kBlock,
-                         .columns = rows,
-                         .target = chunk.own + rows_ + row * row_words_,
-                         .column_stride = row_words_,
-                         .groups = kPoints,
-                         .source_group_stride = panel_stride_,
-                         .target_group_stride = row_stride_});
+      transforms_.of_tile_pairs({gradient + chunk.filter + row,
+                                 std::min(kBlock, chunk.filters - row), &output_, chunk.first,
+                                 chunk.tiles, reinterpret_cast<uint32_t*>(chunk.own + rows_ + row),
+                                 row_stride_, 0, kPairWords});
     }
   }
 
   void multiply(const Chunk& chunk, int64_t row, int64_t rows, int64_t channels) const {
     alignas(kLineBytes) static constexpr uint32_t kZeros[kBlock] = {};
     for (int64_t point = 0; point < kPoints; ++point) {
-      const float* left = chunk.own + rows_ + point * row_stride_ + row * row_words_;
+      const float* left = chunk.own + rows_ + point * row_stride_ + row;
       const float* panels = chunk.own + panels_ + point * panel_stride_;
       auto* sums = reinterpret_cast<uint32_t*>(chunk.own + sums_ + point * kSumStride);
       for (int64_t column = 0; column < channels; column += kernels_.width) {
-        kernels_.multiply({.a = {reinterpret_cast<const std::byte*>(left), row_words_ * kWordBytes},
+        kernels_.multiply({.a = {.data = reinterpret_cast<const std::byte*>(left),
+                                 .stride = kWordBytes,
+                                 .runs = std::span(word_offsets_).first(chunk.words())},
                            .rows = rows,
-                           .words = chunk.words(),
+                           .words = 1,
                            .b = reinterpret_cast<const std::byte*>(panels + column * chunk.words()),
                            .columns = std::min(kernels_.width, channels - column),
                            .first = kZeros,
@@ -197,7 +192,7 @@ class WinogradWeightGradient final : public Kernel {
   int64_t groups_;
   int64_t shares_;
   int64_t chunk_;
-  int64_t row_words_;
+  std::vector<int64_t> word_offsets_;
   // Between points.
   int64_t row_stride_;
   int64_t panel_stride_;
