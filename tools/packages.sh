@@ -33,7 +33,9 @@ need_environment() {
 }
 
 # run_clang_tidy BUILD_DIRECTORY, on the files that its input lists.
+# Version 22 is the first that skips system headers, which halves the time.
 run_clang_tidy() {
-  xargs -P "$(nproc)" -n 1 clang-tidy --quiet -p "$1" 2>&1 |
+  need_packages clang-tidy-22 </dev/null
+  xargs -P "$(nproc)" -n 1 clang-tidy-22 --quiet -p "$1" 2>&1 |
     { grep -v 'warnings\? generated\.$' || true; }
 }
