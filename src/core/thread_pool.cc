@@ -34,6 +34,24 @@ int allowed_cores() {
   return static_cast<int>(std::thread::hardware_concurrency());
 }
 
+// Linux tends to wake a thread on its waker's core, and can leave two busy threads there for tens
+// of milliseconds beside an idle core. Narrowing a thread's affinity moves it at once.
+#if defined(__linux__)
+int current_core() { return sched_getcpu(); }
+
+void move_off(int core) {
+  cpu_set_t allowed;
+  if (core < 0 || sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof(others), &others) == 0)
+    sched_setaffinity(0, sizeof(allowed), &allowed);
+}
+#else
+int current_core() { return -1; }
+void move_off(int /*core*/) {}
+#endif
+
 std::atomic<int> most_threads_in_use = std::numeric_limits<int>::max();
 
 int choose_thread_count(double share) {
@@ -64,6 +82,7 @@ struct Callers {
 struct Desk {
   Team team;
   alignas(kCacheLinePair) std::atomic<bool> is_kept = false;  // by a `TeamScope`
+  std::atomic<int> core = -1;                                 // where the caller last ran
   // The caller's own: its share of the workers, and what that was worked out from.
   int first_worker = 0;
   int workers = 0;
@@ -104,6 +123,8 @@ class Pool {
   bool try_run(Desk& desk, int64_t count, detail::TaskFunction function, const void* context) {
     take_share(desk);
     if (desk.workers == 0) return false;
+    if (const int core = current_core(); core != desk.core.load(std::memory_order_relaxed))
+      desk.core.store(core, std::memory_order_relaxed);
     const Team::Round round =
         desk.team.start(count, function, context, desk.first_worker, desk.workers);
     rouse_followers(round, 0);
@@ -202,6 +223,7 @@ class Pool {
   // while it holds one, which would keep the caller waiting.
   [[noreturn]] void serve(int id) {
     constexpr microseconds kLongestStint{500};
+    constexpr microseconds kTimeBetweenMoves{1'000};
     this_thread_role.is_in_task = true;
     Worker& self = workers_[id];
     Desk* desk = self.desk.load();
@@ -209,6 +231,7 @@ class Pool {
     int seat = 0;  // in that round, while it may have tasks left
     Clock::time_point last_work = Clock::now();
     Clock::time_point last_offer = last_work;
+    Clock::time_point next_move = last_work;
     const auto has_news = [&] {
       return self.desk.load() != desk || desk->team.round_number() != round.number;
     };
@@ -235,6 +258,11 @@ class Pool {
         std::this_thread::yield();
       }
       last_offer = Clock::now();
+      const int core = current_core();
+      if (core == desk->core.load(std::memory_order_relaxed) && last_offer >= next_move) {
+        move_off(core);
+        next_move = last_offer + kTimeBetweenMoves;
+      }
     }
   }
 
