@@ -97,7 +97,12 @@ class Case:
         return "-".join([self.subject, *map(str, self.shape)])
 
     def data(self) -> np.ndarray:
-        return np.random.RandomState(0).uniform(-1, 1, self.shape).astype("float32")
+        generator = np.random.RandomState(0)
+        data = np.empty(self.shape, "float32")
+        # By samples, since all of it in float64 would count towards a contender's peak memory.
+        for sample in data:
+            sample[...] = generator.uniform(-1, 1, sample.shape)
+        return data
 
     def calibration_batches(self) -> list[np.ndarray]:
         generator = np.random.RandomState(2)
