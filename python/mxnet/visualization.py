@@ -136,12 +136,7 @@ def plot_network(
 
     layers = _layers(symbol, shape, dtype)
     if repeated := [name for name, count in Counter(x.name for x in layers).items() if count > 1]:
-        # Programs filter this warning by its first words.
-        warnings.warn(
-            f"There are multiple variables with the same name in your graph: {repeated}. "
-            "Those of one name are drawn as one",
-            stacklevel=2,
-        )
+        warnings.warn(f"several nodes are named {repeated}, and are drawn as one", stacklevel=2)
 
     def is_shown(layer: _Layer) -> bool:
         return not (hide_weights and layer.is_variable and layer.name.endswith(_WEIGHT_SUFFIXES))
