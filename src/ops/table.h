@@ -141,7 +141,7 @@ struct Adapter {
   }
   template <class Body>
   static std::function<ArrayList(Arguments)> wrap(Body body) {
-    return [body](Arguments arguments) {
+    return [body = std::move(body)](Arguments arguments) {
       return call(body, arguments, std::index_sequence_for<Args...>());
     };
   }

@@ -97,6 +97,7 @@ class Subgraph {
       merge(inputs[sources_[i]], values[graph_.variables[i].value]);
     }
     std::vector<PartialArray> outputs;
+    outputs.reserve(graph_.outputs.size());
     for (const size_t value : graph_.outputs) outputs.push_back(values[value]);
     return outputs;
   }
