@@ -27,7 +27,14 @@ set(sampler_sources ${glueball_sources})
 list(FILTER sampler_sources INCLUDE REGEX "/src/cpu/random/[^/]*$")
 set_property(SOURCE ${sampler_sources} PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 
-# A wheel holds the extension, and not the C and C++ library.
+# The C API only passes calls on, so more optimisation would only lengthen the build.
+file(GLOB glueball_api_sources CONFIGURE_DEPENDS src/capi/*.cc)
+add_library(glueball_api OBJECT ${glueball_api_sources})
+target_include_directories(glueball_api PRIVATE include src)
+target_link_libraries(glueball_api PRIVATE glueball_compiler fmt::fmt)
+target_compile_options(glueball_api PRIVATE $<$<CONFIG:Release>:-O1>)
+
+# A wheel holds Python's package, and not the C++ library.
 if(NOT SKBUILD)
   include(cmake/library.cmake)
 endif()

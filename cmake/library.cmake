@@ -1,11 +1,6 @@
 # The C and C++ library, and its installation with files for find_package and pkg-config.
 include(CMakePackageConfigHelpers)
 
-file(GLOB api_sources CONFIGURE_DEPENDS src/capi/*.cc)
-add_library(glueball_api OBJECT ${api_sources})
-target_include_directories(glueball_api PRIVATE include src)
-target_link_libraries(glueball_api PRIVATE glueball_compiler fmt::fmt)
-
 set(objects $<TARGET_OBJECTS:glueball_objects> $<TARGET_OBJECTS:glueball_api>)
 if(BUILD_SHARED_LIBS)
   add_library(glueball SHARED ${objects})
@@ -39,10 +34,13 @@ install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 
 if(BUILD_SHARED_LIBS)
-  # The name that MXNet's C programs look for. Its folder keeps it from replacing the real library.
-  file(CREATE_LINK "../libglueball.so.${PROJECT_VERSION}" "${PROJECT_BINARY_DIR}/libmxnet.so"
-       SYMBOLIC)
-  install(FILES "${PROJECT_BINARY_DIR}/libmxnet.so" DESTINATION "${CMAKE_INSTALL_LIBDIR}/glueball")
+  # The name that MXNet's clients look for. Its folder keeps it from replacing the real library.
+  set(library "libglueball.so.${PROJECT_VERSION}")
+  set(installed_link "${PROJECT_BINARY_DIR}/installed/libmxnet.so")
+  file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/installed")
+  file(CREATE_LINK "${library}" "${PROJECT_BINARY_DIR}/libmxnet.so" SYMBOLIC)
+  file(CREATE_LINK "../${library}" "${installed_link}" SYMBOLIC)
+  install(FILES "${installed_link}" DESTINATION "${CMAKE_INSTALL_LIBDIR}/glueball")
 endif()
 
 set(config_destination "${CMAKE_INSTALL_LIBDIR}/cmake/glueball")

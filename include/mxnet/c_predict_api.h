@@ -1,7 +1,7 @@
 // MXNet's C interface for inference, with the ABI that it has in MXNet 1.9.1.
 //
 // Every function but MXGetLastError returns 0, or -1 after an error. A call that fails changes no
-// handle and writes no result. One thread at a time may use a handle; different handles may be used
+// handle and writes no result. Threads take turns with one handle; different handles may be used
 // at once, even those that share parameters.
 //
 // Shapes come as three arrays. Input i is named input_keys[i], and its extents are those of
@@ -13,25 +13,16 @@
 #ifndef MXNET_C_PREDICT_API_H_
 #define MXNET_C_PREDICT_API_H_
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#define MXNET_DLL __attribute__((visibility("default")))
+#include "c_api.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-typedef uint32_t mx_uint;
-typedef float mx_float;
 typedef void* PredictorHandle;
 typedef void* NDListHandle;
-typedef void* NDArrayHandle;
 // `array` lasts until the callback returns. C++ may read it as a `const glueball::Array*`.
 typedef void (*PredMonitorCallback)(const char* name, NDArrayHandle array, void* callback_handle);
-
-// The message of this thread's latest error, or "". It lasts until the thread's next error.
-MXNET_DLL const char* MXGetLastError(void);
 
 // Makes a predictor from the contents of a symbol file, which end with a zero byte, and of a params
 // file. Neither is needed afterwards. `dev_type` is 1 for the CPU and 2 for a GPU. Inputs are

@@ -86,6 +86,8 @@ def __getattr__(name: str) -> Any:
 def __dir__() -> list[str]:
     import pkgutil
 
-    subpackages = (module.name for module in pkgutil.iter_modules(__path__))
+    subpackages = (
+        module.name for module in pkgutil.iter_modules(__path__) if module.name != "libmxnet"
+    )
     others = ("AttrScope", "Device", "amp", "current_device")
     return sorted({*globals(), *_SHORT_NAMES, *subpackages, *others})

@@ -1,8 +1,10 @@
 """Errors, and small definitions that the whole package shares."""
 
+from __future__ import annotations
+
 import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
@@ -11,7 +13,9 @@ integer_types = (int, numpy.integer)
 numeric_types = (float, int, numpy.generic)
 string_types = (str,)
 mx_real_t = numpy.float32
-NDArrayHandle = ctypes.c_void_p
+mx_uint = ctypes.c_uint
+mx_float = ctypes.c_float
+NDArrayHandle = SymbolHandle = ctypes.c_void_p
 
 
 def numpy_dtype(dtype: Any) -> numpy.dtype:
@@ -25,11 +29,16 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
+def printable_lines(text: str) -> str:
+    """`printable`, but for the ends of lines."""
+    return "\n".join(map(printable, text.split("\n")))
+
+
 class MXNetError(RuntimeError):
     """What the engine raises for an invalid call or file."""
 
     def __str__(self) -> str:
-        return "\n".join(map(printable, super().__str__().split("\n")))
+        return printable_lines(super().__str__())
 
 
 class MXNetValueError(MXNetError, ValueError):
@@ -79,6 +88,32 @@ class _NullType:
 
 
 _Null = _NullType()
+
+
+def library_path() -> str:
+    """The file that holds the engine, and MXNet's C API for programs in other languages."""
+    return os.path.join(os.path.dirname(os.path.abspath(__file__)), "libmxnet.so")
+
+
+# The C API of this process's engine. Its handles are its own, and not those of Python's objects.
+_LIB = ctypes.CDLL(library_path())
+_LIB.MXGetLastError.restype = ctypes.c_char_p
+
+
+def check_call(ret: int) -> None:
+    """Raises the error of a call of `_LIB`, if what it returned says that there was one."""
+    if ret != 0:
+        raise MXNetError(_LIB.MXGetLastError().decode(errors="replace"))
+
+
+def c_str(string: str) -> ctypes.c_char_p:
+    """The string in UTF-8, for `_LIB`."""
+    return ctypes.c_char_p(string.encode())
+
+
+def c_str_array(strings: Sequence[str]) -> ctypes.Array[ctypes.c_char_p]:
+    """An array of `c_str`."""
+    return (ctypes.c_char_p * len(strings))(*(string.encode() for string in strings))
 
 
 def py_str(text: bytes) -> str:

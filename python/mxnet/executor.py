@@ -241,9 +241,7 @@ class Executor:
 
     def debug_str(self) -> str:
         """The graph, and the steps and memory of its plan: for training, if it has gradients."""
-        self._engine.compile()
-        plan, megabytes = self._binder.describe(), self._binder.statistics().arena_bytes >> 20
-        return f"{self._symbol.debug_str()}{plan}\nTotal {megabytes} MB allocated\n"
+        return self._symbol.debug_str() + self._binder.listing(self._engine)
 
     def get_optimized_symbol(self) -> Any:
         """The symbol itself: plans are optimized below the level of operators."""

@@ -7,15 +7,8 @@ from typing import NamedTuple
 
 from . import _core
 from .base import MXNetError
-from .context import num_gpus
 
 __all__ = ["Feature", "Features", "feature_list", "gpu_status"]
-
-# Libraries and options of MXNet's build that have no part in Glueball's. Vector instructions are
-# among them, since kernels choose those at run time.
-_ABSENT = """NCCL TENSORRT CPU_SSE CPU_SSE2 CPU_SSE3 CPU_SSE4_1 CPU_SSE4_2 CPU_SSE4A
-CPU_AVX CPU_AVX2 OPENMP SSE F16C JEMALLOC BLAS_OPEN BLAS_ATLAS BLAS_MKL BLAS_APPLE MKLDNN OPENCV
-CAFFE CXX14 SIGNAL_HANDLER DEBUG TVM_OP"""
 
 
 class Feature(NamedTuple):
@@ -30,14 +23,8 @@ class Feature(NamedTuple):
 
 def feature_list() -> list[Feature]:
     """Every feature."""
-    return [
-        *(Feature(name, num_gpus() > 0) for name in ("CUDA", "CUDNN", "CUDA_RTC")),
-        Feature("DIST_KVSTORE", find_spec("mpi4py") is not None),
-        Feature("INT64_TENSOR_SIZE", True),
-        Feature("LAPACK", _core.HAS_LAPACK),
-        Feature("PROFILER", _core.HAS_PROFILER),
-        *(Feature(name, False) for name in _ABSENT.split()),
-    ]
+    features = _core.features() | {"DIST_KVSTORE": find_spec("mpi4py") is not None}
+    return [Feature(*feature) for feature in features.items()]
 
 
 def gpu_status() -> str:

@@ -1,39 +1,25 @@
-// The C predict API. Its functions check their pointers, and let no exception out.
-#include <limits>
+// The C predict API. Predictors never write to an array, so they run without the lock.
 #include <map>
 
 #include "api/network.h"
-#include "core/check.h"
+#include "capi/handles.h"
 #include "glueball/executor.h"
 #include "mxnet/c_predict_api.h"
 #include "primitives/copies.h"
 
-namespace glueball {
-namespace {
+using namespace glueball;
+using namespace glueball::capi;
 
-// A common base, so that a handle of the wrong kind can be told.
-struct Handle {
-  virtual ~Handle() = default;
-};
+namespace {
 
 using Extents = std::vector<uint32_t>;
 using Shapes = std::map<std::string, Shape>;
 using DTypes = std::map<std::string, DType>;
 
-Extents to_extents(const Shape& shape) {
-  for (const int64_t extent : shape) {
-    require(extent <= std::numeric_limits<uint32_t>::max(),
-            "the shape {} is too large for 32-bit extents", shape);
-  }
-  return {shape.begin(), shape.end()};
-}
-
 // A network with arrays for its inputs and outputs. Copies share the parameters and plans. An array
 // is replaced, never written to, so they may share the inputs too.
-class Predictor final : public Handle {
+class Predictor {
  public:
-  static constexpr const char* kKind = "a predictor";
-
   struct Output {
     Array values;  // null until a forward pass
     DType dtype = DType::kFloat32;
@@ -81,7 +67,7 @@ class Predictor final : public Handle {
       output.values = results[i];
       output.dtype = results[i].dtype();
       // Callers keep pointers to the extents.
-      const Extents extents = to_extents(results[i].shape());
+      const Extents extents = to_extents<uint32_t>(results[i].shape());
       if (output.extents != extents) output.extents = extents;
     }
   }
@@ -118,7 +104,7 @@ class Predictor final : public Handle {
     for (const PartialArray& partial : inferred.outputs) {
       Output& output = outputs_.emplace_back();
       output.dtype = partial.dtype.value_or(DType::kFloat32);
-      if (partial.has_full_shape()) output.extents = to_extents(*partial.shape);
+      if (partial.has_full_shape()) output.extents = to_extents<uint32_t>(*partial.shape);
     }
   }
 
@@ -137,7 +123,14 @@ class Predictor final : public Handle {
   SymbolFunction::Observer observer_;
 };
 
-struct ArrayListHandle final : Handle {
+struct PredictorObject final : ExclusiveObject {
+  static constexpr const char* kKind = "a predictor";
+  explicit PredictorObject(Predictor predictor) : predictor(std::move(predictor)) {}
+
+  Predictor predictor;
+};
+
+struct ArrayListObject final : Object {
   static constexpr const char* kKind = "a list of arrays";
 
   struct Entry {
@@ -150,72 +143,9 @@ struct ArrayListHandle final : Handle {
 
 // ---- Reading the arguments
 
-thread_local std::string last_error;
-
-void set_last_error(const char* function, const char* message) noexcept {
-  try {
-    last_error = text("{}: {}", function, message);
-  } catch (const std::bad_alloc&) {
-    last_error = "out of memory";  // short enough to need none
-  }
-}
-
-template <class Body>
-int guarded(const char* function, const Body& body) noexcept {
-  try {
-    body();
-    return 0;
-  } catch (const std::exception& error) {
-    set_last_error(function, error.what());
-  } catch (...) {
-    set_last_error(function, "a callback threw an exception");
-  }
-  return -1;
-}
-
-template <class T>
-T* not_null(T* pointer, std::string_view name) {
-  require(pointer != nullptr, "{} is null", name);
-  return pointer;
-}
-
-// An array of no elements may be null.
-template <class T>
-std::span<T> elements(T* first, int64_t count, std::string_view name) {
-  require(count >= 0, "the size of {} is {}", name, count);
-  return {count == 0 ? first : not_null(first, name), static_cast<size_t>(count)};
-}
-
-std::vector<std::string> to_names(const char** names, uint32_t count, std::string_view argument) {
-  std::vector<std::string> result;
-  for (const char* name : elements(names, count, argument)) {
-    result.emplace_back(not_null(name, text("{}[{}]", argument, result.size())));
-  }
-  return result;
-}
-
 ArrayFile to_file(const void* bytes, int size, std::string_view argument) {
   const std::span<const char> contents = elements(static_cast<const char*>(bytes), size, argument);
   return parse_arrays({contents.data(), contents.size()});
-}
-
-template <class T>
-T& from_handle(void* handle) {
-  T* object = dynamic_cast<T*>(static_cast<Handle*>(not_null(handle, "handle")));
-  require(object != nullptr, "handle is not {}", T::kKind);
-  return *object;
-}
-
-template <class T>
-void* to_handle(T object) {
-  return static_cast<Handle*>(new T(std::move(object)));
-}
-
-template <class T>
-int free_handle(const char* function, void* handle) {
-  return guarded(function, [&] {
-    if (handle != nullptr) delete &from_handle<T>(handle);
-  });
 }
 
 struct InputShapes {
@@ -225,26 +155,13 @@ struct InputShapes {
   const uint32_t* extents;
 
   Shapes read() const {
-    const std::vector<std::string> names = to_names(keys, count, "input_keys");
+    const std::vector<std::string> names = to_strings(keys, count, "input_keys");
     Shapes shapes;
-    for (uint32_t i = 0; i < count; ++i) {
-      const uint32_t begin = not_null(starts, "input_shape_indptr")[i];
-      const uint32_t end = starts[i + 1];
-      require(begin <= end, "input_shape_indptr must rise, but goes from {} to {}", begin, end);
-      const std::span<const uint32_t> all = elements(extents, end, "input_shape_data");
-      shapes[names[i]] = Shape(all.begin() + begin, all.end());
-    }
+    const std::vector<Shape> all = to_shapes(count, starts, extents);
+    for (uint32_t i = 0; i < count; ++i) shapes[names[i]] = all[i];
     return shapes;
   }
 };
-
-Device to_device(int kind, int id) {
-  if (kind == static_cast<int>(DeviceKind::kGpu)) return {DeviceKind::kGpu, id};
-  for (const DeviceKind host : {DeviceKind::kCpu, DeviceKind::kCpuPinned, DeviceKind::kCpuShared}) {
-    if (kind == static_cast<int>(host)) return {};
-  }
-  fail("expected a dev_type of 1 for the CPU or 2 for a GPU, got {}", kind);
-}
 
 // The arguments that all the functions which create predictors start with.
 struct Creation {
@@ -256,8 +173,9 @@ struct Creation {
   InputShapes inputs;
 
   Predictor create(const DTypes& dtypes = {}, std::vector<std::string> outputs = {}) const {
+    const Device device = to_device(device_kind, device_id);
     ModelOptions options{.outputs = std::move(outputs),
-                         .device = to_device(device_kind, device_id)};
+                         .device = device.is_host() ? Device() : device};
     const Shapes shapes = inputs.read();
     const Symbol symbol = parse_symbol(not_null(json, "symbol_json_str"));
     const NamedArrays stored = by_name(to_file(param_bytes, param_size, "param_bytes"));
@@ -270,11 +188,6 @@ struct Creation {
 };
 
 }  // namespace
-}  // namespace glueball
-
-using namespace glueball;
-
-const char* MXGetLastError() { return last_error.c_str(); }
 
 int MXPredCreate(const char* symbol_json_str, const void* param_bytes, int param_size, int dev_type,
                  int dev_id, uint32_t num_input_nodes, const char** input_keys,
@@ -282,10 +195,7 @@ int MXPredCreate(const char* symbol_json_str, const void* param_bytes, int param
                  PredictorHandle* out) {
   const InputShapes inputs{num_input_nodes, input_keys, input_shape_indptr, input_shape_data};
   const Creation creation{symbol_json_str, param_bytes, param_size, dev_type, dev_id, inputs};
-  return guarded(__func__, [&] {
-    not_null(out, "out");
-    *out = to_handle(creation.create());
-  });
+  return guarded_unlocked(__func__, [&] { give_new<PredictorObject>(out, creation.create()); });
 }
 
 int MXPredCreateEx(const char* symbol_json_str, const void* param_bytes, int param_size,
@@ -295,10 +205,10 @@ int MXPredCreateEx(const char* symbol_json_str, const void* param_bytes, int par
                    const int* provided_arg_dtypes, PredictorHandle* out) {
   const InputShapes inputs{num_input_nodes, input_keys, input_shape_indptr, input_shape_data};
   const Creation creation{symbol_json_str, param_bytes, param_size, dev_type, dev_id, inputs};
-  return guarded(__func__, [&] {
+  return guarded_unlocked(__func__, [&] {
     not_null(out, "out");
     const std::vector<std::string> names =
-        to_names(provided_arg_dtype_names, num_provided_arg_dtypes, "provided_arg_dtype_names");
+        to_strings(provided_arg_dtype_names, num_provided_arg_dtypes, "provided_arg_dtype_names");
     const auto codes = elements(provided_arg_dtypes, std::ssize(names), "provided_arg_dtypes");
     DTypes dtypes;
     for (size_t i = 0; i < names.size(); ++i) {
@@ -306,7 +216,7 @@ int MXPredCreateEx(const char* symbol_json_str, const void* param_bytes, int par
               codes[i], names[i]);
       dtypes[names[i]] = static_cast<DType>(codes[i]);
     }
-    *out = to_handle(creation.create(dtypes));
+    give_new<PredictorObject>(out, creation.create(dtypes));
   });
 }
 
@@ -317,9 +227,9 @@ int MXPredCreatePartialOut(const char* symbol_json_str, const void* param_bytes,
                            const char** output_keys, PredictorHandle* out) {
   const InputShapes inputs{num_input_nodes, input_keys, input_shape_indptr, input_shape_data};
   const Creation creation{symbol_json_str, param_bytes, param_size, dev_type, dev_id, inputs};
-  return guarded(__func__, [&] {
-    not_null(out, "out");
-    *out = to_handle(creation.create({}, to_names(output_keys, num_output_nodes, "output_keys")));
+  return guarded_unlocked(__func__, [&] {
+    give_new<PredictorObject>(
+        out, creation.create({}, to_strings(output_keys, num_output_nodes, "output_keys")));
   });
 }
 
@@ -330,13 +240,11 @@ int MXPredCreateMultiThread(const char* symbol_json_str, const void* param_bytes
                             PredictorHandle* out) {
   const InputShapes inputs{num_input_nodes, input_keys, input_shape_indptr, input_shape_data};
   const Creation creation{symbol_json_str, param_bytes, param_size, dev_type, dev_id, inputs};
-  return guarded(__func__, [&] {
+  return guarded_unlocked(__func__, [&] {
     not_null(out, "out");
     require(num_threads > 0, "expected a positive num_threads, got {}", num_threads);
     const Predictor first = creation.create();
-    std::vector<std::unique_ptr<Handle>> copies(num_threads);
-    for (auto& copy : copies) copy = std::make_unique<Predictor>(first);
-    for (auto& copy : copies) *out++ = copy.release();
+    for (int i = 0; i < num_threads; ++i) give_new<PredictorObject>(out + i, first);
   });
 }
 
@@ -344,18 +252,19 @@ int MXPredReshape(uint32_t num_input_nodes, const char** input_keys,
                   const uint32_t* input_shape_indptr, const uint32_t* input_shape_data,
                   PredictorHandle handle, PredictorHandle* out) {
   const InputShapes inputs{num_input_nodes, input_keys, input_shape_indptr, input_shape_data};
-  return guarded(__func__, [&] {
-    not_null(out, "out");
-    *out = to_handle(from_handle<Predictor>(handle).reshaped(inputs.read()));
+  return guarded_unlocked(__func__, [&] {
+    give_new<PredictorObject>(out,
+                              Turn<PredictorObject>(handle)->predictor.reshaped(inputs.read()));
   });
 }
 
 int MXPredGetOutputShape(PredictorHandle handle, uint32_t index, uint32_t** shape_data,
                          uint32_t* shape_ndim) {
-  return guarded(__func__, [&] {
+  return guarded_unlocked(__func__, [&] {
     not_null(shape_data, "shape_data");
     not_null(shape_ndim, "shape_ndim");
-    std::optional<Extents>& extents = from_handle<Predictor>(handle).output(index).extents;
+    const Turn<PredictorObject> turn(handle);
+    std::optional<Extents>& extents = turn->predictor.output(index).extents;
     require(extents.has_value(), "the shape of output {} is known only after MXPredForward", index);
     *shape_data = extents->data();
     *shape_ndim = extents->size();
@@ -363,36 +272,36 @@ int MXPredGetOutputShape(PredictorHandle handle, uint32_t index, uint32_t** shap
 }
 
 int MXPredGetOutputType(PredictorHandle handle, uint32_t out_index, int* out_dtype) {
-  return guarded(__func__, [&] {
-    const DType dtype = from_handle<Predictor>(handle).output(out_index).dtype;
+  return guarded_unlocked(__func__, [&] {
+    const DType dtype = Turn<PredictorObject>(handle)->predictor.output(out_index).dtype;
     *not_null(out_dtype, "out_dtype") = static_cast<int>(dtype);
   });
 }
 
 int MXPredSetInput(PredictorHandle handle, const char* key, const float* data, uint32_t size) {
-  return guarded(__func__, [&] {
+  return guarded_unlocked(__func__, [&] {
     const void* values = elements(data, size, "data").data();
-    from_handle<Predictor>(handle).set_input(not_null(key, "key"), values, size);
+    Turn<PredictorObject>(handle)->predictor.set_input(not_null(key, "key"), values, size);
   });
 }
 
 int MXPredForward(PredictorHandle handle) {
-  return guarded(__func__, [&] { from_handle<Predictor>(handle).forward(); });
+  return guarded_unlocked(__func__, [&] { Turn<PredictorObject>(handle)->predictor.forward(); });
 }
 
 int MXPredPartialForward(PredictorHandle handle, int step, int* step_left) {
-  return guarded(__func__, [&] {
-    auto& predictor = from_handle<Predictor>(handle);
+  return guarded_unlocked(__func__, [&] {
+    const Turn<PredictorObject> turn(handle);
     not_null(step_left, "step_left");
     require(step >= 0, "expected a step of 0 or more, got {}", step);
-    if (step == 0) predictor.forward();
+    if (step == 0) turn->predictor.forward();
     *step_left = 0;
   });
 }
 
 int MXPredGetOutput(PredictorHandle handle, uint32_t index, float* data, uint32_t size) {
-  return guarded(__func__, [&] {
-    const Array& values = from_handle<Predictor>(handle).output(index).values;
+  return guarded_unlocked(__func__, [&] {
+    const Array values = Turn<PredictorObject>(handle)->predictor.output(index).values;
     require(static_cast<bool>(values), "there is no output before MXPredForward");
     require(size == values.size(), "output {} is {}, which has {} elements, but got room for {}",
             index, values, values.size(), size);
@@ -402,41 +311,46 @@ int MXPredGetOutput(PredictorHandle handle, uint32_t index, float* data, uint32_
 
 int MXPredSetMonitorCallback(PredictorHandle handle, PredMonitorCallback callback,
                              void* callback_handle, bool monitor_all) {
-  return guarded(__func__, [&] {
+  return guarded_unlocked(__func__, [&] {
     const auto observer = [=](const std::string& name, Array array, bool is_output) {
-      if (is_output || monitor_all) callback(name.c_str(), &array, callback_handle);
+      if (!is_output && !monitor_all) return;
+      // Its key is its address, so that C++ may read it as an Array.
+      const std::unique_ptr<void, void (*)(const void*)> lent(
+          add_handle(std::make_shared<ArrayObject>(array.lazy_copy()), &array), remove_handle);
+      callback(name.c_str(), lent.get(), callback_handle);
     };
-    from_handle<Predictor>(handle).set_observer(
+    Turn<PredictorObject>(handle)->predictor.set_observer(
         callback != nullptr ? SymbolFunction::Observer(observer) : nullptr);
   });
 }
 
-int MXPredFree(PredictorHandle handle) { return free_handle<Predictor>(__func__, handle); }
+int MXPredFree(PredictorHandle handle) { return free_handle<PredictorObject>(__func__, handle); }
 
 int MXNDListCreate(const char* nd_file_bytes, int nd_file_size, NDListHandle* out,
                    uint32_t* out_length) {
-  return guarded(__func__, [&] {
+  return guarded_unlocked(__func__, [&] {
     not_null(out, "out");
     not_null(out_length, "out_length");
     const ArrayFile file = to_file(nd_file_bytes, nd_file_size, "nd_file_bytes");
-    ArrayListHandle list;
+    ArrayListObject list;
     for (size_t i = 0; i < file.arrays.size(); ++i) {
-      ArrayListHandle::Entry& entry = list.entries.emplace_back();
+      ArrayListObject::Entry& entry = list.entries.emplace_back();
       if (!file.names.empty()) entry.name = file.names[i];
       const Array stored = dense_values(file.arrays[i]);
       const Array values = stored ? stored : full({0}, 0, DType::kFloat32, {});
       entry.values = cast(values, DType::kFloat32).to_vector<float>();
-      entry.extents = to_extents(values.shape());
+      entry.extents = to_extents<uint32_t>(values.shape());
     }
-    *out = to_handle(std::move(list));
+    give_new<ArrayListObject>(out, std::move(list));
     *out_length = file.arrays.size();
   });
 }
 
 int MXNDListGet(NDListHandle handle, uint32_t index, const char** out_key, const float** out_data,
                 const uint32_t** out_shape, uint32_t* out_ndim) {
-  return guarded(__func__, [&] {
-    const auto& entries = from_handle<ArrayListHandle>(handle).entries;
+  return guarded_unlocked(__func__, [&] {
+    const auto list = object_of<ArrayListObject>(handle);
+    const auto& entries = list->entries;
     require(index < entries.size(), "expected the index of one of {} arrays, got {}",
             entries.size(), index);
     not_null(out_key, "out_key");
@@ -450,4 +364,4 @@ int MXNDListGet(NDListHandle handle, uint32_t index, const char** out_key, const
   });
 }
 
-int MXNDListFree(NDListHandle handle) { return free_handle<ArrayListHandle>(__func__, handle); }
+int MXNDListFree(NDListHandle handle) { return free_handle<ArrayListObject>(__func__, handle); }

@@ -7,6 +7,7 @@
 #include "ops/listener.h"
 #include "ops/mixed_precision.h"
 #include "ops/sparse/sparse.h"
+#include "ops/spelled_call.h"
 #include "primitives/copies.h"
 #include "primitives/sparse.h"
 
@@ -168,44 +169,61 @@ void PartialArray::refine(DType known) {
   dtype = known;
 }
 
-ArrayList call(std::string_view name, Arrays inputs, const NamedAttributes& attributes) {
-  const Operator* op = find_operator(name);
-  require(op != nullptr, "there is no operator named {}", name);
-
+ArrayList call_spelled(const Operator& op, Arrays inputs, std::span<const SpelledSetting> settings,
+                       const Array& out) {
   SmallVector<Argument, 16> values;
-  for (const Parameter& parameter : op->parameters) {
+  for (const Parameter& parameter : op.parameters) {
     values.push_back(parameter.default_value.value_or(Argument()));
   }
   SmallVector<const Argument*, 16> pointers;
   for (const Argument& value : values) pointers.push_back(&value);
   const Arguments arguments(pointers.data(), pointers.size());
-  for (const auto& [key, spelling] : attributes) {
-    if (std::find(op->hints.begin(), op->hints.end(), key) != op->hints.end()) continue;
-    const int index = op->find_parameter(key);
-    require(index >= 0, "{} has no attribute {}", name, key);
+  const bool follows_out = out && inputs.empty();
+  if (follows_out) {
+    const std::pair<std::string_view, Argument> offers[] = {
+        {"shape", out.shape()}, {"dtype", out.dtype()}, {"ctx", out.device()}};
+    for (const auto& [key, value] : offers) {
+      if (const int index = op.find_parameter(key); index >= 0) values[index] = value;
+    }
+  }
+  for (const auto& [key, spelling] : settings) {
+    if (std::find(op.hints.begin(), op.hints.end(), key) != op.hints.end()) continue;
+    const int index = op.find_parameter(key);
+    require(index >= 0, "{} has no attribute {}", op.name, key);
+    if (follows_out && spelling == "None" && (key == "shape" || key == "dtype" || key == "ctx")) {
+      continue;
+    }
     try {
-      values[index] = op->parameters[index].parse(spelling);
+      values[index] = op.parameters[index].parse(spelling);
     } catch (const Error& error) {
-      fail(error.kind(), "{}: {}", name, error.what());
+      fail(error.kind(), "{}: {}", op.name, error.what());
     }
   }
 
   size_t used = 0;
   for (size_t i = 0; i < values.size() && used < inputs.size(); ++i) {
-    const Parameter& parameter = op->parameters[i];
+    const Parameter& parameter = op.parameters[i];
     if (parameter.type == ArgumentType::kArrayList) {
       values[i] = ArrayList(inputs.begin() + used, inputs.end());
       for (; used < inputs.size(); ++used) {
-        require(static_cast<bool>(inputs[used]), "{}: input {} is missing", name, used);
+        require(static_cast<bool>(inputs[used]), "{}: input {} is missing", op.name, used);
       }
     } else if (parameter.is_input() &&
-               (!parameter.is_present || parameter.is_present({*op, arguments}))) {
+               (!parameter.is_present || parameter.is_present({op, arguments}))) {
       values[i] = inputs[used++];
     }
   }
-  require(used == inputs.size(), "{}: expected at most {} inputs, got {}", name, used,
+  require(used == inputs.size(), "{}: expected at most {} inputs, got {}", op.name, used,
           inputs.size());
-  return op->call(arguments);
+  return op.call(arguments, out);
+}
+
+ArrayList call(std::string_view name, Arrays inputs, const NamedAttributes& attributes) {
+  const Operator* op = find_operator(name);
+  require(op != nullptr, "there is no operator named {}", name);
+  SmallVector<SpelledSetting, 8> settings;
+  for (const auto& [key, spelling] : attributes) settings.emplace_back(key, spelling);
+  return call_spelled(*op, inputs, {settings.data(), settings.size()});
 }
 
 }  // namespace glueball

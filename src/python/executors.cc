@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "api/listing.h"
 #include "core/check.h"
 #include "glueball/executor.h"
 #include "glueball/nd.h"
@@ -128,6 +129,8 @@ void bind_symbol_binder(nb::module_& module) {
       .def(nb::init<const Symbol&>())
       .def_prop_ro("arg_names", [](const SymbolBinder& self) { return names_of(self, false); })
       .def_prop_ro("aux_names", [](const SymbolBinder& self) { return names_of(self, true); })
+      .def("listing", [](const SymbolBinder& self,
+                         const Executor& executor) { return listing_of(self, executor); })
       .def("place_of", &place_of)
       .def("bind", &bind)
       .def("simple_bind", &simple_bind, "device"_a, "requests"_a, "shapes"_a, "dtypes"_a,

@@ -1,4 +1,5 @@
-// What Python asks of GPUs.
+// What Python asks of GPUs, and of what else this build can use.
+#include "api/features.h"
 #include "core/accelerator.h"
 #include "core/check.h"
 #include "cuda/use.h"
@@ -39,6 +40,11 @@ void bind_gpus(nb::module_& module) {
   accelerator().set_package_folders(std::move(folders));
   set_warning_handler(warn_in_python);
 
+  module.def("features", [] {
+    nb::dict features;
+    for (const auto& [name, is_enabled] : list_features()) features[name] = is_enabled;
+    return features;
+  });
   module.def("gpu_count", [] { return accelerator().device_count(); });
   module.def("gpu_status", [] { return nb::str(accelerator().status().c_str()); });
   module.def("is_gpu_in_use", &cuda::is_gpu_in_use);

@@ -6,13 +6,12 @@
 
 #include "autograd/kept_gradients.h"
 #include "autograd/tape.h"
+#include "capi/guard.h"
 #include "core/backend.h"
 #include "core/check.h"
 #include "core/interrupts.h"
 #include "core/locks.h"
-#include "core/profiler.h"
 #include "core/thread_pool.h"
-#include "cpu/lapack.h"
 #include "cpu/simd.h"
 #include "glueball/autograd.h"
 #include "primitives/primitive.h"
@@ -165,29 +164,6 @@ void bind_devices(nb::module_& module) {
   module.def("seed_random", [](uint64_t seed, Device device) { seed_random(seed, device); });
 }
 
-void bind_profiler(nb::module_& module) {
-  module.attr("HAS_PROFILER") = profiler::kIsBuilt;
-  module.def("profiler_clock", profiler::now);
-  module.def("profile", [](bool operators, bool plan_steps, bool memory) {
-    profiler::recorded_subjects = operators * profiler::kOperator |
-                                  plan_steps * profiler::kPlanStep | memory * profiler::kMemory;
-  });
-  module.def("profile_tasks",
-             [] { profiler::recorded_subjects = profiler::kPlanStep | profiler::kTasks; });
-  module.def("take_profile", [] {
-    nb::list rows;
-    for (const profiler::Event& event : profiler::take_events()) {
-      const char* subject = event.subject == profiler::kOperator   ? "operator"
-                            : event.subject == profiler::kPlanStep ? "plan"
-                            : event.subject == profiler::kTasks    ? "tasks"
-                                                                   : "memory";
-      rows.append(
-          nb::make_tuple(subject, event.name.c_str(), event.thread, event.start, event.amount));
-    }
-    return rows;
-  });
-}
-
 }  // namespace
 
 PyTypeObject* add_type(nb::module_& module, PyType_Spec spec, PyTypeObject* base) {
@@ -203,6 +179,9 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);  // the native types last as long as the process
   initialize_conversions();
   glueball::BlockingScope::set_hooks({release_gil, acquire_gil, holds_gil});
+  glueball::capi::use_other_lock(
+      [] { return static_cast<int>(PyGILState_Ensure()); },
+      [](int state) { PyGILState_Release(static_cast<PyGILState_STATE>(state)); });
   glueball::set_interrupt_check(check_signals);
   bind_arrays(module);
   bind_operators(module);
@@ -223,5 +202,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_memory(module);
   bind_sizes(module);
   bind_profiler(module);
-  module.attr("HAS_LAPACK") = glueball::cpu::has_lapack();
+  bind_stores(module);
 }
+
+// What `entry/core.cc` calls.
+extern "C" [[gnu::visibility("default")]] void* glueball_python_module() { return PyInit__core(); }

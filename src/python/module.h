@@ -18,7 +18,9 @@ void bind_operators(nb::module_& module);
 void bind_optimizers(nb::module_& module);
 void bind_recorder(nb::module_& module);
 void bind_precision(nb::module_& module);
+void bind_profiler(nb::module_& module);
 void bind_sizes(nb::module_& module);
+void bind_stores(nb::module_& module);
 void bind_symbols(nb::module_& module);
 
 // Creates a type, which is never released, and gives it to the module under its own name.

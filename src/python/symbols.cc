@@ -5,6 +5,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "api/features.h"
+#include "api/listing.h"
 #include "core/backend.h"
 #include "core/check.h"
 #include "glueball/files.h"
@@ -77,6 +79,7 @@ void bind_graph(nb::module_& module) {
       .def_static("_group", &Symbol::group)
       .def_static("_next_serial", &Symbol::next_serial)
       .def_static("_parse", [](const std::string& json) { return parse_symbol(json); })
+      .def("_listing", [](const Symbol& self) { return listing_of(self); })
       .def("_to_json", &to_json)
       .def("_become", [](Symbol& self, const Symbol& other) { self = other; })
       .def("_size", &Symbol::size)
@@ -101,6 +104,7 @@ void bind_graph(nb::module_& module) {
       .def("_without_amp_casts", &Symbol::without_amp_casts)
       .def("_infer", &infer_from_python, "known"_a, "shapes"_a, "dtypes"_a,
            "default_dtype"_a.none());
+  module.def("check_graph_back_end", [](const std::string& name) { check_graph_back_end(name); });
   module.def("partial_shape", &partial_shape);
   module.def("dtype_code", [](nb::handle dtype) { return static_cast<int>(to_dtype(dtype)); });
   set_symbol_front_end(

@@ -6,15 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define EXPECT(condition) expect(condition, #condition, __LINE__)
-#define SUCCEEDS(call) EXPECT((call) == 0)
-#define FAILS(call, words) EXPECT((call) == -1 && strstr(MXGetLastError(), words) != NULL)
-
-static void expect(bool holds, const char* condition, int line) {
-  if (holds) return;
-  fprintf(stderr, "line %d: %s\nthe last error: %s\n", line, condition, MXGetLastError());
-  exit(1);
-}
+#include "expect.h"
 
 enum { kCpu = 1, kGpu = 2, kFloat32 = 0, kUInt8 = 3, kInt32 = 4, kThreads = 4 };
 
@@ -299,7 +291,7 @@ static void test_bad_models(void) {
   FAILS(MXPredCreate(kJson, bytes, size, kCpu, 0, 1, wrong_key, kStarts, kOneRow, &out), "'data'");
   FAILS(MXPredCreate(kJson, bytes, size, kCpu, 0, 1, kKeys, NULL, kOneRow, &out), "is null");
   FAILS(MXPredCreate(kJson, bytes, size, kCpu, 0, 1, kKeys, falling, kOneRow, &out), "must rise");
-  FAILS(create(NULL, &out), "input_shape_data is null");
+  FAILS(create(NULL, &out), "the data of the shapes is null");
   FAILS(create(huge, &out), "4294967295");
   FAILS(create(kOneRow, NULL), "out is null");
   EXPECT(out == NULL);

@@ -1,6 +1,7 @@
 """Uses an installed wheel, and checks that it needs nothing of the machine that built it."""
 
 import importlib.metadata
+import json
 import re
 import subprocess
 import sys
@@ -43,6 +44,18 @@ def check_command():
     assert "LAPACK" in subprocess.check_output([command, "info"], text=True)
 
 
+def check_c_api():
+    """A program in C, with no Python in its process, runs on the wheel's one copy of the engine."""
+    command = Path(sys.executable).with_name("glueball")
+    report = json.loads(subprocess.check_output([command, "info", "--json"]))
+    assert Path(report["libmxnet"]) == PACKAGE / "libmxnet.so"
+    assert Path(mx._core.__file__).stat().st_size < 100_000
+    sources = sorted(Path("c/api").glob("*.c"))
+    flags = ["-Iinclude", f"-L{PACKAGE}", "-lmxnet", "-pthread", "-lm"]
+    subprocess.check_call(["cc", *sources, *flags, "-o", "c_api_test"])
+    subprocess.check_call(["./c_api_test"], env={"LD_LIBRARY_PATH": str(PACKAGE)})
+
+
 def check_libraries():
     listing = subprocess.check_output(["ldd", mx._core.__file__], text=True)
     for name, path in re.findall(r"(\S+) => (.*)", listing):
@@ -69,5 +82,6 @@ assert list(PACKAGE.glob("_generated/**/*.pyi")), "the stubs are missing"
 check_training_and_export()
 check_lapack()
 check_command()
+check_c_api()
 check_libraries()
 print(f"The wheel works with Python {sys.version.split()[0]} and NumPy {numpy.__version__}")

@@ -37,6 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
         "glueball": _version_of("glueball"),
         "mxnet_api": mx.__version__,
         "location": mx.__path__[0],
+        "libmxnet": mx.base.library_path(),
         "python": platform.python_version(),
         "numpy": _version_of("numpy"),
         "system": f"{platform.system()} {platform.machine()}",
@@ -54,6 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
         {
             "Glueball": f"{report['glueball'] or 'a source tree'}, in {report['location']}",
             "MXNet API": report["mxnet_api"],
+            "C API": report["libmxnet"],
             "Python": f"{report['python']} with NumPy {report['numpy']}, on {report['system']}",
             "SIMD": report["simd"],
             "Threads": report["threads"],

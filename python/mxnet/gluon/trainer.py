@@ -166,7 +166,7 @@ class Trainer:
                 continue
             index = self._params.index(param)
             if isinstance(self._kvstore, kv.KVStore):
-                self._kvstore._values.pop(index, None)
+                self._kvstore._values.remove(index)
             self._kvstore.broadcast(index, param._data[0], param._data)
             is_sparse = param._grad_stype != "default"
             if is_sparse and self._update_on_kvstore and isinstance(self._kvstore, kv.KVStore):

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
-from .. import autograd
+from .. import _core, autograd
 from ..base import _as_list
 from ..ndarray import NDArray
 from ..optimizer import Updater
@@ -18,9 +18,7 @@ _Class = TypeVar("_Class", bound=type)
 
 def total(arrays: Sequence[NDArray]) -> NDArray:
     """A new array with the sum, on the context of the first."""
-    first, *others = arrays
-    with autograd.pause():
-        return sum((array.as_in_context(first.context) for array in others), first.copy())
+    return _core.total_of(list(arrays), isinstance(arrays[0], _core.ndarray))
 
 
 def distribute(value: NDArray, targets: Sequence[NDArray]) -> None:

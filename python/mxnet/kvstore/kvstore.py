@@ -10,13 +10,12 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from .. import autograd
-from .. import ndarray as nd
+from .. import _core, autograd
 from ..base import MXNetError
 from ..ndarray import NDArray
 from ..optimizer import Updater
 from ._compression import Compression
-from .interface import Groups, Key, KVStoreBase, OneWorkerStore, distribute, total, update_each
+from .interface import Groups, Key, KVStoreBase, OneWorkerStore, total, update_each
 
 # Among the saved states of a distributed store: what else an exact resumption needs.
 _PROGRESS = "__progress__"
@@ -40,7 +39,7 @@ class KVStore(OneWorkerStore):
 
     def __init__(self, kind: str = "local") -> None:
         self._kind = kind
-        self._values: dict[Key, NDArray] = {}
+        self._values = _core.KeyValueStore()
         self._updater: Any = None
         self._compression = Compression()
 
@@ -76,24 +75,13 @@ class KVStore(OneWorkerStore):
 
     def _group_known(self, key: Any, arrays: Any) -> Groups:
         groups = self._group(key, arrays)
-        for name, members in groups.items():
-            if name not in self._values:
-                raise MXNetError(f"key {name!r} is not in the store: call init first")
-            shape = self._values[name].shape
-            for member in members:
-                if member.shape != shape:
-                    raise MXNetError(f"key {name!r} has the shape {shape}, not {member.shape}")
+        self._values.check_known(list(groups.items()))
         return groups
 
     def init(self, key: Any, value: Any) -> None:
         """Enters new keys, with copies of their first values, which are rank 0's."""
         groups = self._group(key, value)
-        first = next(iter(self._values or groups), None)
-        for name in groups:
-            if name in self._values:
-                raise MXNetError(f"key {name!r} is already in the store")
-            if isinstance(name, str) != isinstance(first, str):
-                raise MXNetError(f"a store cannot mix keys like {first!r} with keys like {name!r}")
+        self._values.check_new(list(groups.items()))
         self._values.update(self._first_values({name: each[0] for name, each in groups.items()}))
 
     def _first_values(self, values: Mapping[Key, NDArray]) -> dict[Key, NDArray]:
@@ -107,36 +95,30 @@ class KVStore(OneWorkerStore):
     def _push(self, groups: Groups) -> None:
         compressed = self._compression.apply
         if is_distributed(self._kind):  # what is compressed is what would leave the machine
-            sums = {name: compressed(name, total(members)) for name, members in groups.items()}
+            groups = {name: [compressed(name, total(members))] for name, members in groups.items()}
         else:
-            sums = {
-                name: total([compressed((name, place), x) for place, x in enumerate(members)])
+            groups = {
+                name: [compressed((name, place), x) for place, x in enumerate(members)]
                 for name, members in groups.items()
             }
-        self._apply(sums)
+        self._apply(groups)
 
-    def _apply(self, sums: dict[Key, NDArray]) -> None:
-        with autograd.pause():
-            sums = {name: x.as_in_context(self._values[name].context) for name, x in sums.items()}
-            if self._updater is None:
-                self._values.update(sums)
-            else:
-                update_each(self._updater, sums, self._values)
+    def _apply(self, groups: Groups) -> None:
+        def update(keys: list[Key], sums: list[NDArray], stored: list[NDArray]) -> None:
+            update_each(self._updater, dict(zip(keys, sums)), dict(zip(keys, stored)))
+
+        self._values.push(list(groups.items()), None if self._updater is None else update)
 
     def pull(
         self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True
     ) -> None:
         """Copies what is stored into each `out`, but with `ignore_sparse` only if it is dense."""
         groups = self._group_known(key, out)
-        values = self._current_values(groups)
-        for name, targets in groups.items():
-            wanted = [
-                target for target in targets if target.stype == "default" or not ignore_sparse
-            ]
-            distribute(values[name], wanted)
+        self._refresh(groups)
+        self._values.pull(list(groups.items()), bool(ignore_sparse))
 
-    def _current_values(self, keys: Iterable[Key]) -> dict[Key, NDArray]:
-        return self._values
+    def _refresh(self, keys: Iterable[Key]) -> None:
+        """Fetches the values that other workers keep, of which there are none."""
 
     def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
         self.push(key, value)
@@ -148,7 +130,7 @@ class KVStore(OneWorkerStore):
 
     def _update_in_place(self, key: Key, weight: NDArray) -> None:
         """Stores `weight` itself, so that a lazy update costs no copy of all its rows."""
-        self._values[key] = weight
+        self._values.update({key: weight})
 
     def row_sparse_pull(
         self, key: Any, out: Any = None, priority: int = 0, row_ids: Any = None
@@ -175,9 +157,7 @@ class KVStore(OneWorkerStore):
                     self._copy_rows(name, wanted, target)
 
     def _copy_rows(self, key: Key, row_ids: NDArray, target: NDArray) -> None:
-        value = self._values[key]
-        if target is not value:
-            nd.sparse.retain(value, row_ids.as_in_context(value.context)).copyto(target)
+        self._values.pull_rows(key, row_ids, target)
 
     def set_gradient_compression(self, compression_params: Mapping[str, Any]) -> None:
         """With `{"type": "2bit", "threshold": t}`, each device or worker pushes only t, 0 or -t.

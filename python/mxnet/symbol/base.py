@@ -13,7 +13,7 @@ import numpy
 from .. import _core, _operators, executor
 from .._files import load_with, local_path
 from ..attribute import AttrScope
-from ..base import MXNetError, MXNetNotImplementedError, NotImplementedForSymbol, printable
+from ..base import MXNetError, NotImplementedForSymbol, printable, printable_lines
 from ..context import Context, current_context
 from ..executor import Executor
 from ..name import NameManager
@@ -362,14 +362,7 @@ class Symbol(Graph):
 
     def debug_str(self) -> str:
         """A listing of the graph, one node on each line."""
-        lines = []
-        for node in self._nodes():
-            inputs = node._children()._output_names()
-            attributes = [f"{key}={value}" for key, value in node._attributes().items()]
-            op = "Variable" if node._operator_name() == "null" else node._operator_name()
-            lines.append(f"{node._name()} = {op}({', '.join(inputs + attributes)})")
-        lines.append(f"Outputs: {', '.join(self.list_outputs())}")
-        return "".join(f"{printable(line)}\n" for line in lines)
+        return printable_lines(self._listing())
 
     def tojson(self, remove_amp_cast: bool = True) -> str:
         """The graph as MXNet's JSON."""
@@ -445,8 +438,7 @@ class Symbol(Graph):
 
     def optimize_for(self, backend: str, *args: Any, **kwargs: Any) -> Any:
         """Returns a copy for MXNet's own back ends, since every plan is fused when it is made."""
-        if backend not in ("default", "MKLDNN", "MKLDNN_QUANTIZE", "ONEDNN", "ONEDNN_QUANTIZE"):
-            raise MXNetNotImplementedError(f"there is no graph back end {backend!r}")
+        _core.check_graph_back_end(str(backend))
         return self.__copy__()
 
     def get_backend_symbol(self, backend: str) -> Any:

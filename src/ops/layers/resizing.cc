@@ -212,7 +212,7 @@ void define_resizing_layers(Table& table) {
   table
       .define("UpSampling",
               "*data, scale, ~num_filter, sample_type{nearest|bilinear}, "
-              "multi_input_mode{concat|sum}=concat, ~workspace",
+              "multi_input_mode{concat|sum}=concat, ~num_args, ~workspace",
               "Enlarges images by a whole factor. 'nearest' brings all inputs to the size of the "
               "first and joins them; 'bilinear' takes data and a weight for each channel.",
               upsampling)
@@ -230,7 +230,7 @@ void define_resizing_layers(Table& table) {
       .expose("NDArray.pad");
 
   table
-      .define("Crop", "*data, offset=(0, 0), h_w=(0, 0), center_crop=False",
+      .define("Crop", "*data, ~num_args, offset=(0, 0), h_w=(0, 0), center_crop=False",
               "Cuts images to the size `h_w`, or to that of a second input.", crop)
       .name_list([](const Attributes&, size_t count) {
         return count == 1 ? Names{"data"} : count == 2 ? Names{"data", "crop_like"} : Names();

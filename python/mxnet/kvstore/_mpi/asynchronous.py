@@ -143,9 +143,9 @@ class AsynchronousStore(SharedStore):
     def _push(self, groups: Groups) -> None:
         self._send("push", groups)
 
-    def _current_values(self, keys: Iterable[Key]) -> Values:
-        parts = self._ask_owners("pull", dict.fromkeys(keys))
-        return {key: value for part in parts for key, value in part.items()}
+    def _refresh(self, keys: Iterable[Key]) -> None:
+        for part in self._ask_owners("pull", dict.fromkeys(keys)):
+            self._values.update(part)
 
     def _copy_rows(self, key: Key, row_ids: NDArray, target: NDArray) -> None:
         arguments = {self._owner(key): (key, row_ids.as_in_context(cpu()))}

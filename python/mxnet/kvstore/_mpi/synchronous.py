@@ -42,10 +42,10 @@ class SynchronousStore(SharedStore):
         weakref.finalize(self, self._overlap.stop_watching)
 
     def _push(self, groups: Groups) -> None:
-        self._apply(self._sum(groups, (), self._optimizer(), is_step=False))
+        self._apply_sums(self._sum(groups, (), self._optimizer(), is_step=False))
 
-    def _apply(self, sums: dict[Key, NDArray]) -> None:
-        super()._apply(sums)
+    def _apply_sums(self, sums: dict[Key, NDArray]) -> None:
+        self._apply({key: [value] for key, value in sums.items()})
         if isinstance(self._optimizer(), SGLD):  # each rank has drawn noise of its own
             self._take_first_rank_values(sums)
 
@@ -59,7 +59,7 @@ class SynchronousStore(SharedStore):
         dense = {key: weight for key, weight in firsts.items() if weight.stype == "default"}
         rewritten = [k for k, w in dense.items() if _core.version_of(w) != self._versions.get(k)]
         sums = self._sum(gradients, absent, self._optimizer(), is_step=True, rewritten=rewritten)
-        self._apply(sums)
+        self._apply_sums(sums)
         for first, *others in weights.values():
             if others:
                 distribute(first, others)

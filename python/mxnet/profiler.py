@@ -13,96 +13,13 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
-import threading
 from collections.abc import Iterator
 from typing import Any
 
-from .. import _core
-from .._forking import fork_safe_lock
-from ..base import MXNetError, MXNetNotImplementedError, MXNetValueError
-from . import reports
-from .reports import Record
+from . import _core
+from .base import MXNetError, MXNetNotImplementedError, MXNetValueError, printable_lines
 
-_DEFAULT_SETTINGS: dict[str, Any] = {
-    "filename": "profile.json",
-    "profile_all": False,
-    "profile_imperative": True,
-    "profile_symbolic": True,
-    "profile_memory": True,
-    "profile_api": True,
-    "continuous_dump": True,
-    "dump_period": 1.0,
-    "aggregate_stats": False,
-    "profile_process": "worker",
-}
-_CUSTOM = "Custom Operator"
-
-
-class _Session:
-    """The settings and the records, which all threads share."""
-
-    def __init__(self) -> None:
-        self.settings = dict(_DEFAULT_SETTINGS)
-        self.is_running = False
-        self.is_paused = False
-        self.trace: list[Record] = []
-        self.totals = reports.Totals()
-        self.is_saved = True
-        self.process = os.getpid()
-        self._lock = fork_safe_lock()
-
-    @property
-    def is_recording(self) -> bool:
-        return self.is_running and not self.is_paused and self.process == os.getpid()
-
-    def switch(self, is_running: bool, is_paused: bool) -> None:
-        self.is_running, self.is_paused, self.process = is_running, is_paused, os.getpid()
-        wanted = [self.settings[f"profile_{name}"] for name in ("imperative", "symbolic", "memory")]
-        _core.profile(
-            *(self.is_recording and bool(on or self.settings["profile_all"]) for on in wanted)
-        )
-
-    def add(self, kind: str, domain: str, name: str, start: int, amount: Any) -> None:
-        if self.is_recording:
-            self._keep([Record(kind, domain, name, threading.get_ident(), start, amount)])
-
-    def collect(self, custom: tuple[str, int] | None = None) -> None:
-        """Takes the engine's events. This thread's operators since `custom` began are its own."""
-        records = []
-        for subject, name, thread, start, amount in _core.take_profile():
-            if subject == "memory":
-                records.append(Record("memory", "Device Storage", name, thread, start, amount))
-            elif custom and thread == threading.get_ident() and start >= custom[1]:
-                records.append(
-                    Record("span", _CUSTOM, f"{custom[0]}::{name}", thread, start, amount)
-                )
-            else:
-                records.append(Record("span", subject, name, thread, start, amount))
-        self._keep(records)
-
-    def _keep(self, records: list[Record]) -> None:
-        with self._lock:
-            self.trace += records
-            self.is_saved &= not records
-            for record in records:
-                self.totals.add(record)
-
-    def save(self) -> None:
-        self.collect()
-        reports.write_trace(self.settings["filename"], list(self.trace))
-        self.is_saved = True
-
-
-_session = _Session()
-
-
-@atexit.register
-def _save_at_exit() -> None:
-    if _session.process == os.getpid():
-        _session.switch(False, False)
-        _session.collect()
-        if not _session.is_saved and _session.settings["continuous_dump"]:
-            _session.save()
+atexit.register(_core.end_profile)
 
 
 def _require_worker(profile_process: str) -> None:
@@ -120,16 +37,13 @@ def set_config(**kwargs: Any) -> None:
     `continuous_dump`, a trace that has not been dumped is written at exit. Totals are always kept,
     whatever `aggregate_stats` says.
     """
-    if unknown := kwargs.keys() - _DEFAULT_SETTINGS.keys():
-        raise MXNetValueError(f"expected settings among {list(_DEFAULT_SETTINGS)}, got {unknown}")
     _require_worker(kwargs.get("profile_process", "worker"))
-    settings = _DEFAULT_SETTINGS | kwargs
-    settings["filename"] = os.path.abspath(settings["filename"])
-    if settings["filename"] != _session.settings["filename"]:
-        _session.collect()
-        _session.trace, _session.is_saved = [], True
-    _session.settings = settings
-    _session.switch(_session.is_running, _session.is_paused)
+    _core.configure_profiler(
+        {
+            key: os.fsencode(value if key == "filename" else str(value))
+            for key, value in kwargs.items()
+        }
+    )
 
 
 def set_state(state: str = "stop", profile_process: str = "worker") -> None:
@@ -137,44 +51,32 @@ def set_state(state: str = "stop", profile_process: str = "worker") -> None:
     _require_worker(profile_process)
     if state not in ("run", "stop"):
         raise MXNetValueError(f"expected the state 'run' or 'stop', got {state!r}")
-    if state == "run" and not _core.HAS_PROFILER:
-        raise MXNetError("this build has no profiler: build with GLUEBALL_PROFILER=ON")
-    _session.switch(state == "run", False)
+    _core.run_profiler(state == "run")
 
 
 def pause(profile_process: str = "worker") -> None:
     """Records nothing until `resume`."""
     _require_worker(profile_process)
-    _session.switch(_session.is_running, True)
+    _core.pause_profiler(True)
 
 
 def resume(profile_process: str = "worker") -> None:
     """Ends a `pause`."""
     _require_worker(profile_process)
-    _session.switch(_session.is_running, False)
+    _core.pause_profiler(False)
 
 
 def dump(finished: bool = True, profile_process: str = "worker") -> None:
     """Writes the trace so far. If `finished`, recording stops and the next trace starts empty."""
     _require_worker(profile_process)
-    if finished:
-        _session.switch(False, False)
-    _session.save()
-    if finished:
-        _session.trace = []
+    _core.save_profile(bool(finished))
 
 
 def dumps(
     reset: bool = False, format: str = "table", sort_by: str = "total", ascending: bool = False
 ) -> str:
     """The totals, as a "table" or as "json", sorted by "total", "avg", "min", "max" or "count"."""
-    if format not in ("table", "json"):
-        raise MXNetValueError(f"expected the format 'table' or 'json', got {format!r}")
-    _session.collect()
-    summary = _session.totals.summary(sort_by, ascending)
-    if reset:
-        _session.totals = reports.Totals()
-    return reports.as_table(summary) if format == "table" else reports.as_json(summary)
+    return printable_lines(_core.profile_totals(format, sort_by, bool(ascending), bool(reset)))
 
 
 def profiler_set_config(mode: str = "symbolic", filename: str = "profile.json") -> None:
@@ -191,9 +93,7 @@ def custom_operator_scope(name: str) -> Iterator[None]:
     """Times a Python operator, and files the operators that it calls under its name."""
     start = _core.profiler_clock()
     yield
-    if _session.is_recording:
-        _session.add("span", _CUSTOM, f"{name}::pure_python", start, _core.profiler_clock() - start)
-        _session.collect((name, start))
+    _core.profile_custom_operator(name, start)
 
 
 class Domain:
@@ -245,7 +145,7 @@ class Task(_Named):
         if self._start is None:
             raise MXNetError(f"{self.name!r} was stopped without being started")
         start, self._start = self._start, None
-        _session.add("span", self.domain.name, self.name, start, _core.profiler_clock() - start)
+        _core.profile_span(self.domain.name, self.name, start)
 
     def __enter__(self) -> Task:
         self.start()
@@ -278,7 +178,7 @@ class Counter(_Named):
     def set_value(self, value: int) -> None:
         """Records a new value."""
         self._value = int(value)
-        _session.add("counter", self.domain.name, self.name, _core.profiler_clock(), self._value)
+        _core.profile_count(self.domain.name, self.name, self._value)
 
     def increment(self, delta: int = 1) -> None:
         """Adds to the value."""
@@ -302,11 +202,4 @@ class Marker(_Named):
 
     def mark(self, scope: str = "process") -> None:
         """Records it now, for the "global", "process" or "thread" track."""
-        track = {"global": "g", "process": "p", "thread": "t", "task": "t", "marker": "t"}.get(
-            scope
-        )
-        if track is None:
-            raise MXNetValueError(
-                f"expected the scope 'global', 'process' or 'thread', got {scope!r}"
-            )
-        _session.add("marker", self.domain.name, self.name, _core.profiler_clock(), track)
+        _core.profile_marker(self.domain.name, self.name, scope)

@@ -1,0 +1,80 @@
+// Describing operators, calling them, and their gradients.
+#include "support.h"
+
+static void test_descriptions(void) {
+  uint32_t count = 0;
+  AtomicSymbolCreator* all = NULL;
+  const char *name, *doc, *count_key;
+  const char **names, **types, **notes;
+  SUCCEEDS(MXSymbolListAtomicSymbolCreators(&count, &all));
+  for (uint32_t left = count; left-- > 0;) {
+    SUCCEEDS(MXSymbolGetAtomicSymbolInfo(all[left], &name, &doc, &count, &names, &types, &notes,
+                                         &count_key, NULL));
+    EXPECT(op_named(name) == all[left]);
+  }
+  SUCCEEDS(MXSymbolGetAtomicSymbolInfo(op_named("concat"), &name, &doc, &count, &names, &types,
+                                       &notes, &count_key, NULL));
+  EXPECT(strcmp(name, "Concat") == 0 && strcmp(count_key, "num_args") == 0);
+  EXPECT(lists(names, count, STRINGS("data", "dim", "num_args")));
+  EXPECT(lists(types, count,
+               STRINGS("NDArray-or-Symbol[]", "int, optional, default='1'", "int, required")));
+  OpHandle op = NULL;
+  FAILS(NNGetOpHandle("absent", &op), "'absent'");
+}
+
+static void test_calls(void) {
+  NDArrayHandle x = vector(VALUES(1, 2));
+  EXPECT(holds(call("_set_value", NULL, STRINGS("src", "3"), x), VALUES(3, 3)));
+  EXPECT(holds(call("_ones", NULL, NULL, x), VALUES(1, 1)));
+  call("sgd_update", HANDLES(x, vector(VALUES(2, 4))), STRINGS("lr", "0.5"), x);
+  EXPECT(holds(x, VALUES(0, -1)));
+
+  int count = 1;
+  NDArrayHandle* outputs = HANDLES(vector(VALUES(5, 5, 5)));
+  FAILS(MXImperativeInvoke(op_named("exp"), 1, &x, &count, &outputs, 0, NULL, NULL), "(3,)");
+  EXPECT(holds(outputs[0], VALUES(5, 5, 5)));
+  outputs = NULL;
+  FAILS(MXImperativeInvoke(op_named("sum"), 1, &x, &count, &outputs, 1, STRINGS("axes"),
+                           STRINGS("0")),
+        "axes");
+}
+
+static void test_shape_modes(void) {
+  int previous = -1;
+  int rank = -1;
+  const int* shape = NULL;
+  for (int mode = 2; mode >= 0; mode -= 2) {
+    SUCCEEDS(MXSetIsNumpyShape(mode, &previous));
+    NDArrayHandle element = NULL;
+    SUCCEEDS(MXNDArrayAt(vector(VALUES(1)), 0, &element));
+    SUCCEEDS(MXNDArrayGetShapeEx(own(element), &rank, &shape));
+    EXPECT(previous == 2 - mode && rank == (mode == 0));
+  }
+}
+
+static void test_autograd(void) {
+  NDArrayHandle x = vector(VALUES(1, 2));
+  NDArrayHandle gradient = vector(VALUES(0, 0));
+  int previous = -1;
+  SUCCEEDS(MXAutogradMarkVariables(1, &x, (uint32_t[]){kWrite}, &gradient));
+  SUCCEEDS(MXAutogradSetIsRecording(1, &previous));
+  NDArrayHandle cube = call("_power_scalar", HANDLES(x), STRINGS("scalar", "3"), NULL);
+  NDArrayHandle* slopes = NULL;
+  int* kinds = NULL;
+  SUCCEEDS(MXAutogradBackwardEx(1, &cube, NULL, 1, &x, 1, 1, 1, &slopes, &kinds));
+  SUCCEEDS(MXAutogradSetIsRecording(previous, &previous));
+  EXPECT(holds(own(slopes[0]), VALUES(3, 12)) && kinds[0] == 0 && holds(gradient, VALUES(0, 0)));
+
+  SUCCEEDS(MXAutogradBackward(1, slopes, HANDLES(vector(VALUES(1, 10))), 0));
+  SUCCEEDS(MXNDArrayGetGrad(x, &gradient));
+  EXPECT(holds(own(gradient), VALUES(6, 120)));
+  SUCCEEDS(MXNDArrayGetGrad(cube, &gradient));
+  EXPECT(gradient == NULL);
+}
+
+void test_operators(void) {
+  test_descriptions();
+  test_calls();
+  test_shape_modes();
+  test_autograd();
+}
