@@ -47,7 +47,8 @@ void expect_decomposition(const std::function<ArrayList(Arrays)>& apply, Arrays 
 void check(const Extents& extents, DType dtype, float tolerance) {
   const auto [heads, m, n, key_width, value_width] = extents;
   SCOPED_TRACE(::testing::Message() << m << " queries, " << n << " keys");
-  const auto spread = [&](const Array& x) { return broadcast_to(x, {heads, m, n}); };
+  const Shape scores = {heads, m, n};
+  const auto spread = [&](const Array& x) { return broadcast_to(x, scores); };
   const Array positions = spread(arange(0, 1, n, DType::kFloat32, {}));
   const Array lengths = spread(abs(random_floats({heads, m, 1}, 4)) * n);
   const Array dropout = interleaved(heads, m, n, 5, dtype);
