@@ -21,7 +21,7 @@ void open_integer_products(Program& program);
 void fuse_epilogues(Program& program);
 // Makes integer kernels of the products, pooling and sums between `dequantize` and `quantize`.
 void fuse_quantization(Program& program);
-// Takes a large batch of images through runs of integer steps a few at a time.
+// Takes a large batch of images through runs of int8 or bfloat16 steps a few at a time.
 void split_batches(Program& program);
 // Follows channels through shuffles, splits and concatenations, and copies only those that a step
 // reads. A convolution takes them in any order, with its weight rearranged to match.

@@ -12,7 +12,7 @@ namespace glueball::spec {
 //   activation((product - center[channel]) * scale[channel] + bias[channel] + residual)
 // The channel is a matrix's column. The extra inputs follow the two operands, in the order scale,
 // bias, residual, slopes, center. Vectors are contiguous, and the residual has the output's layout.
-// A center and the two swishes are only for float32 on a CPU.
+// A center is only for float32 on a CPU, and the two swishes only for a CPU.
 struct Epilogue {
   enum class Activation : uint8_t {
     kNone,
