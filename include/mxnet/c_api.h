@@ -78,9 +78,8 @@ MXNET_DLL int MXEngineSetBulkSize(int bulk_size, int* prev_bulk_size);
 // A variable that is not set has a null value.
 MXNET_DLL int MXGetEnv(const char* name, const char** value);
 MXNET_DLL int MXSetEnv(const char* name, const char* value);
-// Both lists are empty.
+// The list is empty.
 MXNET_DLL int MXListFunctions(uint32_t* out_size, FunctionHandle** out_array);
-MXNET_DLL int MXNetFuncListGlobalNames(int* out_size, const char*** out_array);
 
 // ---- Arrays
 

@@ -89,6 +89,10 @@ Array reshaped_alias(const Array& x, const Shape& codes, bool reverse) {
   return alias(x, shape);
 }
 
+void give_part(NDArrayHandle* out, Array part) {
+  give_new<ArrayObject>(out, std::move(part), true);
+}
+
 SparseParts parts_of(const Array& array) {
   require(is_sparse(array), "expected a sparse array, got a dense {}", array);
   return sparse_parts(array, array.annotations().storage_kind);
@@ -111,7 +115,7 @@ void wait_for_array(NDArrayHandle handle) {
 // ---- Lifetime
 
 int MXNDArrayCreateNone(NDArrayHandle* out) {
-  return guarded(__func__, [&] { give_array(out, {}); });
+  return guarded(__func__, [&] { give_array(out, Array()); });
 }
 
 int MXNDArrayCreate(const uint32_t* shape, uint32_t ndim, int dev_type, int dev_id,
@@ -243,7 +247,7 @@ int MXNDArrayWaitAll() {
 int MXNDArraySlice64(NDArrayHandle handle, int64_t slice_begin, int64_t slice_end,
                      NDArrayHandle* out) {
   return guarded(__func__, [&] {
-    give_array(out, row_range(dense_array_of(handle), slice_begin, slice_end, false));
+    give_part(out, row_range(dense_array_of(handle), slice_begin, slice_end, false));
   });
 }
 
@@ -254,7 +258,7 @@ int MXNDArraySlice(NDArrayHandle handle, uint32_t slice_begin, uint32_t slice_en
 
 int MXNDArrayAt64(NDArrayHandle handle, int64_t idx, NDArrayHandle* out) {
   return guarded(__func__, [&] {
-    give_array(out, row_range(dense_array_of(handle), idx, std::min(idx, INT64_MAX - 1) + 1, true));
+    give_part(out, row_range(dense_array_of(handle), idx, std::min(idx, INT64_MAX - 1) + 1, true));
   });
 }
 
@@ -264,14 +268,14 @@ int MXNDArrayAt(NDArrayHandle handle, uint32_t idx, NDArrayHandle* out) {
 
 int MXNDArrayReshape(NDArrayHandle handle, int ndim, int* dims, NDArrayHandle* out) {
   return guarded(__func__, [&] {
-    give_array(out, reshaped_alias(dense_array_of(handle), to_shape(dims, ndim), false));
+    give_part(out, reshaped_alias(dense_array_of(handle), to_shape(dims, ndim), false));
   });
 }
 
 int MXNDArrayReshape64(NDArrayHandle handle, int ndim, dim_t* dims, bool reverse,
                        NDArrayHandle* out) {
   return guarded(__func__, [&] {
-    give_array(out, reshaped_alias(dense_array_of(handle), to_shape(dims, ndim), reverse));
+    give_part(out, reshaped_alias(dense_array_of(handle), to_shape(dims, ndim), reverse));
   });
 }
 

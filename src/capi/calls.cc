@@ -36,6 +36,9 @@ void Outputs::deliver(Arrays results, const int** storage_kinds) const {
           target.shape() == results[i].shape() || (target.size() == 1 && results[i].size() == 1),
           "expected an output of shape {}, got {}", results[i].shape(), target.shape());
       check_writable(target);
+      require(!given_[i]->is_part || !modes().recording || !is_tracked(results[i]),
+              "cannot write a recorded value to a part of an array, since no gradient could flow "
+              "back from the whole; compute a new array instead");
     }
     for (size_t i = 0; i < results.size(); ++i) {
       if (const Array target = given_[i]->array) {

@@ -421,6 +421,8 @@ int MXExecutorPrint(ExecutorHandle handle, const char** out_str) {
     thread_local std::string kept;
     const Turn<ExecutorObject> bound(handle);
     kept = listing_of(bound->symbol) + listing_of(bound->binder, bound->executor);
+    // Bindings find the megabytes by counting lines from the end. Scratch is among them here.
+    kept += "Total 0 TempSpace resource requested\n";
     *not_null(out_str, "out_str") = kept.c_str();
   });
 }

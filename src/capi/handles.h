@@ -73,9 +73,11 @@ class Turn {
 
 struct ArrayObject final : Object {
   static constexpr const char* kKind = "an array";
-  explicit ArrayObject(Array array = {}) : array(std::move(array)) {}
+  explicit ArrayObject(Array array, bool is_part = false)
+      : array(std::move(array)), is_part(is_part) {}
 
   Array array;        // null for a placeholder
+  bool is_part;       // an alias of another array, whose place on the tape a write cannot change
   Array shared_copy;  // whose descriptor has been given out
 };
 

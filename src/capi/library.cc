@@ -129,10 +129,3 @@ int MXListFunctions(uint32_t* out_size, FunctionHandle** out_array) {
     *not_null(out_array, "out_array") = nullptr;
   });
 }
-
-int MXNetFuncListGlobalNames(int* out_size, const char*** out_array) {
-  return guarded(__func__, [&] {
-    *not_null(out_size, "out_size") = 0;
-    *not_null(out_array, "out_array") = nullptr;
-  });
-}

@@ -11,7 +11,7 @@ from mxnet.base import _LIB, SymbolHandle, c_str, c_str_array, check_call, mx_ui
 
 
 def test_every_declared_function_is_exported():
-    headers = [*Path(__file__).parents[2].glob("include/*/c_*api.h")]
+    headers = [*Path(__file__).parents[2].glob("include/**/c_*api.h")]
     names = re.findall(r"_DLL [^(\n]*\b((?:MX|NN)\w+)\(", "".join(map(Path.read_text, headers)))
     assert len(names) > 280 and [name for name in names if not hasattr(_LIB, name)] == []
 

@@ -1,4 +1,6 @@
 // Describing operators, calling them, and their gradients.
+#include <mxnet/runtime/c_runtime_api.h>
+
 #include "support.h"
 
 static void test_descriptions(void) {
@@ -59,6 +61,12 @@ static void test_autograd(void) {
   SUCCEEDS(MXAutogradMarkVariables(1, &x, (uint32_t[]){kWrite}, &gradient));
   SUCCEEDS(MXAutogradSetIsRecording(1, &previous));
   NDArrayHandle cube = call("_power_scalar", HANDLES(x), STRINGS("scalar", "3"), NULL);
+  NDArrayHandle row = NULL;
+  NDArrayHandle* targets = &row;
+  SUCCEEDS(MXNDArrayAt(matrix(1, VALUES(0, 0)), 0, &row));
+  FAILS(MXImperativeInvoke(op_named("_copyto"), 1, &cube, &(int){1}, &targets, 0, NULL, NULL),
+        "a part of an array");
+  own(row);
   NDArrayHandle* slopes = NULL;
   int* kinds = NULL;
   SUCCEEDS(MXAutogradBackwardEx(1, &cube, NULL, 1, &x, 1, 1, 1, &slopes, &kinds));
@@ -72,7 +80,27 @@ static void test_autograd(void) {
   EXPECT(gradient == NULL);
 }
 
+static void test_packed_functions(void) {
+  MXNetFunctionHandle tuple = NULL;
+  MXNetFunctionHandle zeros = NULL;
+  SUCCEEDS(MXNetFuncGetGlobal("_ADT", &tuple));
+  SUCCEEDS(MXNetFuncGetGlobal("_npi.zeros", &zeros));
+  MXNetValue values[3] = {{1}, {2}, {0}};
+  int codes[3] = {0, 0, 4};
+  MXNetValue result;
+  int code = 0;
+  SUCCEEDS(MXNetFuncCall(tuple, values, codes, 2, &values[0], &codes[0]));
+  FAILS(MXNetFuncCall(zeros, values, codes, 3, &result, &code), "type code 11");
+  codes[1] = 4;
+  SUCCEEDS(MXNetFuncCall(zeros, values, codes, 3, &result, &code));
+  EXPECT(code == 14 && holds(own(result.v_handle), VALUES(0, 0)));
+  SUCCEEDS(MXNetObjectFree(values[0].v_handle));
+  SUCCEEDS(MXNetFuncFree(tuple));
+  SUCCEEDS(MXNetFuncFree(zeros));
+}
+
 void test_operators(void) {
+  test_packed_functions();
   test_descriptions();
   test_calls();
   test_shape_modes();
