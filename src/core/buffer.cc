@@ -133,7 +133,19 @@ void Buffer::note_packed_use() {
 
 void Buffer::lend() const {
   const BufferLock lock(this);
-  restore();
+  if (presence_ == Presence::kShed) {
+    restore();
+    // The reader may never use the packed copies, as when it casts a whole model. So they go, pages
+    // and all, and the elements are still held once.
+    extras_->spare.reset();
+    for (const Extras::PackedCopy& copy : extras_->packed_copies) {
+      Buffer& packed = *copy.buffer;
+      if (packed.is_shared() || !may_shed(packed, device_)) continue;
+      drop_host_pages(packed.data_, packed.bytes_);
+      packed.presence_ = Presence::kShed;
+    }
+    extras_->packed_copies.clear();
+  }
   presence_ = Presence::kLent;
 }
 

@@ -4,6 +4,7 @@
 #include "core/axes.h"
 #include "core/check.h"
 #include "core/launch.h"
+#include "plan/cast_weights.h"
 #include "plan/homes.h"
 #include "plan/plan.h"
 
@@ -66,6 +67,18 @@ class Builder {
     return value.index < std::ssize(program_.is_constant) && program_.is_constant[value.index];
   }
 
+  const Graph::Node* weight_cast(const Graph::Node& node) const {
+    const Graph::Node* cast = weight_cast_of(graph_, node);
+    return cast != nullptr && stage(*cast) == Stage::kPrologue ? cast : nullptr;
+  }
+
+  // What its step is given.
+  ValueIds operands_of(const Graph::Node& node) const {
+    ValueIds operands = node.inputs;
+    if (const Graph::Node* cast = weight_cast(node)) operands[kWeightInput] = cast->inputs[0];
+    return operands;
+  }
+
   void check_sizes() const {
     for (const Graph::Value& value : graph_.values) check_not_endless(value.layout);
   }
@@ -74,7 +87,7 @@ class Builder {
     for (const Stage wanted : {Stage::kForward, Stage::kBackward}) {
       for (const Graph::Node& node : graph_.nodes) {
         if (stage(node) != wanted || node.primitive->is_view()) continue;
-        for (const ValueId input : node.inputs) {
+        for (const ValueId input : operands_of(node)) {
           root(input).last_step = static_cast<int>(steps_.size());
           root(input).is_read = true;
         }
@@ -167,6 +180,10 @@ class Builder {
     for (int position = 0; position < std::ssize(steps_); ++position) {
       Step& step = steps_[position];
       if (!homes_.is_idle(*step.node)) step.kernel = prepare(*step.node);
+      if (const Graph::Node* cast = weight_cast(*step.node); cast != nullptr && step.kernel) {
+        step.kernel = with_weight_cast(std::move(step.kernel), prepare(*cast),
+                                       layout(cast->outputs[0]).bytes());
+      }
       if (step.kernel && step.kernel->scratch_bytes() != 0) {
         step.scratch_block = add_block(step.kernel->scratch_bytes(), position, position);
       }
@@ -202,7 +219,8 @@ class Builder {
       const Graph::Node& node = *step.node;
       Plan::Direction& target = direction(stage(node));
       const size_t first_input = target.addresses.size();
-      for (const ValueIds* ids : {&node.inputs, &node.outputs}) {
+      const ValueIds operands = operands_of(node);
+      for (const ValueIds* ids : {&operands, &node.outputs}) {
         for (const ValueId id : *ids) {
           target.addresses.push_back(address(id));
           target.elements += layout(id).size();
@@ -214,7 +232,7 @@ class Builder {
         Plan::Address& input = target.addresses[first_input + packing.input];
         target.packed_inputs.push_back({step.kernel.get(),
                                         &packing,
-                                        {input, layout(node.inputs[packing.input])},
+                                        {input, layout(operands[packing.input])},
                                         plan_.base_count_});
         input = {plan_.base_count_++, 0};
       }

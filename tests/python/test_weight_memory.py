@@ -10,7 +10,7 @@ import pytest
 
 import mxnet as mx
 from mxnet import _core, autograd
-from mxnet.contrib import quantization
+from mxnet.contrib import amp, quantization
 from mxnet.gluon import nn
 
 ENOUGH_CALLS = 10  # for a weight that did not come from a file
@@ -123,6 +123,8 @@ def test_a_weight_that_was_read_goes_again_after_more_calls(tmp_path):
     net(x)
     once = bytes_kept()
     net.weight.data().asnumpy()
+    assert bytes_kept() <= once  # since the packed copy has gone
+    net(x)
     assert bytes_kept() >= once + weight.nbytes
     for _ in range(4 * ENOUGH_CALLS):
         net(x)
@@ -152,6 +154,34 @@ def test_narrow_weights_are_kept_once_too(name, dtype, tmp_path):
     assert bytes_kept() - before < 0.5 * weight.size * (1 if dtype == "int8" else 2)
     net.save_parameters(str(tmp_path / "after"))
     assert (tmp_path / "after").read_bytes() == (tmp_path / "before").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["dense", "pointwise", "winograd_few_tiles"])
+def test_mixed_precision_adds_only_a_packed_copy_to_a_float32_weight(name, tmp_path):
+    if "avx512_bf16" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("other processors widen it")
+    net, x, weight = loaded(name, tmp_path)
+    net.hybridize()
+    expected = net(x).asnumpy()
+    before = bytes_kept()
+    mixed = amp.convert_hybrid_block(net, "bfloat16")
+    mixed.hybridize()
+    result = mixed(x).asnumpy()
+    assert bytes_kept() - before < (1.1 if "winograd" in name else 0.7) * weight.nbytes
+    np.testing.assert_allclose(result, expected, atol=0.03 * abs(expected).max())
+    assert same_bits(net(x), expected)
+    assert same_bits(net.weight.data(), weight)
+
+
+def test_mixed_precision_follows_a_write_to_the_float32_weight(tmp_path):
+    net, x, _ = loaded("winograd_few_tiles", tmp_path)
+    net.hybridize()
+    net(x)
+    mixed = amp.convert_hybrid_block(net, "bfloat16")
+    mixed.hybridize()
+    result = mixed(x).asnumpy()
+    mixed.collect_params()[net.weight.name].data()[:] *= 2
+    assert same_bits(mixed(x), 2 * result)
 
 
 def test_threads_read_a_weight_while_others_serve(tmp_path):
