@@ -21,8 +21,6 @@ void open_integer_products(Program& program);
 void fuse_epilogues(Program& program);
 // Makes integer kernels of the products, pooling and sums between `dequantize` and `quantize`.
 void fuse_quantization(Program& program);
-// Takes a large batch of images through runs of int8 or bfloat16 steps a few at a time.
-void split_batches(Program& program);
 // Follows channels through shuffles, splits and concatenations, and copies only those that a step
 // reads. A convolution takes them in any order, with its weight rearranged to match.
 void fold_shuffles(Program& program);
@@ -35,6 +33,8 @@ void fuse_casts(Program& program);
 // Joins chains of convolutions, maxima and elementwise steps, so that the images between are not
 // stored.
 void run_depth_first(Program& program);
+// Takes a large batch of images through runs of other int8 or bfloat16 steps a few at a time.
+void split_batches(Program& program);
 
 inline void optimize(Program& program) {
   find_coded_weights(program);
@@ -44,12 +44,12 @@ inline void optimize(Program& program) {
   open_integer_products(program);
   fuse_epilogues(program);
   fuse_quantization(program);
-  split_batches(program);
   fold_shuffles(program);
   fold_channel_scales(program);
   fuse_maps(program);
   fuse_casts(program);
   run_depth_first(program);
+  split_batches(program);
 }
 
 }  // namespace glueball::plan

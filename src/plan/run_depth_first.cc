@@ -6,6 +6,7 @@
 #include "core/axes.h"
 #include "core/gaps.h"
 #include "core/specs/depth_first.h"
+#include "core/specs/quantization.h"
 #include "core/specs/reduce.h"
 #include "core/thread_pool.h"
 #include "plan/passes.h"
@@ -22,7 +23,7 @@ template <>
 struct Rules<spec::DepthFirst> {
   static void infer(const spec::DepthFirst& spec, Arrays /*inputs*/, Layouts& outputs) {
     const Shape& shape = spec.stages.back().shape;
-    outputs.push_back(Layout::channels_last(shape, DType::kFloat32));
+    outputs.push_back(Layout::channels_last(shape, spec.stages.back().dtype));
     if (spec.gives_sums) {
       outputs.push_back(Layout::row_major({shape[0], shape[1], 1, 1}, DType::kFloat32));
     }
@@ -52,6 +53,7 @@ struct Link {
   ChainStage stage;
   ValueIds operands;
   bool spares_copy = false;  // of its image, to channels-last
+  bool is_narrow = false;
 
   bool mixes_channels() const { return stage.kind <= Kind::kPointwise; }
   double elements() const { return static_cast<double>(element_count(stage.shape)); }
@@ -63,8 +65,9 @@ class LinkFinder {
 
   std::optional<Link> link_of(const Node& node) const {
     const Layout& output = layout(node.outputs[0]);
+    const bool is_narrow = is_narrow_convolution(node);
     const auto is_usable = [&](ValueId value) {
-      return layout(value).dtype == DType::kFloat32 && layout(value).size() > 0;
+      return (is_narrow || layout(value).dtype == DType::kFloat32) && layout(value).size() > 0;
     };
     if (node.outputs.size() != 1 || output.rank() != 4 || !output.is_channels_last() ||
         rewriter_.stage(node) == Stage::kPrologue || !is_usable(node.outputs[0]) ||
@@ -73,7 +76,9 @@ class LinkFinder {
     }
     std::optional<Link> link = as_link(node);
     if (!link) return std::nullopt;
+    link->is_narrow = is_narrow;
     link->stage.shape = output.shape;
+    link->stage.dtype = output.dtype;
     link->stage.operand_count = link->operands.size();
     const bool has_kernel =
         rewriter_.has_kernel(spec::DepthFirst{{link->stage}}, {link->image}, node.outputs[0]);
@@ -83,9 +88,21 @@ class LinkFinder {
  private:
   const Layout& layout(ValueId value) const { return rewriter_.layout(value); }
 
+  bool is_narrow_convolution(const Node& node) const {
+    if (node.primitive->as<spec::IntegerConvolution>() != nullptr) {
+      return layout(node.inputs[1]).dtype == DType::kInt8 &&
+             layout(node.outputs[0]).dtype != DType::kInt32;
+    }
+    return node.primitive->as<spec::Convolution>() != nullptr &&
+           layout(node.inputs[0]).dtype == DType::kBFloat16;
+  }
+
   std::optional<Link> as_link(const Node& node) const {
     const Primitive& primitive = *node.primitive;
     if (const auto* spec = primitive.as<spec::Convolution>()) return convolution(node, *spec);
+    if (const auto* spec = primitive.as<spec::IntegerConvolution>()) {
+      return convolution(node, {spec->geometry, spec->requantization.epilogue});
+    }
     if (const auto* spec = primitive.as<spec::FusedMap>()) return map(node, *spec);
     if (const auto* spec = primitive.as<spec::Map>()) return map(node, as_fused(*spec));
     const auto* pool = primitive.as<spec::Pool>();
@@ -121,6 +138,7 @@ class LinkFinder {
     const Node* copy = rewriter_.producer(link.image);
     if (copy != nullptr && copy->primitive->as<CopyAs>() != nullptr &&
         rewriter_.sole_reader(link.image) != nullptr &&
+        layout(link.image).dtype == DType::kFloat32 &&
         layout(copy->inputs[0]) == Layout::row_major(layout(link.image).shape, DType::kFloat32)) {
       link.image = copy->inputs[0];
       link.spares_copy = true;
@@ -178,7 +196,8 @@ class Estimator {
       const auto line = static_cast<double>(stage.shape[1] * stage.shape[3]);
       loss += time_of_element(**link) *
               (borders * static_cast<double>(shared_lines) * line + idleness * (*link)->elements());
-      ring_bytes += static_cast<double>(held_lines) * line * sizeof(float);
+      ring_bytes +=
+          static_cast<double>(held_lines) * line * static_cast<double>(size_of(stage.dtype));
       if (stage.kind == Kind::kMap) continue;
       const int64_t stride = stage.convolution.geometry.stride[0];
       shared_lines = std::max<int64_t>(0, (shared_lines - 1) * stride + stage.window[0]);
@@ -201,7 +220,7 @@ class Estimator {
     const auto keeps_channels = [](const Link* link) {
       return link->stage.kind == Kind::kSliding || link->stage.kind == Kind::kMaximum;
     };
-    const bool fits = chain[0]->stage.kind == Kind::kPointwise &&
+    const bool fits = !chain[0]->is_narrow && chain[0]->stage.kind == Kind::kPointwise &&
                       std::all_of(chain.begin() + 1, chain.end(), keeps_channels) &&
                       rewriter_.layout(chain[0]->image).bytes() <= kMostImageBytes &&
                       chain[0]->stage.shape[1] >= kLeastChannels * threads_;
@@ -219,17 +238,15 @@ class Estimator {
   }
 
   // What it costs to pass an image on through memory, which is less while it stays in the caches.
-  double time_to_pass(double elements) const {
-    constexpr double kCachedElements = 64 << 10;  // for each thread
-    return elements * (elements > kCachedElements * static_cast<double>(threads_) ? 20 : 8);
+  double time_to_pass(ValueId image) const {
+    constexpr size_t kCachedBytes = 256 << 10;  // for each thread
+    const Layout& layout = rewriter_.layout(image);
+    return static_cast<double>(layout.size()) * (layout.bytes() > kCachedBytes * threads_ ? 20 : 8);
   }
 
   double saving(Chain chain) const {
-    double time = 0;
-    if (chain[0]->spares_copy) {
-      time = time_to_pass(static_cast<double>(rewriter_.layout(chain[0]->image).size()));
-    }
-    for (const Link* link : chain.first(chain.size() - 1)) time += time_to_pass(link->elements());
+    double time = chain[0]->spares_copy ? time_to_pass(chain[0]->image) : 0;
+    for (const Link* link : chain.subspan(1)) time += time_to_pass(link->image);
     return time;
   }
 
@@ -279,8 +296,9 @@ class Chainer {
       return nullptr;
     }
     const Choice* choice = choice_at(*maker);
-    return choice != nullptr && !choice->link.stage.convolution.epilogue.has_residual ? choice
-                                                                                      : nullptr;
+    const bool goes_on = choice != nullptr && choice->link.is_narrow == link.is_narrow &&
+                         !choice->link.stage.convolution.epilogue.has_residual;
+    return goes_on ? choice : nullptr;
   }
 
   void choose(Link link) {
@@ -323,7 +341,7 @@ class Chainer {
     }
     const Choice* choice = choice_at(node);
     if (choice == nullptr || choice->chain.empty()) return false;
-    const Node* summing = summing_reader(node);
+    const Node* summing = choice->link.is_narrow ? nullptr : summing_reader(node);
     spec::DepthFirst spec{{}, choice->divides_channels, summing != nullptr};
     ValueIds inputs{choice->chain[0]->image};
     for (const Link* link : choice->chain) {
@@ -344,7 +362,10 @@ class Chainer {
 }  // namespace
 
 void run_depth_first(Program& program) {
-  if (has_node<spec::Convolution>(program.graph)) Chainer(program).run();
+  const Graph& graph = program.graph;
+  if (has_node<spec::Convolution>(graph) || has_node<spec::IntegerConvolution>(graph)) {
+    Chainer(program).run();
+  }
 }
 
 }  // namespace plan

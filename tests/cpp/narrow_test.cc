@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/element_types.h"
 #include "core/thread_pool.h"
+#include "cpu/products/narrow/algorithms.h"
 #include "cpu/products/narrow/instructions.h"
 #include "glueball/compiled_function.h"
 #include "primitives/copies.h"
@@ -608,6 +609,52 @@ TEST(BFloat16, StepsThatWereWidenedJoinTheProduct) {
   // A result that stays float32 is not rounded again.
   expect_plan([&](Arrays in) -> ArrayList { return {normalized(in)}; }, inputs,
               {"convolution", "fused_map(multiply_add)"}, 0);
+}
+
+// Inverted residuals after a stem, and the same with every image returned, which rules chains out.
+TEST(NarrowChains, GiveTheBitsOfTheirSteps) {
+  struct Link {
+    Shape weight;
+    int64_t stride;
+    DType codes;
+  };
+  const std::vector<Link> links = {{{21, 3, 3, 3}, 2, kUnsigned},  {{83, 21, 1, 1}, 1, kSigned},
+                                   {{83, 1, 5, 5}, 2, kUnsigned},  {{20, 83, 1, 1}, 1, kSigned},
+                                   {{70, 20, 1, 1}, 1, kUnsigned}, {{70, 1, 3, 3}, 1, kUnsigned},
+                                   {{20, 70, 1, 1}, 1, kSigned}};
+  for (const bool has_codes : {true, false}) {
+    ArrayList inputs = {random_floats({3, 3, 117, 70}, 1)};
+    for (const Link& link : links) {
+      inputs.push_back(as_parameter(has_codes ? random_codes(link.weight, kSigned, inputs.size())
+                                              : random_halves(link.weight, inputs.size())));
+    }
+    const auto all_images = [&](Arrays in) {
+      ArrayList images = {has_codes ? quantize(in[0], number(50), kSigned) : cast(in[0], kBrain)};
+      const auto value = [&](const Array& x) { return has_codes ? real(x) : x; };
+      for (const Link& link : links) {
+        const Array& weight = in[images.size()];
+        const int64_t padding = link.weight[2] / 2;
+        Array y = convolution(value(images.back()),
+                              has_codes ? dequantize(weight, number(0.003)) : weight,
+                              {{link.stride, link.stride},
+                               {padding, padding},
+                               {1, 1},
+                               images.back().extent(1) / link.weight[1]});
+        if (&link == &links.back()) y = y + value(images[4]);
+        if (link.codes == kUnsigned) y = relu(y);
+        images.push_back(has_codes ? quantize(y, number(50), link.codes) : y);
+      }
+      return images;
+    };
+    const auto last_image = [&](Arrays in) -> ArrayList { return {all_images(in).back()}; };
+    on_every_route([&] {
+      const CompiledFunction chained(last_image);
+      expect_within(chained(inputs)[0], CompiledFunction(all_images)(inputs).back(), 0);
+      if (cpu::has_dot_depthwise(has_codes ? kSigned : kBrain)) {
+        EXPECT_NE(chained.describe().find("depth_first"), std::string::npos) << chained.describe();
+      }
+    });
+  }
 }
 
 TEST(BFloat16, AMatrixProductTakesAndGivesFloat32) {

@@ -65,7 +65,7 @@ class DepthFirstKernel final : public Kernel, public TakesGaps {
 
   std::span<const Packing> packings() const override { return packings_; }
   void pack(const Packing& packing, const void* input, void* packed) const override {
-    stage_of(packing).pack(static_cast<const float*>(input), static_cast<float*>(packed));
+    stage_of(packing).pack(input, packed);
   }
 
   Placement placement(const Packing& packing) const override {
@@ -79,7 +79,7 @@ class DepthFirstKernel final : public Kernel, public TakesGaps {
     for (const Link& link : links_) {
       if (!link.packed_in_scratch) continue;
       float* packed = scratch + *link.packed_in_scratch;
-      link.stage->pack(given.input<float>(link.packing->input), packed);
+      link.stage->pack(given.inputs[link.packing->input], packed);
       inputs[link.packing->input] = packed;
     }
     const KernelArguments arguments{inputs.data(), given.outputs, scratch};
@@ -135,7 +135,7 @@ class DepthFirstKernel final : public Kernel, public TakesGaps {
 
   void lay_out_lines(const spec::DepthFirst& spec, const KernelRequest& request) {
     const auto whole = [](const Layout& image) {
-      return LineStore{image.shape, image.shape[1] + gap_of(image).value_or(0)};
+      return LineStore{image.shape, image.dtype, image.shape[1] + gap_of(image).value_or(0)};
     };
     stores_.push_back(whole(request.input(0)));
     for (const Stage& stage : spec.stages) {
@@ -146,8 +146,11 @@ class DepthFirstKernel final : public Kernel, public TakesGaps {
                 geometry.padding[0]};
       }
       constexpr int64_t kLongPixel = 256;  // from which whole multiples crowd the cache's sets
-      const int64_t floats = round_up(parts_ > 1 ? part_ : stage.shape[1], kLineFloats);
-      stores_.push_back({stage.shape, floats < kLongPixel ? floats : staggered(floats), 0, true});
+      const auto in_float = static_cast<int64_t>(sizeof(float) / size_of(stage.dtype));
+      const int64_t floats =
+          round_up(divide_up(parts_ > 1 ? part_ : stage.shape[1], in_float), kLineFloats);
+      stores_.push_back({stage.shape, stage.dtype,
+                         in_float * (floats < kLongPixel ? floats : staggered(floats)), 0, true});
     }
     stores_.back() = whole(request.output());
     stores_.back().most_lines = divide_up(shape_[2], bands_);
@@ -156,7 +159,9 @@ class DepthFirstKernel final : public Kernel, public TakesGaps {
       const LineStore& target = stores_[i + 1];
       stores_[i].most_lines =
           std::min(down.input, (target.most_lines - 1) * down.stride + down.window);
-      if (target.is_ring) links_[i].ring = own_.reserve(target.most_lines * target.line_floats());
+      if (!target.is_ring) continue;
+      const int64_t bytes = target.bytes_of(target.most_lines * target.line_elements());
+      links_[i].ring = own_.reserve(bytes / static_cast<int64_t>(sizeof(float)));
     }
   }
 
@@ -175,14 +180,14 @@ class DepthFirstKernel final : public Kernel, public TakesGaps {
       held = links_[i].needs(held);
     }
 
-    const auto first_of = [image](const LineStore& store) {
-      return image * store.shape[2] * store.line_floats();
-    };
     const LineStore& result = stores_.back();
-    float* output = arguments.output<float>() + first_of(result) + channel;
-    const float* source = arguments.input<float>(0) + first_of(stores_[0]);
+    std::byte* output =
+        arguments.output<std::byte>() + result.bytes_of(image * result.image_elements() + channel);
+    const std::byte* source =
+        arguments.input<std::byte>(0) + stores_[0].bytes_of(image * stores_[0].image_elements());
     for (size_t i = 0; i < links_.size(); ++i) {
-      float* target = stores_[i + 1].is_ring ? own + links_[i].ring : output;
+      std::byte* target =
+          stores_[i + 1].is_ring ? reinterpret_cast<std::byte*>(own + links_[i].ring) : output;
       if (missing[i].size() > 0) {
         links_[i].stage->make({image, missing[i], channel,
                                parts_ > 1 ? channels : stores_[i + 1].shape[1], source, target,
@@ -191,8 +196,8 @@ class DepthFirstKernel final : public Kernel, public TakesGaps {
       source = target;
     }
     if (band_sums_) {
-      sum_pixels_(output + result.offset_of(band(index).begin), band(index).size() * shape_[3],
-                  result.pitch, channels,
+      sum_pixels_(reinterpret_cast<const float*>(output) + result.offset_of(band(index).begin),
+                  band(index).size() * shape_[3], result.pitch, channels,
                   static_cast<float*>(arguments.scratch) + *band_sums_ +
                       (image * bands_ + index) * sum_floats() + channel);
     }
@@ -224,11 +229,10 @@ std::unique_ptr<Kernel> prepare(const spec::DepthFirst& spec, const KernelReques
 }
 
 bool supports(const spec::DepthFirst& spec, const KernelRequest& request) {
-  const Shape* source = &request.input(0).shape;
-  return float32_only(request) &&
-         std::all_of(spec.stages.begin(), spec.stages.end(), [&](const Stage& stage) {
-           return LineStage::supports(stage, *std::exchange(source, &stage.shape));
-         });
+  LineStore source{request.input(0).shape, request.input(0).dtype};
+  return std::all_of(spec.stages.begin(), spec.stages.end(), [&](const Stage& stage) {
+    return LineStage::supports(stage, std::exchange(source, {stage.shape, stage.dtype}));
+  });
 }
 
 const Registration<spec::DepthFirst> kDepthFirst(prepare, supports);

@@ -1,6 +1,7 @@
 #include "cpu/products/line_stages.h"
 
 #include "core/check.h"
+#include "cpu/products/narrow/stages.h"
 #include "cpu/products/placement.h"
 #include "cpu/products/window_lines.h"
 
@@ -10,32 +11,17 @@ namespace {
 using Stage = spec::DepthFirst::Stage;
 using Kind = Stage::Kind;
 
-// A maximum has the geometry of a depthwise convolution.
-ConvolutionProblem problem_of(const Stage& stage, const Shape& source) {
-  const spec::ConvolutionGeometry& geometry = stage.convolution.geometry;
-  ConvolutionProblem problem =
-      make_problem(ConvolutionPass::kForward, geometry, source,
-                   {stage.shape[1], source[1] / geometry.groups, stage.window[0], stage.window[1]});
-  problem.axes[1].output = stage.shape[2];
-  problem.axes[2].output = stage.shape[3];
-  problem.epilogue = stage.convolution.epilogue;
-  return problem;
-}
-
 class ConvolutionStage : public LineStage {
  protected:
   explicit ConvolutionStage(const Setting& setting)
-      : problem_(problem_of(setting.spec, setting.source.shape)),
+      : problem_(problem_of(setting)),
         source_(setting.source),
         target_(setting.target),
-        weight_input_(setting.first_operand) {
-    problem_.input_gap = source_.pitch - problem_.channels;
-    problem_.output_gap = target_.pitch - problem_.filters;
-  }
+        weight_input_(setting.first_operand) {}
 
   // For the part of the piece's target that starts at `offset`, with the piece's first channel.
   FloatEpilogue epilogue_of(const Piece& piece, int64_t offset) const {
-    const int64_t image = piece.image * target_.shape[2] * target_.line_floats();
+    const int64_t image = piece.image * target_.image_elements();
     return FloatEpilogue::of(problem_.epilogue, piece.arguments, weight_input_ + 1)
         .at(piece.channel, image + piece.channel + offset);
   }
@@ -77,8 +63,9 @@ class ProductStage : public ConvolutionStage {
     return Packing{weight_input_, depth_ * round_up(problem_.filters, width_) * sizeof(float),
                    text("filters in panels of {}", width_)};
   }
-  void pack(const float* weight, float* packed) const final {
-    kernels_.pack({weight, 1, depth_}, depth_, problem_.filters, width_, packed, depth_ * width_);
+  void pack(const void* weight, void* packed) const final {
+    kernels_.pack({static_cast<const float*>(weight), 1, depth_}, depth_, problem_.filters, width_,
+                  static_cast<float*>(packed), depth_ * width_);
   }
   Placement placement() const final {
     return {panel_places(problem_.filters, width_, depth_ * width_),
@@ -108,7 +95,7 @@ class ProductStage : public ConvolutionStage {
       block.columns = std::min(width_, piece.channels - done);
       block.b = piece.arguments.input<float>(weight_input_) + filter * depth_;
       block.upcoming = filter + width_ < problem_.filters ? block.b + width_ * depth_ : nullptr;
-      block.c = piece.target + base + done;
+      block.c = piece.target_floats() + base + done;
       block.epilogue = epilogue.at(done, done);
       kernels_.multiply(block);
     }
@@ -128,7 +115,7 @@ class PointwiseStage final : public ProductStage {
 
   void make(const Piece& piece) const override {
     const auto [base, rows] = source_pixels_.from(piece.lines.begin);
-    multiply(piece, piece.source + base, rows, depths_.data());
+    multiply(piece, piece.source_floats() + base, rows, depths_.data());
   }
 
  private:
@@ -207,20 +194,23 @@ class WindowStage final : public ConvolutionStage {
     return Packing{weight_input_, window_.weight_floats() * sizeof(float),
                    text("sliding, {} lanes", tile_kernels().lanes)};
   }
-  void pack(const float* weight, float* packed) const override { window_.pack(weight, packed); }
+  void pack(const void* weight, void* packed) const override {
+    window_.pack(static_cast<const float*>(weight), static_cast<float*>(packed));
+  }
 
   void make(const Piece& piece) const override {
     for (int64_t y = piece.lines.begin; y < piece.lines.end; ++y) {
-      const WindowLine line = window_.line(
-          y, piece.channels, [&](int64_t row) { return piece.source + source_.offset_of(row); });
+      const WindowLine line = window_.line(y, piece.channels, [&](int64_t row) {
+        return piece.source_floats() + source_.offset_of(row);
+      });
       const int64_t offset = target_.offset_of(y);
       if (is_maximum_) {
-        window_.loops().maximize(line, piece.target + offset);
+        window_.loops().maximize(line, piece.target_floats() + offset);
         continue;
       }
       const float* weight = piece.arguments.input<float>(weight_input_);
       window_.loops().convolve(line, weight + window_.weight_offset(piece.channel),
-                               epilogue_of(piece, offset), piece.target + offset);
+                               epilogue_of(piece, offset), piece.target_floats() + offset);
     }
   }
 
@@ -266,8 +256,8 @@ class MapStage final : public LineStage {
         inputs[i < image_input_ ? i : i + 1] = piece.arguments.input<float>(first_operand_ + i) +
                                                piece.image * steps_[i].image + y * steps_[i].line;
       }
-      inputs[image_input_] = piece.source + source_.offset_of(y);
-      void* output = piece.target + target_.offset_of(y);
+      inputs[image_input_] = piece.source_floats() + source_.offset_of(y);
+      void* output = piece.target_floats() + target_.offset_of(y);
       kernel_->run({inputs.data(), &output, piece.scratch});
     }
   }
@@ -288,14 +278,34 @@ class MapStage final : public LineStage {
 
 }  // namespace
 
-bool LineStage::supports(const Stage& spec, const Shape& source) {
-  if (spec.kind == Kind::kSliding) return SlidingWindow::suits(problem_of(spec, source));
+ConvolutionProblem problem_of(const Stage& stage, const Shape& source) {
+  const spec::ConvolutionGeometry& geometry = stage.convolution.geometry;
+  ConvolutionProblem problem =
+      make_problem(ConvolutionPass::kForward, geometry, source,
+                   {stage.shape[1], source[1] / geometry.groups, stage.window[0], stage.window[1]});
+  problem.axes[1].output = stage.shape[2];
+  problem.axes[2].output = stage.shape[3];
+  problem.epilogue = stage.convolution.epilogue;
+  return problem;
+}
+
+ConvolutionProblem problem_of(const LineStage::Setting& setting) {
+  ConvolutionProblem problem = problem_of(setting.spec, setting.source.shape);
+  problem.input_gap = setting.source.pitch - problem.channels;
+  problem.output_gap = setting.target.pitch - problem.filters;
+  return problem;
+}
+
+bool LineStage::supports(const Stage& spec, const LineStore& source) {
+  if (source.dtype != DType::kFloat32) return has_narrow_stage(spec, source);
+  if (spec.kind == Kind::kSliding) return SlidingWindow::suits(problem_of(spec, source.shape));
   return spec.kind != Kind::kMaximum ||
          (spec.window[0] <= WindowLine::kMostRows &&
           window_loops(spec.window[1], spec.convolution.geometry.stride[1], false).maximize);
 }
 
 std::unique_ptr<LineStage> LineStage::create(const Setting& setting) {
+  if (setting.source.dtype != DType::kFloat32) return narrow_stage(setting);
   switch (setting.spec.kind) {
     case Kind::kStem:
       return std::make_unique<StemStage>(setting);

@@ -13,13 +13,18 @@ namespace glueball::cpu {
 // other, each thread keeps the latest lines in a ring.
 struct LineStore {
   Shape shape;
-  int64_t pitch = 0;       // between pixels
+  DType dtype = DType::kFloat32;
+  int64_t pitch = 0;       // between pixels, in elements
   int64_t most_lines = 0;  // that are needed at once
   bool is_ring = false;
 
-  int64_t line_floats() const { return shape[3] * pitch; }
+  int64_t bytes_of(int64_t elements) const {
+    return elements * static_cast<int64_t>(size_of(dtype));
+  }
+  int64_t line_elements() const { return shape[3] * pitch; }
+  int64_t image_elements() const { return shape[2] * line_elements(); }
   int64_t offset_of(int64_t line) const {
-    return (is_ring ? line % most_lines : line) * line_floats();
+    return (is_ring ? line % most_lines : line) * line_elements();
   }
 };
 
@@ -46,13 +51,16 @@ class LineStage {
     LineRange lines;
     int64_t channel;
     int64_t channels;
-    const float* source;
-    float* target;
+    const std::byte* source;
+    std::byte* target;
     const KernelArguments& arguments;  // with packed weights
     float* scratch;                    // the thread's own
+
+    const float* source_floats() const { return reinterpret_cast<const float*>(source); }
+    float* target_floats() const { return reinterpret_cast<float*>(target); }
   };
 
-  static bool supports(const spec::DepthFirst::Stage& spec, const Shape& source);
+  static bool supports(const spec::DepthFirst::Stage& spec, const LineStore& source);
   static std::unique_ptr<LineStage> create(const Setting& setting);
 
   virtual ~LineStage() = default;
@@ -60,8 +68,13 @@ class LineStage {
   virtual int64_t scratch_floats() const { return 0; }
   // For its weight, if it has one.
   virtual std::optional<Packing> packing() const { return std::nullopt; }
-  virtual void pack(const float* /*weight*/, float* /*packed*/) const {}
+  virtual void pack(const void* /*weight*/, void* /*packed*/) const {}
   virtual Placement placement() const { return {}; }
 };
+
+// A maximum has the geometry of a depthwise convolution.
+ConvolutionProblem problem_of(const spec::DepthFirst::Stage& stage, const Shape& source);
+// With the gaps of its stores.
+ConvolutionProblem problem_of(const LineStage::Setting& setting);
 
 }  // namespace glueball::cpu

@@ -44,9 +44,15 @@ bool suits_narrow_depthwise(const ConvolutionProblem& problem);
 std::unique_ptr<Kernel> narrow_depthwise(const ConvolutionProblem& problem,
                                          const KernelRequest& request);
 
+// Whether the processor has the instruction for these images, and the window suits it too.
+bool has_dot_depthwise(DType dtype);
+bool suits_dot_depthwise(const ConvolutionProblem& problem, DType dtype);
 // For such a problem. Null unless the processor and the window suit it.
 std::unique_ptr<Kernel> dot_depthwise(const ConvolutionProblem& problem,
                                       const KernelRequest& request);
+
+// With fewer, most of each panel would be empty, and bfloat16 does better widened.
+inline constexpr int64_t kLeastColumns = 16;
 
 // The side of the output tile with which Winograd's algorithm should be quickest, if it is exact
 // and should beat `dot_convolution` on the `direct` kernels.

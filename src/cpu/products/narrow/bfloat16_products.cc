@@ -11,9 +11,6 @@
 namespace glueball::cpu {
 namespace {
 
-// With fewer columns, most of each panel would be empty.
-constexpr int64_t kLeastColumns = 16;
-
 std::unique_ptr<Kernel> prepare_matmul(const spec::MatMul& spec, const KernelRequest& request) {
   const DotKernels* kernels = bfloat16_dot_kernels();
   if (kernels == nullptr || request.output().shape.back() < kLeastColumns ||

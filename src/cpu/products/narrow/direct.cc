@@ -161,6 +161,13 @@ class DirectKernel final : public DotProduct, public TakesGaps {
     return canvas_->rows(channels, piece.rows, workspace);
   }
 
+  // A ring is only for a pointwise problem.
+  void compute_band(const Operands& operands, const Band& band,
+                    std::byte* workspace) const override {
+    const int64_t line = is_pointwise(problem_) ? band.line % band.source_lines : band.line;
+    compute_rows(operands, line * band.width, band.lines * band.width, band.target, workspace);
+  }
+
   void write_rows(const std::byte* channels, const std::byte* end, const Division::Piece& piece,
                   std::byte* rows) const {
     const auto& [deep, down, along] = problem_.axes;

@@ -24,6 +24,8 @@ struct DepthwiseLine {
   const void* end;                                  // of all the images
   ConvolutionAxis along;
   int64_t channels;
+  int64_t source_pitch;  // between pixels
+  int64_t target_pitch;
   uint8_t flip;  // makes codes unsigned
   const std::byte* packed;
   const Finish* finish;
@@ -132,14 +134,15 @@ class Depthwise {
       packed += (1 + kWords * kSide) * kRowBytes;
       if (is_direct) continue;
       (*line.finish)({line.sums, kBlock, line.along.output, count, channel, line.target + channel,
-                      line.channels});
+                      line.target_pitch});
     }
   }
 
   static HWY_NOINLINE void compute_block(const DepthwiseLine& line, int64_t channel, int64_t count,
                                          const std::byte* packed, bool is_direct) {
     static constexpr Element kPadding[kBlock] = {};
-    const int64_t channels = line.channels;
+    const int64_t source_pitch = line.source_pitch;
+    const int64_t target_pitch = line.target_pitch;
     const auto width = static_cast<uint64_t>(line.along.input);
     const int64_t pixels = line.along.output;
     const Element* lines[kSide];
@@ -148,9 +151,9 @@ class Depthwise {
     GLUEBALL_UNROLL for (int i = 0; i < kSide; ++i) {
       const bool is_inside = line.lines[i] != nullptr;
       lines[i] = is_inside ? static_cast<const Element*>(line.lines[i]) + channel : kPadding;
-      steps[i] = is_inside ? channels : 0;
+      steps[i] = is_inside ? source_pitch : 0;
       is_far_from_end &= !is_inside || static_cast<const Element*>(line.end) - lines[i] >=
-                                           (line.along.input - 1) * channels + kBlock;
+                                           (line.along.input - 1) * source_pitch + kBlock;
     }
     const Tag<Element> tag;
     const auto flip = hn::Set(tag, kIsReal ? 0 : line.flip);
@@ -198,7 +201,7 @@ class Depthwise {
       }
       if (pixel < 0) continue;
       if (HWY_LIKELY(is_direct)) {
-        finish.write(sums[0], target + pixel * channels, 0);
+        finish.write(sums[0], target + pixel * target_pitch, 0);
         continue;
       }
       GLUEBALL_UNROLL for (int j = 0; j < kVectors; ++j) {
@@ -298,22 +301,43 @@ class DotDepthwiseKernel final : public NarrowKernel {
 
   void compute(const Operands& operands, int64_t piece, Workspace workspace) const override {
     const auto& [deep, down, along] = problem_.axes;
+    Operands image = operands;
+    image.left += piece / down.output * down.input * source_line_bytes();
+    compute_band(image,
+                 {.line = piece % down.output,
+                  .lines = 1,
+                  .target = piece * target_line(),
+                  .source_lines = down.input},
+                 workspace.bytes);
+  }
+
+  void compute_band(const Operands& operands, const Band& band,
+                    std::byte* workspace) const override {
+    const auto& [deep, down, along] = problem_.axes;
     DepthwiseLine line{.end = operands.left_end,
                        .along = along,
                        .channels = problem_.channels,
+                       .source_pitch = problem_.source_pitch(),
+                       .target_pitch = problem_.target_pitch(),
                        .flip = flip_,
                        .packed = operands.packed,
                        .finish = &operands.finish,
-                       .target = piece * along.output * problem_.channels,
-                       .sums = reinterpret_cast<uint32_t*>(workspace.bytes)};
-    for (int64_t i = 0; i < side_; ++i) {
-      const int64_t y = down.source(piece % down.output, i);
-      if (!down.holds(y)) continue;
-      line.lines[i] = operands.left + (piece / down.output * down.input + y) * along.input *
-                                          problem_.channels * element_bytes_;
+                       .target = band.target,
+                       .sums = reinterpret_cast<uint32_t*>(workspace)};
+    for (int64_t done = 0; done < band.lines; ++done, line.target += target_line()) {
+      for (int64_t i = 0; i < side_; ++i) {
+        const int64_t y = down.source(band.line + done, i);
+        line.lines[i] =
+            down.holds(y) ? operands.left + y % band.source_lines * source_line_bytes() : nullptr;
+      }
+      kernel_.compute(line);
     }
-    kernel_.compute(line);
   }
+
+  int64_t source_line_bytes() const {
+    return problem_.axes[2].input * problem_.source_pitch() * element_bytes_;
+  }
+  int64_t target_line() const { return problem_.axes[2].output * problem_.target_pitch(); }
 
   ConvolutionProblem problem_;
   LineKernel kernel_;
@@ -323,17 +347,29 @@ class DotDepthwiseKernel final : public NarrowKernel {
   int64_t part_bytes_;
 };
 
+LineKernel line_kernel_of(const ConvolutionProblem& problem, DType dtype) {
+  const auto& [deep, down, along] = problem.axes;
+  if ((along.window != 3 && along.window != 5) || down.window != along.window || along.stride > 2 ||
+      along.dilation != 1) {
+    return {};
+  }
+  return HWY_DYNAMIC_DISPATCH(find_line_kernel)(along, dtype);
+}
+
 }  // namespace
+
+bool has_dot_depthwise(DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(find_line_kernel)({.window = 3}, dtype).compute != nullptr;
+}
+
+bool suits_dot_depthwise(const ConvolutionProblem& problem, DType dtype) {
+  return suits_narrow_depthwise(problem) && line_kernel_of(problem, dtype).compute != nullptr;
+}
 
 std::unique_ptr<Kernel> dot_depthwise(const ConvolutionProblem& problem,
                                       const KernelRequest& request) {
-  const auto& [deep, down, along] = problem.axes;
-  if (request.input(1).dtype == DType::kUInt8 || (along.window != 3 && along.window != 5) ||
-      down.window != along.window || along.stride > 2 || along.dilation != 1) {
-    return nullptr;
-  }
-  const LineKernel kernel = HWY_DYNAMIC_DISPATCH(find_line_kernel)(along, request.input(0).dtype);
-  if (kernel.compute == nullptr) return nullptr;
+  const LineKernel kernel = line_kernel_of(problem, request.input(0).dtype);
+  if (kernel.compute == nullptr || request.input(1).dtype == DType::kUInt8) return nullptr;
   return std::make_unique<DotDepthwiseKernel>(problem, request, kernel);
 }
 

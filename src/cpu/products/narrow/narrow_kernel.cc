@@ -90,6 +90,13 @@ void NarrowKernel::run(const KernelArguments& arguments) const {
   });
 }
 
+void NarrowKernel::run_band(const KernelArguments& arguments, const Band& band) const {
+  const Finish finish = finisher_.bind(arguments, arguments.scratch);
+  compute_band(
+      {arguments.input<std::byte>(0), band.source_end, arguments.input<std::byte>(1), finish}, band,
+      static_cast<std::byte*>(arguments.scratch) + finisher_.scratch_bytes());
+}
+
 Division::Division(Extents extents, int64_t most_rows, int64_t least_rows)
     : extents_(extents), row_blocks_(divide_up(extents.rows, most_rows)) {
   // Moving an element costs as much as several multiplications, which take half the time of floats.
@@ -168,18 +175,35 @@ void DotProduct::pack_part(const std::byte* right, int64_t part, std::byte* pack
 void DotProduct::compute(const Operands& operands, int64_t number, Workspace workspace) const {
   const Division::Piece piece = division_.piece(number);
   const bool has_rows = std::exchange(workspace.contents, piece.block) == piece.block;
-  const DotRows rows = find_rows(operands, piece, workspace.bytes, has_rows);
+  multiply_piece(operands, piece, find_rows(operands, piece, workspace.bytes, has_rows),
+                 piece.item * strides_.item + piece.row * strides_.row);
+}
+
+void DotProduct::compute_rows(const Operands& operands, int64_t row, int64_t rows, int64_t target,
+                              std::byte* workspace) const {
+  const int64_t pieces = divide_up(rows, division_.most_rows());
+  for (int64_t i = 1, done = 0; i <= pieces; ++i) {
+    const int64_t end = cut(rows, kDotRows, i, pieces);
+    const Division::Piece piece{
+        .row = row + done, .rows = end - done, .end_column = extents_.columns};
+    multiply_piece(operands, piece, find_rows(operands, piece, workspace, false),
+                   target + done * strides_.row);
+    done = end;
+  }
+}
+
+void DotProduct::multiply_piece(const Operands& operands, const Division::Piece& piece,
+                                const DotRows& rows, int64_t origin) const {
   const int64_t slabs = divide_up(piece.rows, most_rows_of(row_bytes_));
   Division::Piece slab = piece;
   for (int64_t i = 1, done = 0; i <= slabs; ++i, done += slab.rows) {
-    slab.row = piece.row + done;
     slab.rows = cut(piece.rows, kDotRows, i, slabs) - done;
-    multiply_slab(operands, slab, rows.from(done));
+    multiply_slab(operands, slab, rows.from(done), origin + done * strides_.row);
   }
 }
 
 void DotProduct::multiply_slab(const Operands& operands, const Division::Piece& slab,
-                               const DotRows& rows) const {
+                               const DotRows& rows, int64_t origin) const {
   alignas(kLineBytes) uint32_t sums[kMostRows * kWidestDots];
   const int64_t width = kernels_.width;
   const int64_t grain = operands.finish.is_plain ? kernels_.finish_grain : 0;
@@ -190,7 +214,7 @@ void DotProduct::multiply_slab(const Operands& operands, const Division::Piece& 
   for (int64_t column = slab.column; column < slab.end_column; column += kWidestDots) {
     const int64_t columns = std::min(kWidestDots, slab.end_column - column);
     const int64_t channel = slab.item * strides_.channels_per_item + column;
-    const int64_t target = slab.item * strides_.item + slab.row * strides_.row + column;
+    const int64_t target = origin + column;
     const bool is_direct = grain != 0 && columns % grain == 0;
     for (int64_t j = 0; j < columns; j += width, panel += panel_bytes) {
       kernels_.multiply({.a = rows,

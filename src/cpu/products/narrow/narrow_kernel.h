@@ -18,6 +18,19 @@ class NarrowKernel : public Kernel {
   std::span<const Packing> packings() const final;
   void pack(const Packing& packing, const void* input, void* packed) const final;
 
+  // Lines of the result for one image, which follow one another in the output.
+  struct Band {
+    int64_t line;
+    int64_t lines;
+    int64_t width;         // in pixels
+    int64_t target;        // of the first, in elements of the output
+    int64_t source_lines;  // the image is a ring of so many
+    const std::byte* source_end;
+  };
+  // For a kernel of one image, whose weight is packed. The calling thread needs this much scratch.
+  void run_band(const KernelArguments& arguments, const Band& band) const;
+  int64_t band_scratch_bytes() const { return thread_bytes_; }
+
  protected:
   struct Needs {
     // The packed operand is made of parts, such as panels.
@@ -44,6 +57,9 @@ class NarrowKernel : public Kernel {
   void declare(const Needs& needs);
   virtual void pack_part(const std::byte* right, int64_t part, std::byte* packed) const = 0;
   virtual void compute(const Operands& operands, int64_t piece, Workspace workspace) const = 0;
+  // Only for those that `stages.h` makes.
+  virtual void compute_band(const Operands& /*operands*/, const Band& /*band*/,
+                            std::byte* /*workspace*/) const {}
 
  private:
   int64_t threads() const;
@@ -112,6 +128,9 @@ class DotProduct : public NarrowKernel {
   // A right operand that is kept has `format`, beyond that of its panels.
   void declare_product(const std::optional<std::string>& format, int64_t thread_bytes);
   int64_t most_rows() const { return std::min(division_.most_rows(), extents_.rows); }
+  // Of the first item. `target` is the first result's place in the output.
+  void compute_rows(const Operands& operands, int64_t row, int64_t rows, int64_t target,
+                    std::byte* workspace) const;
 
   virtual void pack_panel(const std::byte* right, int64_t item, int64_t column, int64_t columns,
                           std::byte* panel) const = 0;
@@ -128,8 +147,11 @@ class DotProduct : public NarrowKernel {
  private:
   void pack_part(const std::byte* right, int64_t part, std::byte* packed) const final;
   void compute(const Operands& operands, int64_t number, Workspace workspace) const final;
-  void multiply_slab(const Operands& operands, const Division::Piece& slab,
-                     const DotRows& rows) const;
+  // `origin` is the place in the output of the piece's first row.
+  void multiply_piece(const Operands& operands, const Division::Piece& piece, const DotRows& rows,
+                      int64_t origin) const;
+  void multiply_slab(const Operands& operands, const Division::Piece& slab, const DotRows& rows,
+                     int64_t origin) const;
 
   Strides strides_;
   Division division_;
