@@ -59,6 +59,10 @@ _ABSTRACT_COLLECTIONS = (
     *("ItemsView", "ValuesView", "Sequence", "MutableSequence"),
 )
 _NUMPY_ERRORS = ("AxisError", "ComplexWarning", "RankWarning", "VisibleDeprecationWarning")
+_NUMPY_PARTS = (
+    *("arraypad", "arraysetops", "function_base", "histograms", "index_tricks", "nanfunctions"),
+    *("polynomial", "shape_base", "twodim_base", "type_check", "ufunclike"),
+)
 
 # By module. A string is a path from that module, or from the one before its colon.
 REMOVED: dict[str, dict[str, Any]] = {
@@ -100,6 +104,7 @@ REMOVED: dict[str, dict[str, Any]] = {
         "ndarray.ptp": _ptp,
         "ndarray.itemset": _itemset,
     },
+    "numpy.lib": {name: f"_{name}_impl" for name in _NUMPY_PARTS},
     "pandas": {f"{kind}.as_matrix": _as_matrix for kind in ("DataFrame", "Series")},
     "PIL.Image": {"ANTIALIAS": "LANCZOS", "LINEAR": "BILINEAR", "CUBIC": "BICUBIC"},
     "collections": {name: f"collections.abc:{name}" for name in _ABSTRACT_COLLECTIONS},
@@ -159,6 +164,22 @@ def _read_bytes_in_fromstring(numpy: Any) -> None:
     numpy.fromstring = fromstring
 
 
+def _save_ragged_lists(numpy: Any) -> None:
+    """Before NumPy 1.24 they became arrays of objects. Sockeye's checkpoints have them."""
+    strict = numpy.save
+
+    @functools.wraps(strict)
+    def save(file: Any, arr: Any, *args: Any, **kwargs: Any) -> None:
+        if isinstance(arr, (list, tuple)):
+            try:
+                arr = numpy.asanyarray(arr)
+            except ValueError:
+                arr = numpy.array(arr, object)
+        strict(file, arr, *args, **kwargs)
+
+    numpy.save = save
+
+
 def _convert_single_elements(numpy: Any) -> None:
     """From NumPy 2.4 on, `float(loss.asnumpy())` needs an array without axes."""
 
@@ -188,6 +209,7 @@ def _restore_in(module: Any) -> None:
             module.__all__.append(name)
     if module.__name__ == "numpy":
         _read_bytes_in_fromstring(module)
+        _save_ragged_lists(module)
         _convert_single_elements(module)
     if module.__name__ == "mxnet.context" and os.environ.get(GPUS_AS_CPUS) == "1":
         codes = module.Context.devstr2type

@@ -41,6 +41,9 @@ def test_legacy_restores_names(glueball):
         x.itemset(1, 9)
         assert x.tolist() == [0, 9, 2, 3] and x.ptp() == 9 and np.product(x[1:]) == 54
         assert float(np.ones((1, 1))) == int(x[2:3]) - 1 == 1 and "%.1f" % x[3:] == "3.0"
+        assert np.lib.arraysetops.union1d([2], [1, 2]).tolist() == [1, 2]
+        np.save("ragged", [x, x[:1]])
+        assert [row.tolist() for row in np.load("ragged.npy", None, True)] == [[0, 9, 2, 3], [0]]
         assert np.fromstring("1 2", sep=" ").tolist() == [1, 2]
         assert np.in1d([[1, 2]], [2]).tolist() == [False, True] and np.asscalar(x[:1]) == 0
         assert np.asfarray([1]).dtype == float and Image.ANTIALIAS == Image.LANCZOS
