@@ -262,6 +262,8 @@ LIBRARY_CASES = (
     *(_library("gluonts_train", name, tolerance=0.3) for name in _FORECASTERS),
     *(_library("gluonts_predict", name, tolerance=0.3) for name in _FORECASTERS),
     *(_library("d2l", name, tolerance=5e-3) for name in _LESSONS),
+    _library("sockeye", "transformer", (8, 16, 24)),
+    _library("gluonnlp_train", "bert_base", (8, 64)),
 )
 CASES_BY_NAME = {case.name: case for case in (*CASES, *NARROW_CASES, *GPU_CASES, *LIBRARY_CASES)}
 CASES_BY_NAME |= {case.name: case for case in NETWORK_CASES}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,17 +50,19 @@ def gluoncv(case: Case, mode: str, folder: Path) -> Workload:
     return _inference(network(case.subject, **options), case)
 
 
-def gluoncv_train(case: Case, mode: str, folder: Path) -> Workload:
-    from vision import SsdTraining
-
-    training = SsdTraining(batch_size=case.shape[0])
-
+def _steps(training: Any) -> Workload:
     def step() -> Any:
         loss = training.step()
         mx.nd.waitall()
         return loss
 
     return Workload(step)
+
+
+def gluoncv_train(case: Case, mode: str, folder: Path) -> Workload:
+    from vision import SsdTraining
+
+    return _steps(SsdTraining(batch_size=case.shape[0]))
 
 
 def _trained_forecaster(name: str) -> Any:
@@ -106,3 +109,18 @@ def d2l(case: Case, mode: str, folder: Path) -> Workload:
         return losses
 
     return Workload(epoch)
+
+
+def sockeye(case: Case, mode: str, folder: Path) -> Workload:
+    import transformer
+
+    with tempfile.TemporaryDirectory() as model:
+        transformer.save_untrained(model)
+        translator = transformer.translator(model, "float32")
+    return Workload(lambda: transformer.scores(translator, lengths=case.shape))
+
+
+def gluonnlp_train(case: Case, mode: str, folder: Path) -> Workload:
+    from language import FineTuning
+
+    return _steps(FineTuning(*case.shape))

@@ -1,4 +1,4 @@
-"""Weights and inputs that are the same under Glueball and MXNet, whose random streams differ."""
+"""Weights and inputs that are the same under Glueball and MXNet, and quick to make."""
 
 import zlib
 
