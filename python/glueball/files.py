@@ -13,6 +13,7 @@ from mxnet.base import MXNetError
 from .output import some
 
 _MAGIC_NUMBERS = {b"\x12\x01\0\0": "arrays", b"\x0a\x23\xd7\xce": "records"}
+_KINDS_BY_SUFFIX = {".params": "arrays", ".rec": "records", ".lst": "list", ".onnx": "onnx"}
 _NUMPY_STARTS = (b"\x93NUMPY", b"PK\3\4")
 _CHECKPOINT = re.compile(r"(.*)-(\d+)\.params")
 
@@ -23,7 +24,7 @@ def start_of(path: Path) -> bytes:
 
 
 def kind_of(path: Path) -> str | None:
-    """One of symbol, arrays, numpy, records and list. Failing its contents, its name decides."""
+    """One of symbol, onnx, arrays, numpy, records and list. Else its name decides."""
     start = start_of(path)
     text = start.removeprefix(codecs.BOM_UTF8).lstrip()
     if text.startswith(b"{") and re.search(rb'"(nodes|arg_nodes|mxnet_version)"', text):
@@ -35,7 +36,7 @@ def kind_of(path: Path) -> str | None:
     # These are damaged, and their readers will say how.
     if path.name.endswith("symbol.json"):
         return "symbol"
-    return {".params": "arrays", ".rec": "records", ".lst": "list"}.get(path.suffix)
+    return _KINDS_BY_SUFFIX.get(path.suffix.lower())
 
 
 def contents_of(folder: Path) -> dict[Path, str | None]:
@@ -51,15 +52,23 @@ def contents_of(folder: Path) -> dict[Path, str | None]:
 
 
 class ModelFiles(NamedTuple):
+    """An ONNX file is both."""
+
     symbol: Path
     params: Path | None
 
     @property
+    def is_onnx(self) -> bool:
+        return self.symbol == self.params
+
+    @property
     def paths(self) -> list[Path]:
-        return [path for path in self if path]
+        return [path for path in dict.fromkeys(self) if path]
 
 
 def prefix_of(symbol: Path) -> str:
+    if symbol.suffix.lower() == ".onnx":
+        return symbol.stem
     return symbol.name.removesuffix(".json").removesuffix("symbol").rstrip("-_.")
 
 
@@ -75,9 +84,11 @@ def find_model(name: Path, params: Path | None) -> ModelFiles:
         name = Path(f"{name}-symbol.json")
     if name.is_dir():
         name = _only_symbol(name)
-    elif (kind := kind_of(name)) in ("arrays", "numpy"):
+    elif (kind := kind_of(name)) in ("arrays", "numpy", "onnx"):
         if params is not None:
             raise MXNetError(f"{name} holds the parameters, so --params cannot name others")
+        if kind == "onnx":
+            return ModelFiles(name, name)
         match = _CHECKPOINT.fullmatch(name.name)
         sibling = name.with_name(f"{match[1] if match else name.stem}-symbol.json")
         name, params = sibling if sibling.is_file() else _only_symbol(name.parent), name

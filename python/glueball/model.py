@@ -31,8 +31,12 @@ class Model:
 
     def __init__(self, files: ModelFiles, layers: Sequence[str] = ()) -> None:
         self.files = files
-        symbol = mx.sym.load(files.symbol)
-        self.stored = load_parameters(files.params) if files.params else {}
+        if files.is_onnx:
+            symbol, weights, statistics = mx.onnx.import_model(files.symbol)
+            self.stored = weights | statistics
+        else:
+            symbol = mx.sym.load(files.symbol)
+            self.stored = load_parameters(files.params) if files.params else {}
         self.network = Network(symbol, self.stored, layers)
         self.absent = self.network.missing_weights()
         if not files.params:

@@ -36,6 +36,11 @@ def _is_known(operator: str) -> bool:
 
 def _describe_unloadable(files: ModelFiles, error: MXNetError) -> dict[str, Any]:
     """Loading stops at the first unknown operator, but the user wants to know them all."""
+    if files.is_onnx:
+        from mxnet.onnx.importing.model import operator_counts
+
+        missing = getattr(error, "operators", [str(error)])
+        return {"operators": operator_counts(files.symbol), "unsupported": missing}
     nodes = json.loads(read_bytes(files.symbol))["nodes"]
     operators = Counter(node["op"] for node in nodes if node["op"] != "null")
     return {

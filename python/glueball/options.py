@@ -44,7 +44,7 @@ def for_input(parse: Callable[[str], Any]) -> Callable[[str], tuple[str, Any]]:
 
 def add_model(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "model", type=Path, help="its folder, its prefix, or its symbol or params file"
+        "model", type=Path, help="its folder, its prefix, or its symbol, params or .onnx file"
     )
     add_params(parser)
     parser.add_argument(

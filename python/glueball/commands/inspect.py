@@ -54,7 +54,7 @@ def _subjects(path: Path, params: Path | None) -> list[Any]:
         if subjects := list(_subjects_in(path)):
             return subjects
         raise MXNetError(f"{path} has no symbol, params, record or list file")
-    if path.is_file() and (kind := kind_of(path)) != "symbol":
+    if path.is_file() and (kind := kind_of(path)) not in ("symbol", "onnx"):
         if kind is None:
             cause = explain(start_of(path), "it is not a symbol, params, record or list file")
             raise MXNetError(f"cannot inspect {path}: {cause}")

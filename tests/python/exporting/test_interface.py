@@ -134,9 +134,3 @@ def test_the_onnx_package_is_asked_for_by_name(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"glueball\[onnx\]"):
         export_model(NET, PARAMETERS, [(2, 4)], np.float32)
-
-
-@pytest.mark.parametrize("name", ["import_model", "import_to_gluon", "get_model_metadata"])
-def test_importing_is_refused(name):
-    with pytest.raises(NotImplementedError, match="exports ONNX models, but does not read them"):
-        getattr(mx.contrib.onnx, name)("model.onnx")
