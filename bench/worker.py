@@ -49,6 +49,7 @@ def main(case_name: str, contender_name: str, folder: str, output_path: str) -> 
     case = CASES_BY_NAME[case_name]
     contender = case.contender(contender_name)
     peer = importlib.import_module(f"peers.{case.module or contender.module}")
+    importlib.import_module("numpy.random")  # which would otherwise load its 6 MB with the data
     memory_after_import = _memory("VmRSS")
 
     workload = getattr(peer, case.kind)(case, contender.mode, Path(folder))
