@@ -78,8 +78,10 @@ ArrayList call_operator(const OperatorObject& callee, Arrays inputs, Pairs setti
   const bool has_settings = !std::ranges::all_of(op.parameters, &Parameter::is_input);
   std::erase_if(settings, [&](const SpelledSetting& setting) {
     const std::string_view key = setting.first;
-    return !has_settings || is_annotation(key) || (key == "num_args" && op.find_parameter(key) < 0);
+    return !has_settings || is_annotation(key) || key == "num_args";
   });
+  const std::string count = std::to_string(inputs.size());
+  if (op.find_parameter("num_args") >= 0) settings.emplace_back("num_args", count);
   return call_spelled(op, inputs, settings, out);
 }
 

@@ -392,7 +392,9 @@ int MXExecutorBackwardEx(ExecutorHandle handle, uint32_t len, NDArrayHandle* hea
                          int is_train) {
   return guarded(__func__, [&] {
     const Turn<ExecutorObject> bound(handle);
-    bound->executor.backward(optional_arrays_of(head_grads, len, "head_grads"), is_train != 0);
+    // MXNet reads no more than one for each output.
+    const int64_t count = std::min<int64_t>(len, std::ssize(bound->executor.outputs()));
+    bound->executor.backward(optional_arrays_of(head_grads, count, "head_grads"), is_train != 0);
     // An update of the weights usually follows, and would otherwise have to copy them.
     bound->executor.release_tape();
   });

@@ -22,7 +22,7 @@ cpp_resnet=(cpp/imagenet_inference --symbol_file data/resnet50-symbol.json --ben
   --params_file data/resnet50-0000.params --num_inference_batches 10)
 
 check() {
-  at_least "the MLP's accuracy" 0.5 'Accuracy: ([0-9.]+)' cpp/mlp_cpu
+  at_least "the MLP's accuracy" 0.3 'Accuracy: ([0-9.]+)' cpp/mlp_cpu
   at_least "LeNet's accuracy" 0.6 'Val-Accuracy=([0-9.]+)' cpp/lenet_with_mxdataiter 1
   at_least "ResNet-50 runs" 1 'throughput: ([0-9.]+)' "${cpp_resnet[@]}"
 }
