@@ -33,6 +33,7 @@ struct Conversion {
   // For an output of codes.
   float scale = 1;
   std::pair<float, float> range;
+  float shift = 0;  // is added after the scale
 };
 
 using Convert = void (*)(const Conversion&);
@@ -91,7 +92,8 @@ void rescale_codes(const Conversion& given) {
   for_each_four(work.begin, work.end, [&](int64_t offset, auto part) HWY_ATTR {
     FloatVec values[4];
     GLUEBALL_UNROLL for (int64_t i = 0; i < 4; ++i) {
-      values[i] = load_real(source + offset + i * kLanes, part_of_vector(part, i)) * factor;
+      const FloatVec codes = load_real(source + offset + i * kLanes, part_of_vector(part, i));
+      values[i] = hn::MulAdd(codes, factor, splat(work.shift));
     }
     writer.write_row(values, static_cast<Code*>(work.output) + offset, part);
   });
@@ -100,7 +102,8 @@ void rescale_codes(const Conversion& given) {
 template <class Code>
 void convert_to_codes(const Conversion& given) {
   const Conversion work = given;
-  if (work.second.elements == nullptr && std::abs(work.first.step * work.scale) < 0x1p20f) {
+  if (work.second.elements == nullptr &&
+      std::abs(work.first.step * work.scale) + std::abs(work.shift) < 0x1p20f) {
     if (work.first.dtype == DType::kInt8) return rescale_codes<int8_t, Code>(work);
     if (work.first.dtype == DType::kUInt8) return rescale_codes<uint8_t, Code>(work);
   }
@@ -115,7 +118,9 @@ void convert_to_codes(const Conversion& given) {
         values[i] = fused_multiply_add(others[i], splat(work.second.step), values[i]);
       }
     }
-    GLUEBALL_UNROLL for (FloatVec& x : values) x = writer.tame(x * splat(work.scale));
+    GLUEBALL_UNROLL for (FloatVec& x : values) {
+      x = writer.tame(hn::MulAdd(x, splat(work.scale), splat(work.shift)));
+    }
     writer.write_row(values, static_cast<Code*>(work.output) + offset, part);
   });
 }
@@ -210,7 +215,8 @@ std::unique_ptr<Kernel> prepare_requantize(const spec::Requantize& spec,
     const float scale = *arguments.input<float>(2 * terms);
     const auto range = range_of_codes(spec.codes, spec.low * scale, spec.high * scale);
     parallel_for(size, kGrain, [&](int64_t begin, int64_t end) {
-      convert({term(0), term(1), arguments.outputs[0], begin, end, scale, range});
+      convert(
+          {term(0), term(1), arguments.outputs[0], begin, end, scale, range, spec.shift * scale});
     });
   });
 }

@@ -1,5 +1,6 @@
 // Turns float32 steps between `dequantize` and `quantize` into steps on codes. The patterns are
 // listed in `primitives/quantization.h`.
+#include <cmath>
 #include <limits>
 
 #include "core/axes.h"
@@ -176,12 +177,27 @@ class Narrower {
                     rewriter_.array(node->inputs[1]) * target.scale, target.dtype);
   }
 
+  // The value before a number was added to it, which goes into `shift`.
+  ValueId unshifted(ValueId value, double& shift) const {
+    const Node* node = rewriter_.producer(value);
+    const bool adds = is_map(node, ElementOp::kAdd);
+    if (!adds && !is_map(node, ElementOp::kSubtract)) return value;
+    const std::optional<Scalar> number = rewriter_.scalar(node->inputs[1]);
+    if (!number || !std::isfinite(number->real()) || layout(node->inputs[0]) != layout(value)) {
+      return value;
+    }
+    shift += adds ? number->real() : -number->real();
+    return node->inputs[0];
+  }
+
   // Codes, or their sum with another array, and then a clip.
   Array rescaled(ValueId value, const Target& target) const {
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
     const Layout& result = layout(value);
     std::optional<Scalar> low = -kInfinity;
     std::optional<Scalar> high = kInfinity;
+    double last_shift = 0;
+    if (feeder(value, target) != nullptr) value = unshifted(value, last_shift);
     if (const Node* node = feeder(value, target); is_map(node, ElementOp::kRelu)) {
       low = 0;
       value = node->inputs[0];
@@ -192,17 +208,20 @@ class Narrower {
     }
     if (!low || !high || !(low->real() <= high->real())) return {};
 
+    double shift = last_shift;
+    value = unshifted(value, shift);
     const Node* sum = feeder(value, target);
     const ValueIds operands = is_map(sum, ElementOp::kAdd) ? sum->inputs : ValueIds{value};
     SmallVector<Term, 2> terms;
     bool has_codes = false;
     for (const ValueId operand : operands) {
       if (layout(operand) != result) return {};
-      has_codes |= is_code(terms.emplace_back(term_of(operand)).data.dtype());
+      has_codes |= is_code(terms.emplace_back(term_of(unshifted(operand, shift))).data.dtype());
     }
     if (!has_codes) return {};
-    return requantize(terms, target.scale, target.dtype, static_cast<float>(low->real()),
-                      static_cast<float>(high->real()));
+    return requantize(terms, target.scale, target.dtype,
+                      static_cast<float>(low->real() + last_shift),
+                      static_cast<float>(high->real() + last_shift), static_cast<float>(shift));
   }
 
   Array pooled(const Node& node, const spec::Pool& pool, const Target& target) const {

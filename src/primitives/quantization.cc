@@ -112,7 +112,7 @@ struct Rules<spec::Requantize> {
   static ArrayList decompose(const spec::Requantize& spec, Arrays inputs) {
     const auto term = [&](size_t i) { return cast(inputs[i], DType::kFloat32) * inputs[i + 1]; };
     const Array sum = inputs.size() > 3 ? term(0) + term(2) : term(0);
-    return {quantize(clip(sum, spec.low, spec.high), inputs.back(), spec.codes)};
+    return {quantize(clip(sum + spec.shift, spec.low, spec.high), inputs.back(), spec.codes)};
   }
 };
 
@@ -176,7 +176,7 @@ Array dequantize(const Array& codes, const Array& step) {
 }
 
 Array requantize(std::span<const Term> terms, const Array& scale, DType codes, float low,
-                 float high) {
+                 float high, float shift) {
   ArrayList inputs;
   for (const Term& term : terms) {
     inputs.push_back(inputs.empty() ? dense(term.data)
@@ -184,7 +184,7 @@ Array requantize(std::span<const Term> terms, const Array& scale, DType codes, f
     inputs.push_back(term.step);
   }
   inputs.push_back(scale);
-  return apply_one(spec::Requantize{codes, low, high}, inputs);
+  return apply_one(spec::Requantize{codes, low, high, shift}, inputs);
 }
 
 Array integer_pool(const Term& image, const Array& scale, const spec::IntegerPool& pool) {

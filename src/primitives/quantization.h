@@ -12,7 +12,8 @@
 // - The same after DQ(`integer_matmul` or `integer_convolution`), with or without an int32 bias
 //   added to the sums.
 // - DQ -> `pool` -> Q, and DQ, DQ... -> `concatenate` -> Q, which stay 8-bit.
-// - DQ -> Q and DQ + DQ -> Q, with or without a ReLU or clip before Q.
+// - DQ -> Q and DQ + DQ -> Q, with or without a ReLU or clip before Q. Numbers may be added on the
+//   way, which is how zero points are spelled.
 //
 // What is left runs as it is written. Fused steps round less often than separate ones, so their
 // codes may differ by 1.
@@ -40,7 +41,7 @@ struct Term {
 };
 // What plans make of the last two patterns. There are one or two terms, of one shape.
 Array requantize(std::span<const Term> terms, const Array& scale, DType codes, float low,
-                 float high);
+                 float high, float shift = 0);
 Array integer_pool(const Term& image, const Array& scale, const spec::IntegerPool& pool);
 
 // The operands of a `spec::Requantization`. By default the result is the int32 sums.

@@ -275,6 +275,8 @@ TEST(Codes, RescalingAndSumsMatchFloats) {
         on_every_simd_target([&] {
           expect_within(requantize({terms, count}, number(scale), kSigned, -20, 50),
                         clip(clip(sum, -20, 50) * scale, -128, 127), 0.5001);
+          expect_within(requantize({terms, count}, number(3), kSigned, -20, 50, -4.5),
+                        clip(clip(sum - 4.5, -20, 50) * 3, -128, 127), 0.5001);
         });
       }
     }

@@ -21,14 +21,16 @@ struct Dequantize {
   bool operator==(const Dequantize&) const = default;
 };
 
-// (data, step, [data, step], scale) -> `Quantize` of the sum of each data times its step, clipped.
-// The data are codes or float32, with the output's dense strides. The rest are float32 numbers.
+// (data, step, [data, step], scale) -> `Quantize` of the sum of each data times its step, plus
+// `shift`, clipped. The data are codes or float32, with the output's dense strides. The rest are
+// float32 numbers.
 struct Requantize {
   static constexpr std::string_view kName = "requantize";
   DType codes;
   float low;
   float high;
-  GLUEBALL_FIELDS(Requantize, codes, low, high);
+  float shift;
+  GLUEBALL_FIELDS(Requantize, codes, low, high, shift);
 };
 
 // (codes, step, scale) -> `Quantize` of `Pool` of `Dequantize`, with one step and one scale.

@@ -109,6 +109,20 @@ def test_qdq_reaches_integer_kernels(classifier, tmp_path, codes, is_symmetric):
     assert (steps.count("integer_convolution"), steps.count("integer_matmul")) == (2, 1)
 
 
+@pytest.mark.parametrize("activation", ["Identity", "Relu"])
+def test_qdq_sum_with_zero_points_is_one_step(tmp_path, activation):
+    text = f"""(float[3, 70] x, float[3, 70] z) => (float[3, 70] y)
+    <float s = {{0.03125}}, float t = {{0.0625}}, float u = {{0.0437}},
+     uint8 i = {{90}}, uint8 j = {{150}}, uint8 k = {{110}}> {{
+        a = QuantizeLinear(x, s, i) b = DequantizeLinear(a, s, i)
+        c = QuantizeLinear(z, t, j) d = DequantizeLinear(c, t, j)
+        e = Add(b, d) f = {activation}(e)
+        g = QuantizeLinear(f, u, k) y = DequantizeLinear(g, u, k) }}"""
+    path, inputs = save(tmp_path, text), [np.round(normal(3, 70) * 48) / 16 for _ in range(2)]
+    assert_agrees(path, inputs)
+    assert steps_of(path, *inputs).count("dequantize") == 1
+
+
 def test_commands(classifier, tmp_path, capsys):
     def report(*words):
         assert not main([*map(str, words), "--json"])
