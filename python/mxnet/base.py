@@ -15,7 +15,8 @@ string_types = (str,)
 mx_real_t = numpy.float32
 mx_uint = ctypes.c_uint
 mx_float = ctypes.c_float
-NDArrayHandle = SymbolHandle = ctypes.c_void_p
+NDArrayHandle = ctypes.c_void_p
+SymbolHandle = ctypes.c_void_p
 
 
 def numpy_dtype(dtype: Any) -> numpy.dtype:
