@@ -82,7 +82,15 @@ ArrayList call_operator(const OperatorObject& callee, Arrays inputs, Pairs setti
   });
   const std::string count = std::to_string(inputs.size());
   if (op.find_parameter("num_args") >= 0) settings.emplace_back("num_args", count);
-  return call_spelled(op, inputs, settings, out);
+  try {
+    return call_spelled(op, inputs, settings, out);
+  } catch (const Error& error) {
+    // MXNet's Python package raises the class that a message starts with. NumPy's samplers, which
+    // take a `size`, use that for bad parameters.
+    const bool is_sampler = op.numpy_semantics && op.find_parameter("size") >= 0;
+    if (!is_sampler || error.kind() != ErrorKind::kValue) throw;
+    fail("ValueError: {}", error.what());
+  }
 }
 
 struct CachedOpObject final : Object {

@@ -70,7 +70,8 @@ thread_local std::string last_error;
 
 void set_last_error(const char* function, const char* message) noexcept {
   try {
-    last_error = text("{}: {}", function, message);
+    const bool names_class = std::string_view(message).starts_with("ValueError: ");
+    last_error = names_class ? message : text("{}: {}", function, message);
   } catch (const std::bad_alloc&) {
     last_error = "out of memory";  // short enough to need none
   }

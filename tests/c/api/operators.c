@@ -41,6 +41,14 @@ static void test_calls(void) {
         "axes");
 }
 
+static void test_error_classes(void) {
+  NDArrayHandle* outputs = NULL;
+  FAILS(MXImperativeInvoke(op_named("_npi_exponential"), 0, NULL, &(int){0}, &outputs, 1,
+                           STRINGS("scale"), STRINGS("-1")),
+        "scale");
+  EXPECT(strncmp(MXGetLastError(), "ValueError: ", strlen("ValueError: ")) == 0);
+}
+
 static void test_shape_modes(void) {
   int previous = -1;
   int rank = -1;
@@ -103,6 +111,7 @@ void test_operators(void) {
   test_packed_functions();
   test_descriptions();
   test_calls();
+  test_error_classes();
   test_shape_modes();
   test_autograd();
 }
