@@ -29,6 +29,8 @@ def kind_of(path: Path) -> str | None:
     text = start.removeprefix(codecs.BOM_UTF8).lstrip()
     if text.startswith(b"{") and re.search(rb'"(nodes|arg_nodes|mxnet_version)"', text):
         return "symbol"
+    if start[4:9] == b"\0\0\0\0{":  # safetensors, whose first bytes are a length
+        return "arrays"
     if start[:4] in _MAGIC_NUMBERS:
         return _MAGIC_NUMBERS[start[:4]]
     if start.startswith(_NUMPY_STARTS):

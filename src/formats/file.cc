@@ -154,7 +154,7 @@ std::string_view recognise(std::string_view start) {
   if (has_at(257, "ustar\0"sv) || has_at(257, "ustar  \0"sv)) {
     return "a tar archive, which must be unpacked first";
   }
-  if (has_at(4, "\0\0\0\0{\""sv)) return "a safetensors file";
+  if (is_safetensors(start)) return "a safetensors file, which `nd.load` reads";
   for (const auto& [signature, description] : kSignatures) {
     if (start.starts_with(signature)) return description;
   }

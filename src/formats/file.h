@@ -75,6 +75,11 @@ StoredArray read_entry(Reader& reader);
 void write_entry(Writer& writer, const StoredArray& array);
 ArrayFile read_npy(Reader& reader);
 ArrayFile read_npz(Reader& reader);
+bool is_safetensors(std::string_view start);
+ArrayFile read_safetensors(Reader& reader);
+void write_safetensors(Writer& writer, const ArrayFile& file);
+// In row-major order.
+void write_elements(Writer& writer, const Array& array);
 // Throws unless the parts of a sparse array agree with each other and with its shape.
 void check_sparse(const StoredArray& array);
 

@@ -67,6 +67,8 @@ ArrayFile read_list(Reader& reader) {
 
 ArrayFile read_any(Reader& reader) {
   const std::string start = reader.peek(kRecognisedBytes);
+  // First, since the length of its header may spell another format's magic number.
+  if (is_safetensors(start)) return read_safetensors(reader);
   const std::string_view magic(reinterpret_cast<const char*>(&kListMagic), sizeof(kListMagic));
   if (start.starts_with(magic) || (!start.empty() && magic.starts_with(start))) {
     return read_list(reader);
@@ -82,18 +84,6 @@ void write_shape(Writer& writer, const Shape& shape) {
   check_axis_count(shape.size());
   writer.write(static_cast<int32_t>(shape.size()));
   writer.write(shape.data(), shape.size() * sizeof(int64_t));
-}
-
-void write_elements(Writer& writer, const Array& array) {
-  const size_t bytes = array.layout().bytes();
-  if (bytes == 0) return;
-  if (array.device().is_host() && array.layout().is_row_major()) {
-    writer.write(array.data(), bytes);
-    return;
-  }
-  const Array packed = Array::empty(array.shape(), array.dtype());
-  array.to_host(packed.begin_overwrite());
-  writer.write(packed.data(), bytes);
 }
 
 std::vector<int64_t> index_values(const Array& index) {
@@ -114,6 +104,18 @@ void check_positions(const Array& index, int64_t count, int64_t extent) {
 }
 
 }  // namespace
+
+void write_elements(Writer& writer, const Array& array) {
+  const size_t bytes = array.layout().bytes();
+  if (bytes == 0) return;
+  if (array.device().is_host() && array.layout().is_row_major()) {
+    writer.write(array.data(), bytes);
+    return;
+  }
+  const Array packed = Array::empty(array.shape(), array.dtype());
+  array.to_host(packed.begin_overwrite());
+  writer.write(packed.data(), bytes);
+}
 
 void check_sparse(const StoredArray& array) {
   const Shape& shape = array.shape;
@@ -208,6 +210,10 @@ void save_arrays(const std::string& path, const ArrayFile& file) {
   write_file(path, [&](Writer& writer) {
     require(file.names.empty() || file.names.size() == file.arrays.size(),
             "there are {} names for {} arrays", file.names.size(), file.arrays.size());
+    if (path.ends_with(".safetensors")) {
+      write_safetensors(writer, file);
+      return;
+    }
     writer.write(kListMagic);
     writer.write<uint64_t>(0);
     writer.write<uint64_t>(file.arrays.size());

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import subprocess
 import sys
 from http.client import HTTPConnection
@@ -65,6 +66,18 @@ def test_fine_tuning(trained, tmp_path):
     net = mx.gluon.SymbolBlock.imports(f"{tuned}-symbol.json", "data", f"{tuned}-0000.params")
     yellow = mx.nd.image.to_tensor(mx.image.imread(str(images / "yellow/0.png"))[:32, :32])
     assert net(yellow.expand_dims(0)).argmax(axis=1).asscalar() == 2
+
+
+def test_classifying_with_weights_from_pytorch():
+    """tests/pytorch runs it on the real weights."""
+    example = runpy.run_path(str(EXAMPLES / "classify_photo.py"))
+    names = ("layer2.1.bn2.weight", "layer4.0.downsample.1.running_var", "conv1.weight", "fc.bias")
+    assert [*map(example["zoo_path"], names)] == [
+        "features.5.1.body.4.gamma",
+        "features.7.0.downsample.1.running_var",
+        "features.0.weight",
+        "output.bias",
+    ]
 
 
 def test_serving(trained):

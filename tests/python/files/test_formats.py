@@ -171,7 +171,6 @@ def test_a_damaged_byte_gives_an_error_or_small_arrays(kind):
         (zip_of("model/data.pkl", b""), "PyTorch checkpoint"),
         (b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46", "PyTorch checkpoint"),
         (b"<!DOCTYPE html>", "web page"),
-        (struct.pack("<Q", 123) + b'{"weight": ', "safetensors"),
         (tarfile.TarInfo("model.params").tobuf(), "tar archive"),
         (bytes(99), "zeros"),
         (array_list([struct.pack("<Ii", V2, 0) + packed_shape([1] * 1025)]), "limit is 1024"),
