@@ -20,6 +20,7 @@ from .._core import Formula
 from ..base import MXNetNotImplementedError
 
 BOOL, INT64 = np.dtype(bool), np.dtype(np.int64)
+DEFAULT_OPSET, LEAST_OPSET = 17, 13
 
 Size = int | Formula
 Shape = tuple[Size, ...]
@@ -109,6 +110,7 @@ def _require_fixed(op: str, attributes: dict[str, Any]) -> None:
 
 @dataclass
 class Builder:
+    opset: int
     nodes: list[Node] = field(default_factory=list)
     constants: dict[int, np.ndarray] = field(default_factory=dict)
     names: dict[int, str] = field(default_factory=dict)  # wishes, which need not be distinct
@@ -121,6 +123,7 @@ class Builder:
     _reshaped: dict[int, Value] = field(default_factory=dict)
     _transposed: dict[int, tuple[Value, tuple[int, ...]]] = field(default_factory=dict)
     _widened: dict[int, Value] = field(default_factory=dict)
+    _cast: dict[int, Value] = field(default_factory=dict)
 
     def new_value(self, dtype: Any, name: str | None = None) -> Value:
         self._count += 1
@@ -150,6 +153,8 @@ class Builder:
     ) -> list[Value]:
         """A node with several outputs. None stands for an input that is left out."""
         like = next(x.dtype for x in inputs if isinstance(x, Value))
+        if op.startswith("Reduce") and "axes" in attributes and self.opset >= 18:
+            inputs = [*inputs, attributes.pop("axes")]
         numbers = [None if x is None else self.operand(x, like).number for x in inputs]
         _require_fixed(op, attributes)
         key = (op, *numbers, repr(attributes), len(dtypes))
@@ -179,13 +184,18 @@ class Builder:
             if isinstance(extent, Formula):
                 self.extents.setdefault(extent, (value, axis))
 
+    def extent_of(self, x: Value, axis: int) -> Value:
+        """A vector of one element."""
+        if self.opset < 15:
+            return x.apply("Shape", dtype=INT64).apply("Slice", [axis], [axis + 1])
+        return x.apply("Shape", dtype=INT64, start=axis, end=axis + 1)
+
     def _computed(self, size: Size) -> Value:
         """A vector of one element."""
         if not isinstance(size, Formula):
             return self.constant([size], INT64)
         if size in self.extents:
-            value, axis = self.extents[size]
-            return value.apply("Shape", dtype=INT64, start=axis, end=axis + 1)
+            return self.extent_of(*self.extents[size])
         if size.atom is not None:
             return self._computed_atom(size, *size.atom)
         terms = []
@@ -236,9 +246,13 @@ class Builder:
         if x.number in self.constants and np.can_cast(x.dtype, dtype, "same_kind"):
             return self.constant(self.constants[x.number].astype(dtype)).shaped(x.shape)
         result = source.apply("Cast", dtype=dtype, to=dtype)
+        self._cast[result.number] = source
         if source.dtype == BOOL or (source.dtype, dtype) == (np.float16, np.float32):
             self._widened[result.number] = source
         return result.shaped(x.shape)
+
+    def before_cast(self, x: Value) -> Value:
+        return self._cast.get(x.number, x)
 
     def expand(self, x: Value, shape: Shape) -> Value:
         if x.shape == shape:

@@ -14,6 +14,7 @@ from .._files import write_file
 from .._network import ArrayType, Network, load_parameters
 from ..base import MXNetError, MXNetTypeError, MXNetValueError, numpy_dtype
 from ..symbol.inference import as_shape
+from .builder import DEFAULT_OPSET, LEAST_OPSET
 from .dimensions import Axis, Prober
 from .translator import Translator
 
@@ -30,6 +31,7 @@ def export_model(
     run_shape_inference: bool = False,
     input_type: Any = None,
     input_shape: Any = None,
+    opset_version: int = DEFAULT_OPSET,
 ) -> Any:
     """Writes a model, as it infers, to an ONNX file, and returns `onnx_file_path`.
 
@@ -40,6 +42,7 @@ def export_model(
     With `dynamic`, the axes that are None or a name in `dynamic_input_shapes` take any size that
     the graph does. Without those shapes, every axis that can change is dynamic.
     `run_shape_inference` stores the shapes of inner tensors too, and `verbose` logs each operator.
+    `opset_version` is ONNX's operator set, from 13 on.
     """
     if dynamic_input_shapes is not None and not dynamic:
         raise MXNetValueError("dynamic_input_shapes is given, so dynamic must be True")
@@ -55,7 +58,8 @@ def export_model(
     patterns = dynamic_input_shapes
     if patterns is None:
         patterns = [[None if dynamic and n else n for n in x.shape] for x in example.values()]
-    model = make_model(network, example, patterns, dynamic_input_shapes is not None, verbose)
+    must_vary = dynamic_input_shapes is not None
+    model = make_model(network, example, patterns, must_vary, opset_version, verbose)
     if run_shape_inference:
         from onnx import shape_inference
 
@@ -69,17 +73,24 @@ def make_model(
     example: Mapping[str, ArrayType],
     patterns: Any,
     must_vary: bool = True,
+    opset: int = DEFAULT_OPSET,
     verbose: bool = False,
 ) -> Any:
     """An `onnx.ModelProto`. Unless `must_vary`, a dynamic axis that cannot change becomes fixed."""
     if importlib.util.find_spec("onnx") is None:
         raise ImportError("exporting needs the onnx package: pip install 'glueball[onnx]'")
+    from onnx.defs import onnx_opset_version
+
     from .writer import to_message
 
+    if opset not in range(LEAST_OPSET, onnx_opset_version() + 1):
+        raise MXNetValueError(
+            f"the operator set must be from {LEAST_OPSET} to {onnx_opset_version()}, not {opset!r}"
+        )
     prober = Prober(network, example)
     if axes := _dynamic_axes(example, patterns):
         prober.vary(axes, must_vary)
-    translator = Translator(network, prober, list(example), verbose)
+    translator = Translator(network, prober, list(example), int(opset), verbose)
     return to_message(network, translator, list(example), prober.dimensions)
 
 

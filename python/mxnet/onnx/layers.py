@@ -124,6 +124,8 @@ def _roi_align(layer: Layer, images: Value, regions: Value) -> Outputs:
         "sampling_ratio": max(layer["sample_ratio"], 0),
         "spatial_scale": layer["spatial_scale"],
     }
+    if layer.graph.opset < 16 and not layer["aligned"]:  # which is all that the node then does
+        del settings["coordinate_transformation_mode"]
     return _on_existing_images(
         images, regions, lambda image, corners: images.apply("RoiAlign", corners, image, **settings)
     )

@@ -189,7 +189,7 @@ def _suppress_overlaps(step: Step, corners: Value, classes: Value, is_candidate:
     limits = (graph.constant([x], real) for x in (np.clip(threshold, 0, 1), 0.5))
     chosen = boxes.apply("NonMaxSuppression", scores, limit, *limits, dtype=INT64)
     places = chosen.apply("Gather", [0, 2], axis=1)
-    ones = graph.scalar(1).apply("Expand", places.apply("Shape", end=1))
+    ones = graph.scalar(1).apply("Expand", graph.extent_of(places, 0))
     kept = graph.expand(graph.scalar(0), step.shape).apply("ScatterND", places, ones)
     return graph.cast(kept, BOOL) & ~(kept.apply("CumSum", 1) > limit)
 
@@ -309,7 +309,14 @@ def _softmax(step: Step, x: Value) -> Value:
 def _layer_norm(step: Step, x: Value, gamma: Value, beta: Value) -> Value:
     last = len(x.shape) - 1
     lines = step.graph.move_axes(x, step["axis"], 1, last)
-    result = lines.apply("LayerNormalization", gamma, beta, axis=-1, epsilon=step["epsilon"])
+    if step.graph.opset >= 17:
+        result = lines.apply("LayerNormalization", gamma, beta, axis=-1, epsilon=step["epsilon"])
+    else:
+        real = np.promote_types(x.dtype, np.float32)
+        wide, gamma, beta = (step.graph.cast(each, real) for each in (lines, gamma, beta))
+        centered = wide - wide.apply("ReduceMean", axes=[-1])
+        variance = centered.apply("Pow", 2).apply("ReduceMean", axes=[-1])
+        result = centered / (variance + step["epsilon"]).apply("Sqrt") * gamma + beta
     return step.graph.move_axes(result.shaped(lines.shape), last, 1, step["axis"])
 
 

@@ -13,12 +13,14 @@ from .. import _core, autograd
 from .._network import ArrayType, Network
 from ..base import MXNetError, MXNetNotImplementedError, printable
 from ..symbol.inference import is_complete
-from . import layers, primitives
+from . import layers, primitives, quantization
 from .builder import Builder, DependsOnSize, Shape, Size, Value
 from .dimensions import Prober
 from .extents import Extents
 
 Key = tuple[int, int]  # a node's serial number, and which of its outputs
+
+_LAYER_RULES = layers.RULES | quantization.RULES
 
 
 class _Lowered(NamedTuple):
@@ -54,8 +56,10 @@ def tensor_name(output_name: str) -> str:
 
 
 class Translator:
-    def __init__(self, network: Network, prober: Prober, inputs: list[str], verbose: bool) -> None:
-        self.graph = Builder()
+    def __init__(
+        self, network: Network, prober: Prober, inputs: list[str], opset: int, verbose: bool
+    ) -> None:
+        self.graph = Builder(opset)
         self.variables: dict[str, Value] = {}
         self._network = network
         self._prober = prober
@@ -174,7 +178,7 @@ class Translator:
     def _from_layer_rule(
         self, node: _core.SymbolGraph, inputs: list[Value], shapes: list[Shape] | None
     ) -> layers.Outputs:
-        rule = layers.RULES.get(str(node._operator_name()))
+        rule = _LAYER_RULES.get(str(node._operator_name()))
         if rule is None or shapes is None:
             return None
         known_input = functools.partial(self._evaluate, node._children())

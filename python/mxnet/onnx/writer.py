@@ -13,13 +13,11 @@ from onnx import helper, numpy_helper
 
 from .._core import Formula
 from .._network import Network
-from ..base import MXNetError
-from .builder import Node, Size, Value
+from ..base import MXNetError, MXNetNotImplementedError
+from .builder import DEFAULT_OPSET, Node, Size, Value
 from .dimensions import Dimension
 from .translator import Translator, tensor_name
 
-OPSET = 17
-_IR_VERSION = 8  # the oldest that has this operator set, so that old runtimes load the file
 _MOST_BYTES = onnx.checker.MAXIMUM_PROTOBUF
 
 
@@ -105,6 +103,7 @@ def to_message(
         attributes = {name: _attribute(setting) for name, setting in node.attributes.items()}
         return helper.make_node(node.op, read, made, made[0], **attributes)
 
+    opsets = [helper.make_opsetid("", graph.opset)]
     model = helper.make_model(
         helper.make_graph(
             [message(node) for node in nodes],
@@ -113,10 +112,22 @@ def to_message(
             [described(value) for value in outputs],
         ),
         producer_name="glueball",
-        ir_version=_IR_VERSION,
-        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=helper.find_min_ir_version_for(opsets),  # so that old runtimes load the file
+        opset_imports=opsets,
     )
     model.graph.initializer.extend(
         numpy_helper.from_array(array, names.of[number]) for number, array in arrays.items()
     )
+    if graph.opset < DEFAULT_OPSET:
+        _require_valid(model, graph.opset)
     return model
+
+
+def _require_valid(model: onnx.ModelProto, opset: int) -> None:
+    """Old operator sets lack some of the attributes and dtypes that the rules use."""
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise MXNetNotImplementedError(
+            f"cannot export to operator set {opset}, so choose {DEFAULT_OPSET} or later: {error}"
+        ) from None

@@ -19,6 +19,10 @@ std::vector<Ints> sizes_of(const Samples& samples) {
   return sizes;
 }
 
+bool are_above_one(const Ints& sizes) {
+  return std::all_of(sizes.begin(), sizes.end(), [](int64_t size) { return size > 1; });
+}
+
 // One walk over a function's steps, in all of some samples at once. It throws `Inexpressible`.
 class Walk {
  public:
@@ -158,9 +162,7 @@ class Carrier {
       for (const Size& extent : extents_) sizes.push_back(extent.evaluate(point));
     }
     // The first is the one that the others are compared with.
-    std::stable_partition(points_.begin(), points_.end(), [](const Ints& sizes) {
-      return std::all_of(sizes.begin(), sizes.end(), [](int64_t size) { return size > 1; });
-    });
+    std::stable_partition(points_.begin(), points_.end(), are_above_one);
     for (Sizes& shape : shapes_) {
       for (Size& extent : shape) {
         if (!extent.is_constant()) extent = own_name(position_of(extent));
@@ -198,6 +200,12 @@ class Carrier {
   SizedGraph in_own_names() {
     Samples samples;
     for (const Ints& sizes : points_) add_sample(sizes, samples);
+    // Strided layers bring a small image down to 1, where the function may skip steps.
+    if (const Sample* first = samples[0]; are_above_one(first->sizes())) {
+      std::erase_if(samples, [&](const Sample* sample) {
+        return std::ranges::count(sample->sizes(), 1) > 0 && !sample->has_steps_of(*first);
+      });
+    }
     for (const int64_t more : {1, 2, 3}) move_each([&](int64_t n) { return n + more; }, samples);
     for (const int64_t size : {2, 3}) move_each([&](int64_t) { return size; }, samples);
     move_each([](int64_t n) { return 2 * n; }, samples);

@@ -23,11 +23,11 @@ def in_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_signature_is_mxnets():
+def test_the_signature_starts_as_mxnets():
     assert mx.contrib.onnx.export_model is export_model
     assert list(inspect.signature(export_model).parameters) == [
         "sym", "params", "in_shapes", "in_types", "onnx_file_path", "verbose", "dynamic",
-        "dynamic_input_shapes", "run_shape_inference", "input_type", "input_shape",
+        "dynamic_input_shapes", "run_shape_inference", "input_type", "input_shape", "opset_version",
     ]  # fmt: skip
 
 
