@@ -93,6 +93,14 @@ def _framed(pixels: np.ndarray, path: Source, arguments: argparse.Namespace) -> 
     return pixels
 
 
+def picture_among(paths: Mapping[str, Path], arguments: argparse.Namespace) -> np.ndarray:
+    """The RGB pixels of the first image, resized and cropped as the model sees them."""
+    path = next((path for path in paths.values() if not _is_array(path)), None)
+    if path is None:
+        raise MXNetError(f"there is no picture to draw on among {some(paths.values())}")
+    return _framed(_pictures.decode(read_bytes(path), 1, str(path)).asnumpy(), path, arguments)
+
+
 def _normalized(pixels: np.ndarray, arguments: argparse.Namespace) -> np.ndarray:
     values = pixels.astype(np.float32)
     for name, apply in (("scale", np.multiply), ("mean", np.subtract), ("std", np.divide)):
