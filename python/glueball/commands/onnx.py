@@ -1,24 +1,25 @@
 """Convert a model to ONNX.
 
-The first axis of each input is dynamic, unless --dynamic names others.
+The first axis of each input is dynamic if it can be, unless --dynamic names others.
 """
 
 from __future__ import annotations
 
 import argparse
 import importlib.util
+import warnings
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from mxnet._files import write_file
 from mxnet._network import ArrayType
 from mxnet.base import MXNetError
+from mxnet.onnx.builder import DEFAULT_OPSET
 from mxnet.onnx.export import make_model
 
-from .. import options
+from .. import comparing, options
 from ..files import prefix_of
+from ..labels import drop_labels
 from ..model import Model, Types
 from ..output import bytes_text, check_output, counted, print_fields, print_json, shape_text
 
@@ -26,10 +27,7 @@ EXAMPLES = """\
 glueball onnx resnet50 -o resnet50.onnx --check
 glueball onnx detector --shape 1,3,480,640 --dynamic 0,2,3
 glueball onnx bert --shape data0=1,128 --shape data1=1,128 --shape data2=1
-glueball onnx lstm --shape 35,1 --dynamic none"""
-
-_TOLERANCE = 1e-4
-_LEAST_MAGNITUDE = 0.01  # a runtime's sigmoid may have few correct digits in a tiny probability
+glueball onnx lstm --shape 35,1 --dynamic none --opset 13"""
 
 
 def _axes(text: str) -> tuple[int, ...]:
@@ -52,6 +50,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="[INPUT=]AXES",
         help="the axes that take any size, such as 0,2,3, or none (default: 0)",
+    )
+    parser.add_argument(
+        "--opset",
+        type=options.positive,
+        default=DEFAULT_OPSET,
+        metavar="N",
+        help=f"ONNX's operator set, from 13 on (default: {DEFAULT_OPSET})",
     )
     parser.add_argument(
         "--check", action="store_true", help="compare results with ONNX Runtime's, on random data"
@@ -87,15 +92,22 @@ def _largest_error(model: Model, types: Types, path: Path) -> float:
         sizes = (n + 2 if name == "batch" else n for n, name in zip(shape, port.shape))
         given[port.name] = ArrayType(tuple(sizes), dtype)
     arrays = model.random_arrays(model.variable_types(given) if model.fits(given) else types)
-    expected = [x.asnumpy().astype(float) for x in model.deployed({})(model.arguments(arrays))]
     results = session.run(None, {name: arrays[name] for name in model.inputs})
-    errors = [
-        np.linalg.norm(got - want) / (np.linalg.norm(want) + _LEAST_MAGNITUDE * want.size**0.5 or 1)
-        if got.shape == want.shape
-        else 1
-        for got, want in zip(results, expected)
-    ]
-    return float(np.max(errors))
+    return comparing.largest_error(results, comparing.results_of(model, arrays))
+
+
+def _export(model: Model, types: Types, arguments: argparse.Namespace) -> Any:
+    example = {name: types[name] for name in model.inputs}
+    patterns, is_asked = _patterns(model, types, arguments.dynamic), bool(arguments.dynamic)
+    try:
+        return make_model(model.network, example, patterns, is_asked, arguments.opset)
+    except MXNetError as refusal:
+        if is_asked or "dynamic" not in str(refusal):
+            raise
+        fixed = [found.shape for found in example.values()]
+        exported = make_model(model.network, example, fixed, opset=arguments.opset)
+        warnings.warn("the batch size is fixed; --dynamic 0 says why", stacklevel=1)
+        return exported
 
 
 def _ports(values: Any) -> dict[str, list[int | str | None]]:
@@ -113,21 +125,16 @@ def run(arguments: argparse.Namespace) -> None:
         raise ImportError("--check needs ONNX Runtime: pip install onnxruntime")
     model = Model.named_by(arguments)
     model.require_parameters()
+    drop_labels(model)
     path = arguments.output or Path(f"{prefix_of(model.files.symbol) or 'model'}.onnx")
     check_output(path, model.files.paths)
     given, is_assumed = model.given_types(arguments)
     types = model.variable_types(given)
-    example = {name: types[name] for name in model.inputs}
-    try:
-        exported = make_model(model.network, example, _patterns(model, types, arguments.dynamic))
-    except MXNetError as refusal:
-        if arguments.dynamic or "dynamic" not in str(refusal):
-            raise
-        raise MXNetError(f"{refusal}. `--dynamic none` fixes every size") from refusal
+    exported = _export(model, types, arguments)
     write_file(path, exported.SerializeToString())
     graph = exported.graph
     error = _largest_error(model, types, path) if arguments.check else None
-    if error is not None and not error <= _TOLERANCE:
+    if error is not None and not error <= comparing.tolerance_for(types):
         raise MXNetError(f"{path} was written, but ONNX Runtime's results differ by {error:.1e}")
     inputs, outputs = _ports(graph.input), _ports(graph.output)
     if arguments.json:
