@@ -18,7 +18,9 @@ from typing import Any, NoReturn
 
 from mxnet.base import printable
 
-_COMMANDS = ("inspect", "run", "bench", "quantize", "onnx", "im2rec", "check", "legacy", "info")
+_COMMANDS = (
+    "inspect", "run", "bench", "quantize", "onnx", "torch", "im2rec", "check", "legacy", "info",
+)  # fmt: skip
 _EXAMPLES = """\
 glueball inspect resnet50-symbol.json
 glueball run resnet50 cat.jpg --resize 256 --crop 224 --scale 1/255
