@@ -28,9 +28,10 @@ struct ArrayFile {
   std::vector<std::string> names;  // one for each array, or none
 };
 
-// Reads any of MXNet's array lists, or an npy or npz file, into host memory.
+// Reads any of MXNet's array lists, or an npy, npz or safetensors file, into host memory.
 ArrayFile load_arrays(const std::string& path);
 ArrayFile parse_arrays(std::string_view bytes);
+// Writes safetensors if the path ends in ".safetensors", and otherwise an array list.
 void save_arrays(const std::string& path, const ArrayFile& file);
 
 // Reads symbol JSON of any release, and upgrades it.

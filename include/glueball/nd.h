@@ -99,8 +99,8 @@ Array to_device(const Array& x, Device device);
 // Writes to `target` what `value` broadcasts to. `target = value` would only rebind the handle.
 void assign(const Array& target, const Array& value);
 
-// The arrays of a params, npy or npz file, dense and on the host. Those that the file does not name
-// are called "0", "1" and so on.
+// The arrays of a params, npy, npz or safetensors file, dense and on the host. Those that the file
+// does not name are called "0", "1" and so on.
 NamedArrays load(const std::string& path);
 void save(const std::string& path, const NamedArrays& arrays);
 
