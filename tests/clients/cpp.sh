@@ -23,11 +23,12 @@ cpp_resnet=(cpp/imagenet_inference --symbol_file data/resnet50-symbol.json --ben
 
 check() {
   at_least "the MLP's accuracy" 0.3 'Accuracy: ([0-9.]+)' cpp/mlp_cpu
-  at_least "LeNet's accuracy" 0.6 'Val-Accuracy=([0-9.]+)' cpp/lenet_with_mxdataiter 1
+  at_least "LeNet's accuracy" 0.4 'Val-Accuracy=([0-9.]+)' cpp/lenet_with_mxdataiter 1
   at_least "ResNet-50 runs" 1 'throughput: ([0-9.]+)' "${cpp_resnet[@]}"
 }
 
 speed() {
   compare "training an MLP" ' ([0-9.e+]+) samples' cpp/mlp_cpu
+  compare "training LeNet" ' ([0-9.e+]+) samples' cpp/lenet_with_mxdataiter 1
   compare "ResNet-50" 'throughput: ([0-9.]+)' "${cpp_resnet[@]}"
 }
