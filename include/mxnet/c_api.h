@@ -183,7 +183,7 @@ MXNET_DLL int MXSymbolGetAtomicSymbolInfo(AtomicSymbolCreator creator, const cha
                                           const char*** arg_names, const char*** arg_type_infos,
                                           const char*** arg_descriptions,
                                           const char** key_var_num_args,
-                                          const char** return_type MXNET_DEFAULT(NULL));
+                                          const char** return_type MXNET_DEFAULT(nullptr));
 
 // If `*outputs` is null, it gets a list of new arrays, and `*num_outputs` their number. Otherwise
 // the results are written to the arrays that it lists.
@@ -657,7 +657,7 @@ MXNET_DLL int MXGetFunction(const char* name, FunctionHandle* out);
 MXNET_DLL int MXFuncGetInfo(FunctionHandle fun, const char** name, const char** description,
                             uint32_t* num_args, const char*** arg_names,
                             const char*** arg_type_infos, const char*** arg_descriptions,
-                            const char** return_type MXNET_DEFAULT(NULL));
+                            const char** return_type MXNET_DEFAULT(nullptr));
 MXNET_DLL int MXFuncDescribe(FunctionHandle fun, uint32_t* num_use_vars, uint32_t* num_scalars,
                              uint32_t* num_mutate_vars, int* type_mask);
 MXNET_DLL int MXFuncInvoke(FunctionHandle fun, NDArrayHandle* use_vars, float* scalar_args,
@@ -714,32 +714,32 @@ MXNET_DLL int MXEnginePushAsync(EngineAsyncFunc async_func, void* func_param,
                                 EngineFuncParamDeleter deleter, ContextHandle ctx_handle,
                                 EngineVarHandle const_vars_handle, int num_const_vars,
                                 EngineVarHandle mutable_vars_handle, int num_mutable_vars,
-                                EngineFnPropertyHandle prop_handle MXNET_DEFAULT(NULL),
+                                EngineFnPropertyHandle prop_handle MXNET_DEFAULT(nullptr),
                                 int priority MXNET_DEFAULT(0),
-                                const char* opr_name MXNET_DEFAULT(NULL),
+                                const char* opr_name MXNET_DEFAULT(nullptr),
                                 bool wait MXNET_DEFAULT(false));
 MXNET_DLL int MXEnginePushSync(EngineSyncFunc sync_func, void* func_param,
                                EngineFuncParamDeleter deleter, ContextHandle ctx_handle,
                                EngineVarHandle const_vars_handle, int num_const_vars,
                                EngineVarHandle mutable_vars_handle, int num_mutable_vars,
-                               EngineFnPropertyHandle prop_handle MXNET_DEFAULT(NULL),
+                               EngineFnPropertyHandle prop_handle MXNET_DEFAULT(nullptr),
                                int priority MXNET_DEFAULT(0),
-                               const char* opr_name MXNET_DEFAULT(NULL));
+                               const char* opr_name MXNET_DEFAULT(nullptr));
 MXNET_DLL int MXEnginePushAsyncND(EngineAsyncFunc async_func, void* func_param,
                                   EngineFuncParamDeleter deleter, ContextHandle ctx_handle,
                                   NDArrayHandle* const_nds_handle, int num_const_nds,
                                   NDArrayHandle* mutable_nds_handle, int num_mutable_nds,
-                                  EngineFnPropertyHandle prop_handle MXNET_DEFAULT(NULL),
+                                  EngineFnPropertyHandle prop_handle MXNET_DEFAULT(nullptr),
                                   int priority MXNET_DEFAULT(0),
-                                  const char* opr_name MXNET_DEFAULT(NULL),
+                                  const char* opr_name MXNET_DEFAULT(nullptr),
                                   bool wait MXNET_DEFAULT(false));
 MXNET_DLL int MXEnginePushSyncND(EngineSyncFunc sync_func, void* func_param,
                                  EngineFuncParamDeleter deleter, ContextHandle ctx_handle,
                                  NDArrayHandle* const_nds_handle, int num_const_nds,
                                  NDArrayHandle* mutable_nds_handle, int num_mutable_nds,
-                                 EngineFnPropertyHandle prop_handle MXNET_DEFAULT(NULL),
+                                 EngineFnPropertyHandle prop_handle MXNET_DEFAULT(nullptr),
                                  int priority MXNET_DEFAULT(0),
-                                 const char* opr_name MXNET_DEFAULT(NULL));
+                                 const char* opr_name MXNET_DEFAULT(nullptr));
 
 #ifdef __cplusplus
 }

@@ -171,7 +171,7 @@ class CustomNode : public std::enable_shared_from_this<CustomNode> {
 
   ArrayList run(const Operator& op, Arrays inputs) {
     const Arrays given = inputs.first(arguments.size());
-    const ArrayList results = blank_outputs(op, inputs);
+    ArrayList results = blank_outputs(op, inputs);
     const std::shared_ptr<const Callbacks> instance = lease(inputs, results[0].device());
     TaggedArrays arrays;
     arrays.add(kArgumentTag, given);

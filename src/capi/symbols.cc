@@ -75,6 +75,7 @@ Symbol apply_atom(const Atom& atom, const std::string& name, std::vector<Symbol:
   require(inputs.size() >= atom.subgraph_count, "{} needs {} subgraphs, but got {}", atom.op,
           atom.subgraph_count, inputs.size());
   std::vector<Symbol> subgraphs;
+  subgraphs.reserve(atom.subgraph_count);
   for (size_t i = 0; i < atom.subgraph_count; ++i) subgraphs.push_back(inputs[i].second);
   inputs.erase(inputs.begin(), inputs.begin() + std::ssize(subgraphs));
   return Symbol::apply(atom.op, name, inputs, atom.attributes, std::move(subgraphs));

@@ -192,7 +192,8 @@ class RecurrenceKernel final : public Kernel {
     const int64_t units = schedule_.units;
     const bool is_lstm = spec_.cell == Cell::kLstm;
     auto* scratch = static_cast<float*>(arguments.scratch);
-    float* hidden_shares = scratch + own_packing_bytes() / sizeof(float);
+    const size_t packing_floats = own_packing_bytes() / sizeof(float);
+    float* hidden_shares = scratch + packing_floats;
     float* hiddens = arguments.output<float>(0);
     const float* old_hiddens = schedule_.before(index, arguments.input<float>(2), hiddens);
     multiply_packed(

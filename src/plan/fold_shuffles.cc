@@ -143,6 +143,7 @@ class ShuffleFolder {
 
   std::vector<Channel> add_image(const Array& image) {
     std::vector<Channel> list;
+    list.reserve(image.extent(1));
     for (int64_t i = 0; i < image.extent(1); ++i) list.push_back({images_.size(), i});
     images_.push_back(image);
     return list;
@@ -208,6 +209,7 @@ class ShuffleFolder {
 
     std::vector<Channel> list = found->second.list;
     std::vector<Channel> order;
+    order.reserve(list.size());
     for (int64_t i = 0; i < std::ssize(list); ++i) order.push_back({0, i});
     std::stable_sort(order.begin(), order.end(),
                      [&](Channel a, Channel b) { return list[a.index] < list[b.index]; });

@@ -105,6 +105,7 @@ class AttentionFuser {
       layouts.push_back(as_read(input.layout));
     }
     std::vector<const Layout*> inputs;
+    inputs.reserve(layouts.size());
     for (const Layout& layout : layouts) inputs.push_back(&layout);
     const KernelFactory* factory = backend_for(device_).find_kernel(
         step.is_forward() ? spec_number<spec::Attention>()

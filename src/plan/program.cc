@@ -249,6 +249,7 @@ void prune(Graph& graph) {
 ArrayList interpret(const Graph& graph, Arrays inputs) {
   std::vector<Array> arrays;
   std::vector<int> uses_left(graph.values.size());
+  arrays.reserve(graph.values.size());
   for (const Graph::Value& value : graph.values) {
     arrays.push_back(value.source == Source::kInput ? inputs[value.index] : value.constant);
   }

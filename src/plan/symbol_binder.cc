@@ -44,7 +44,7 @@ std::string annotation(const SymbolNode& node, std::string_view key) {
 
 template <class Value>
 Value value_or(const std::map<std::string, Value>& values, const std::string& key,
-               Value otherwise) {
+               const Value& otherwise) {
   const auto found = values.find(key);
   return found == values.end() ? otherwise : found->second;
 }

@@ -102,6 +102,7 @@ bool is_to_decompose(const Graph::Node& node, const nb::set& kept) {
 Graph decomposed_once(const Graph& graph, const nb::set& kept) {
   Tracer tracer;
   std::vector<Array> arrays;
+  arrays.reserve(graph.values.size());
   for (const Graph::Value& value : graph.values) arrays.push_back(value.constant);
   for (const ValueId id : graph.inputs) arrays[id] = tracer.add_input(graph.values[id].layout, {});
   for (const ValueId id : graph.random_keys) arrays[id] = tracer.add_random_key({});

@@ -95,6 +95,7 @@ class Evaluation {
     const Operation& operation = *step.operation;
     const Operator& op = operation.op();
     std::vector<MixedPrecision::Operand> operands;
+    operands.reserve(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       operands.push_back({&op.parameters[operation.inputs()[i].parameter], inputs[i].dtype(),
                           is_held_[step.inputs[i]]});

@@ -263,8 +263,7 @@ class Solver {
       for (const DType dtype : {DType::kFloat32, DType::kInt32, DType::kBool, DType::kInt8}) {
         try {
           return run_abstractly(operation, inputs, for_unknown, dtype);
-        } catch (
-            const Error&) {  // NOLINT(bugprone-empty-catch): the first error is the one to show
+        } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first error is shown
         }
       }
       throw;

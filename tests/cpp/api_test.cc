@@ -194,6 +194,7 @@ TEST(Model, RunsFromManyThreadsWithManyShapes) {
   EXPECT_EQ(model.input_names(), std::vector<std::string>{"data"});
   EXPECT_EQ(model.output_names(), std::vector<std::string>{"softmax_output"});
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (unsigned seed = 0; seed < 4; ++seed) {
     threads.emplace_back([&model, seed] {
       for (unsigned i = 0; i < 20; ++i) {

@@ -198,7 +198,7 @@ class Products : public testing::Test {
   }
 
  private:
-  std::mt19937 generator_{7};  // NOLINT(cert-msc32-c, cert-msc51-cpp)
+  std::mt19937 generator_{7};
 };
 
 TEST_F(Products, MatMulOfEveryTileShape) {

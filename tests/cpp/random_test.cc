@@ -28,7 +28,7 @@ TEST(Philox, GivesThePublishedAnswers) {
 std::vector<uint32_t> words_of_lanes(uint32_t seed, int64_t count) {
   const int64_t run = divide_up(count, std::min<int64_t>(divide_up(count, 64), 1024));
   std::vector<uint32_t> words;
-  std::mt19937 lane;  // NOLINT(cert-msc51-cpp)
+  std::mt19937 lane;
   for (int64_t i = 0; i < count; ++i) {
     if (i % run == 0) lane.seed(127 * seed + i / run);
     words.push_back(lane());

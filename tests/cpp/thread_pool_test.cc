@@ -69,6 +69,7 @@ TEST(ThreadPool, CallersThatComeAndGoGetTheirOwnResults) {
   };
   for (const int count : {2, 3, thread_count() + 2}) {
     std::vector<std::thread> callers;
+    callers.reserve(count);
     for (int caller = 0; caller < count; ++caller) callers.emplace_back(call, caller);
     for (std::thread& caller : callers) caller.join();
   }

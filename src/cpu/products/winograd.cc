@@ -367,8 +367,8 @@ class WinogradWeightGradient final : public Kernel {
 
   void run(const KernelArguments& arguments) const override {
     const FlushDenormals flush;
-    auto* scratch =
-        static_cast<float*>(arguments.scratch) + repairer_.doubt_bytes() / sizeof(float);
+    const size_t doubt_floats = repairer_.doubt_bytes() / sizeof(float);
+    auto* scratch = static_cast<float*>(arguments.scratch) + doubt_floats;
     Run run{arguments.input<float>(0), arguments.input<float>(1), arguments.output<float>(),
             static_cast<uint64_t*>(arguments.scratch)};
     std::memset(run.doubts, 0, repairer_.doubt_bytes());

@@ -196,7 +196,8 @@ void WeightRepairer::repair_filter(const Operands& operands, int64_t filter, con
       for (; rest != 0; rest &= rest - 1) {
         const int64_t channel = 64 * word + std::countr_zero(rest);
         const uint64_t* map = maps + channel * map_words_;
-        if ((budget -= kernels_.count_overlap(map, shifted, map_words_)) < 0) return;
+        budget -= kernels_.count_overlap(map, shifted, map_words_);
+        if (budget < 0) return;
         operands.weight[(filter * input_.channels + channel) * kTaps + tap] =
             sum_overlap(operands.input + channel, operands.gradient + filter, map, shifted, tap);
       }

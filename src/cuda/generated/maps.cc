@@ -225,6 +225,7 @@ void add_map(Recipe& recipe, const Program& program, Region region) {
 
 void add_map(Recipe& recipe, const Program& program, const KernelRequest& request) {
   std::vector<Placed> operands;
+  operands.reserve(request.outputs.size());
   for (size_t i = 0; i < request.outputs.size(); ++i) {
     operands.push_back({request.output(i), output(i)});
   }

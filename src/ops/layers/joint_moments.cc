@@ -45,7 +45,8 @@ auto& open_meetings() {
 
 Share share_of(const Array& x, int axis) {
   const Ints axes = other_axes({axis}, x.rank());
-  const auto count = static_cast<double>(x.size() / std::max<int64_t>(x.extent(axis), 1));
+  const int64_t per_channel = x.size() / std::max<int64_t>(x.extent(axis), 1);
+  const auto count = static_cast<double>(per_channel);
   const Array mean = sum(x, axes) / std::max(count, 1.0);
   const Array squares = square(x - along_axis(mean, axis, x.rank()));
   return {{mean, sum(squares, axes) / std::max(count, 1.0)}, count};

@@ -81,6 +81,7 @@ class Walk {
     require_alike(samples_.size(), "the rank of its result",
                   [&](size_t i) { return shape(i).size() == shape(0).size(); });
     std::vector<Column> extents;
+    extents.reserve(shape(0).size());
     for (size_t axis = 0; axis < shape(0).size(); ++axis) {
       extents.push_back(known_.column([&](size_t i) { return shape(i)[axis]; }));
     }
