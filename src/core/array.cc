@@ -192,8 +192,8 @@ void* Array::unshare(bool keep_values) const {
   }
   const UninterruptedScope uninterrupted;
   if (is_whole_storage()) {
-    Layout dense = Layout::dense_like(layout(), dtype());
-    take_memory_of(keep_values ? copy(dense) : empty(std::move(dense), device()));
+    const Layout dense = Layout::dense_like(layout(), dtype());
+    take_memory_of(keep_values ? copy(dense) : empty(dense, device()));
   } else {
     const auto count = static_cast<int64_t>(storage.bytes / size_of(dtype()));
     const Array group(Layout::row_major({count}, dtype()), device(), state_->storage, 0);

@@ -6,7 +6,7 @@
 
 namespace {
 
-int setting(const char* name) { return std::atoi(std::getenv(name)); }
+int setting(const char* name) { return std::strtol(std::getenv(name), nullptr, 10); }
 
 }  // namespace
 

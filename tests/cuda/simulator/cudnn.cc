@@ -252,6 +252,7 @@ class Attention {
  private:
   void attend(const std::vector<void*>& addresses, float scale, int64_t head, int64_t query) const {
     std::vector<simulator::Elements> arrays;
+    arrays.reserve(tensors_.size());
     for (const Tensor& tensor : tensors_) {
       arrays.emplace_back(addresses[arrays.size()], tensor.span(), tensor.dtype);
     }

@@ -67,6 +67,7 @@ fs::path compile(const fs::path& source) {
   const fs::path temporary = temporary_for(path);
   std::ostringstream command;
   command << kCommand << " " << source << " -lgcc -o " << temporary;
+  // NOLINTNEXTLINE(bugprone-command-processor): the paths are quoted, and are the tests' own
   if (std::system(command.str().c_str()) != 0) die("cannot compile " + source.string());
   fs::rename(temporary, path);
   return path;
