@@ -28,6 +28,7 @@ class SmallVector {
   SmallVector(size_t count, const T& value) { resize(count, value); }
   SmallVector(std::initializer_list<T> values) { append(values.begin(), values.end()); }
   template <std::forward_iterator Iterator>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param)
   SmallVector(Iterator first, Iterator last) {
     append(first, last);
   }
@@ -83,6 +84,7 @@ class SmallVector {
   void push_back(T&& value) { emplace_back(std::move(value)); }
   void pop_back() { data_[--size_].~T(); }
   template <class Iterator>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param)
   void append(Iterator first, Iterator last) {
     for (; first != last; ++first) emplace_back(*first);
   }
@@ -103,6 +105,7 @@ class SmallVector {
     reserve(count);
     for (; size_ < count; ++size_) new (end()) T();
   }
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): it may be an element, which growing moves
   void resize(size_t count, T value) {
     truncate(count);
     reserve(count);
