@@ -26,6 +26,12 @@ LAYERS = {
 }
 
 
+def multiplies_bfloat16():
+    processor = Path("/proc/cpuinfo").read_text()
+    allowed = os.environ.get("GLUEBALL_DOT_INSTRUCTIONS") != "0"
+    return allowed and "AuthenticAMD" in processor and "avx512_bf16" in processor
+
+
 def bytes_kept():
     gc.collect()
     mx.cpu().empty_cache()
@@ -142,7 +148,7 @@ def test_narrow_weights_are_kept_once_too(name, dtype, tmp_path):
         data = mx.io.NDArrayIter(x, batch_size=len(x))
         net = quantization.quantize_net(net, calib_data=data, calib_mode="naive")
     else:
-        if "avx512_bf16" not in Path("/proc/cpuinfo").read_text():
+        if not multiplies_bfloat16():
             pytest.skip("other processors widen it")
         net.cast(dtype)
         x = x.astype(dtype)
@@ -158,7 +164,7 @@ def test_narrow_weights_are_kept_once_too(name, dtype, tmp_path):
 
 @pytest.mark.parametrize("name", ["dense", "pointwise", "winograd_few_tiles"])
 def test_mixed_precision_adds_only_a_packed_copy_to_a_float32_weight(name, tmp_path):
-    if "avx512_bf16" not in Path("/proc/cpuinfo").read_text():
+    if not multiplies_bfloat16():
         pytest.skip("other processors widen it")
     net, x, weight = loaded(name, tmp_path)
     net.hybridize()
